@@ -1,0 +1,57 @@
+"""`load` and `plan`."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from moorage.engine.planner import decide
+from moorage.engine.plugins.registry import configure
+from moorage.engine.results import Plan
+from moorage.engine.scene import Options
+from moorage.model.errors import InputError, Problem
+from moorage.model.inputs import Inputs, assemble
+from moorage.sources.files import Reading
+from moorage.sources.identities import NAMESPACE_NAME, identify
+
+__all__ = ["Plan", "load", "plan"]
+
+
+def load(*sources: str | os.PathLike[str] | Mapping[str, Any], namespace: str = "default") -> Inputs:
+    """Reads and checks the inputs of a plan.
+
+    A source is whatever `-f` takes, or one object as a mapping. Raises InputError, with every problem found.
+    """
+    if not NAMESPACE_NAME.fullmatch(namespace):
+        remedy = "Use at most 63 lower-case letters, digits and dashes."
+        raise InputError([Problem("", 0, "", f'"{namespace}" is not a namespace name', remedy)])
+    reading = Reading()
+    for number, source in enumerate(sources, 1):
+        if isinstance(source, Mapping):
+            reading.add_bytes(msgspec.json.encode(dict(source)), f"<source {number}>", namespace)
+        else:
+            reading.add_path(os.fspath(source), namespace, lambda: sys.stdin.buffer)
+    manifests, unidentified = identify(reading.documents)
+    inputs, unsound = assemble(manifests, check_policy=configure)
+    if problems := reading.problems + unidentified + unsound:
+        raise InputError(problems)
+    inputs.notices += reading.notices
+    return inputs
+
+
+def plan(
+    inputs: Inputs,
+    *,
+    now: datetime | None = None,
+    prune: bool = False,
+    rebalance: bool = False,
+    drain: Iterable[str] = (),
+) -> Plan:
+    """Decides where everything goes. The same inputs and time give the same plan. Raises InputError or PluginError."""
+    seconds = int(now.timestamp() if now else time.time())
+    drained = frozenset([drain] if isinstance(drain, str) else drain)
+    return decide(inputs, Options(now=seconds, prune=prune, rebalance=rebalance, drain=drained)).plan

@@ -1,0 +1,50 @@
+"""The `moorage` command. Each subcommand imports its machinery only when it runs."""
+
+import gc
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from moorage.cli import explain, plan, render
+from moorage.cli.output import fail
+from moorage.model.errors import MoorageError
+
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for module, command in ((plan, plan.plan), (explain, explain.explain), (render, render.render)):
+    app.command(epilog="\n\n".join(["Examples:", *module.EXAMPLES]))(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"moorage {version('moorage')}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Exit status: 0 all fits, 1 error, 2 usage, 3 something is unplaced or stranded, 4 --fail-on.")
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Decide where workloads run in a fleet of Kubernetes clusters or shards, and see it before it happens."""
+
+
+def main() -> None:
+    # Moorage does no linear algebra, and starting the thread pool for it costs more than a small plan.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Inputs are millions of small objects without cycles, which the collector would scan again and again.
+    gc.set_threshold(200_000, 50, 50)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app()
+    except MoorageError as error:
+        fail(error)
+        sys.exit(1)

@@ -1,0 +1,67 @@
+"""moorage explain"""
+
+from dataclasses import replace
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options as flag
+from moorage.cli import output
+from moorage.model.errors import InputError, Problem, suggest
+
+EXAMPLES = (
+    "moorage explain Deployment/web -f fleet.yaml -f apps/",
+    "moorage explain shop/deploy/web -f fleet.yaml -f apps/ --against rendered --target eu-1",
+)
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def explain(
+    workload: Annotated[
+        str, typer.Argument(metavar="KIND/NAME", help="The workload. NAMESPACE/KIND/NAME tells twins apart.")
+    ],
+    files: flag.Files,
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this target.")] = None,
+    namespace: flag.Namespace = "default",
+    against: flag.Against = None,
+    now: flag.Now = None,
+    prune: flag.Prune = False,
+    rebalance: flag.Rebalance = False,
+    drain: flag.Drain = None,
+    form: Annotated[Format, typer.Option("-o", "--output", help="The form of the result.")] = Format.TABLE,
+) -> None:
+    """Show why one workload is where it is: for each target, the rule that excluded it, or its scores."""
+    from moorage.cli import planning
+    from moorage.report.data import explanation_data
+    from moorage.report.explanation import explanation_lines
+
+    with output.progress() as say:
+        inputs, _ = planning.read(files, namespace, against, say)
+        ref = planning.find(workload, {*inputs.workloads, *inputs.records}, namespace)
+        options = planning.options_of(now, drain, prune=prune, rebalance=rebalance)
+        decision = planning.run(inputs, replace(options, explain=frozenset([ref])), say)
+    placement = next((found for found in decision.plan.placements if found.workload == ref), None)
+    if placement is None:
+        origin = inputs.workloads[ref].manifest.origin
+        remedy = f"Add a PlacementPolicy in {ref.namespace}, or a ClusterPlacementPolicy, whose select matches it."
+        raise InputError([Problem(origin.file, origin.line(), str(ref), "no policy selects it", remedy)])
+    explanation = decision.explanations.get(ref)
+    if explanation and target is not None:
+        names = [verdict.target for verdict in explanation.verdicts]
+        if target not in names:
+            raise InputError(
+                [Problem("--target", 0, "", f'"{target}" is no target for a {ref.kind}', suggest(target, names))]
+            )
+        explanation = explanation._replace(verdicts=(explanation.verdicts[names.index(target)],))
+    if form is Format.TABLE:
+        output.show(explanation_lines(placement, explanation))
+    else:
+        output.show_data(explanation_data(placement, explanation), as_yaml=form is Format.YAML)
+    if placement.unplaced or placement.stranded:
+        raise typer.Exit(3)

@@ -1,0 +1,92 @@
+"""Results to standard output, everything else to standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from moorage.model.errors import InputError, MoorageError, Notice
+from moorage.report.text import Line, Span, counted, plain, printable
+
+_MOST_PROBLEMS = 100
+_PATIENCE_SECONDS = 1
+
+
+def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    if not stream.isatty():
+        stream.write("".join(f"{plain(line)}\n" for line in lines))
+        stream.flush()
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=stream, soft_wrap=True, highlight=False)
+    for line in lines:
+        console.print(Text.assemble(*((printable(span.text), span.style) for span in line)))
+
+
+def tell(text: str, style: str = "") -> None:
+    show([[Span(text, style)]], sys.stderr)
+
+
+def show_data(data: object, *, as_yaml: bool) -> None:
+    if as_yaml:
+        from moorage.sources.yaml_writer import write_documents
+
+        sys.stdout.write(write_documents([data]))
+    else:
+        import re
+
+        import msgspec
+
+        text = msgspec.json.format(msgspec.json.encode(data), indent=2).decode()
+        # JSON allows these raw, but a terminal would obey them.
+        print(text if text.isascii() else re.sub("[\x7f-\x9f\u202a-\u202e]", lambda m: f"\\u{ord(m[0]):04x}", text))
+
+
+def warn(warnings: Iterable[Notice]) -> None:
+    show(([Span("warning", "yellow"), Span(f" [{w.code}] ", "dim"), Span(w.message)] for w in warnings), sys.stderr)
+
+
+def fail(error: MoorageError) -> None:
+    lines: list[Line] = []
+    if not isinstance(error, InputError):
+        show([[Span("error: ", "bold red"), Span(str(error))]], sys.stderr)
+        return
+    for problem in error.problems[:_MOST_PROBLEMS]:
+        lines.append([Span("error: ", "bold red"), Span(str(problem._replace(remedy="")))])
+        lines.append([Span(f"       {problem.remedy}", "cyan")])
+    if len(error.problems) > 1:
+        shown = f" The first {_MOST_PROBLEMS} are shown." * (len(error.problems) > _MOST_PROBLEMS)
+        lines.append([Span(f"{counted(len(error.problems), 'error')}.{shown}", "bold")])
+    show(lines, sys.stderr)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function that says what is being done. Only a terminal shows it, and only once a run has proved long."""
+    if not sys.stderr.isatty():
+        yield lambda doing: None
+        return
+    import threading
+
+    state, finished, started = [""], threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        if not finished.wait(_PATIENCE_SECONDS):
+            from rich.console import Console
+            from rich.text import Text
+
+            with Console(stderr=True).status("") as status:
+                while not finished.wait(0.1):
+                    status.update(Text(f"{printable(state[0])} ({time.monotonic() - started:.0f}s)"))
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield lambda doing: state.__setitem__(0, doing)
+    finally:
+        finished.set()
+        watcher.join()

@@ -1,0 +1,44 @@
+"""moorage plan"""
+
+from moorage.cli import options as flag
+from moorage.cli import output
+
+EXAMPLES = (
+    "moorage plan -f fleet.yaml -f apps/",
+    "helm template shop ./chart | moorage plan -f fleet.yaml -f -",
+    "moorage plan -f fleet.yaml -f apps/ --against rendered --drain eu-1",
+    "moorage plan -f fleet.yaml -f apps/ --against rendered -o markdown --fail-on removal",
+)
+
+
+def plan(
+    files: flag.Files,
+    namespace: flag.Namespace = "default",
+    against: flag.Against = None,
+    now: flag.Now = None,
+    prune: flag.Prune = False,
+    rebalance: flag.Rebalance = False,
+    drain: flag.Drain = None,
+    delete: flag.Delete = None,
+    with_secrets: flag.WithSecrets = False,
+    grow_only: flag.GrowOnly = False,
+    fail_on: flag.FailOn = None,
+    form: flag.Output = flag.Format.TABLE,
+) -> None:
+    """Show where everything would run, and what that would change. Writes nothing."""
+    from moorage.cli import planning
+    from moorage.manifests.delivery import Delivery, deliver, presumed_changes
+
+    with output.progress() as say:
+        inputs, folder = planning.read(files, namespace, against, say)
+        options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+        decision = planning.run(inputs, options, say)
+        named = planning.named_for_deletion(delete, folder.objects if folder else {}, namespace)
+        if folder:
+            delivery = deliver(decision, folder.objects, with_secrets=with_secrets or folder.has_secrets, delete=named)
+        else:
+            delivery = Delivery(changes=presumed_changes(decision))
+    report = planning.report_of(decision, delivery)
+    planning.present(report, form)
+    planning.check_gates(report, inputs, fail_on)
+    planning.finish(report, fail_on)

@@ -1,0 +1,125 @@
+"""What plan, explain, render and apply do alike."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+
+import typer
+
+from moorage._api import load
+from moorage.cli import output
+from moorage.cli.options import Format
+from moorage.engine.planner import Decision, decide
+from moorage.engine.scene import Options
+from moorage.fleet.folder import Folder
+from moorage.manifests.delivery import Baseline, Delivery
+from moorage.model import catalog
+from moorage.model.errors import InputError, Problem, closest, listed
+from moorage.model.inputs import Inputs
+from moorage.model.objects import Ref
+from moorage.report import summary
+from moorage.report.data import plan_data
+from moorage.report.gates import tripped
+from moorage.report.markdown import plan_markdown
+from moorage.report.summary import Report
+from moorage.report.terminal import plan_lines
+
+Say = Callable[[str], None]
+
+_SHORT_KINDS = {
+    "deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob", "po": "pod",
+    "ns": "namespace", "pvc": "persistentvolumeclaim", "pv": "persistentvolume", "crd": "customresourcedefinition",
+}  # fmt: skip
+
+
+def read(
+    files: Sequence[str], namespace: str, against: Path | None, say: Say, *, may_be_new: bool = False
+) -> tuple[Inputs, Folder | None]:
+    say("Reading")
+    problems: list[Problem] = []
+    inputs = folder = None
+    try:
+        inputs = load(*files, namespace=namespace)
+    except InputError as error:
+        problems += error.problems
+    if against and not may_be_new and not against.is_dir():
+        # A mistyped path must not pass for an empty fleet.
+        problems.append(Problem(str(against), 0, "", "there is no such folder", "Name the folder that render wrote."))
+    elif against:
+        try:
+            folder = Folder.read(against)
+        except InputError as error:
+            problems += error.problems
+    if problems or inputs is None:
+        raise InputError(problems)
+    return folder.starting_point(inputs) if folder else inputs, folder
+
+
+def options_of(
+    now: int | None, drain: Iterable[str] | None, *, prune: bool, rebalance: bool, grow_only: bool = False
+) -> Options:
+    seconds = int(time.time()) if now is None else now
+    return Options(now=seconds, prune=prune, rebalance=rebalance, grow_only=grow_only, drain=frozenset(drain or ()))
+
+
+def run(inputs: Inputs, options: Options, say: Say) -> Decision:
+    say("Planning")
+    decision = decide(inputs, options, lambda done, total: say(f"Planning: {done:,} of {total:,}"))
+    say("Comparing")
+    return decision
+
+
+def report_of(decision: Decision, delivery: Delivery) -> Report:
+    return Report(decision.plan, delivery.changes, sorted({*decision.plan.warnings, *delivery.notices}))
+
+
+def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") -> Ref:
+    """[NAMESPACE/]KIND[.GROUP]/NAME, with the kind in any case, plural or short as kubectl takes it."""
+    *scope, kind, name = ["", *given.split("/")] if "/" not in given else given.split("/")
+    kind, _, group = kind.lower().partition(".")
+    found = [
+        ref
+        for ref in among
+        if ref.name == name
+        and _SHORT_KINDS.get(kind, kind) in ("", ref.kind.lower(), f"{ref.kind.lower()}s")
+        and group in ("", ref.group)
+        and scope in ([], [ref.namespace])
+    ]
+    found = [ref for ref in found if ref.namespace == namespace] or found
+    if len(found) == 1:
+        return found[0]
+    if found:
+        choices = [f"{ref.namespace}/{ref.kind}{'.' * bool(ref.group)}{ref.group}/{ref.name}" for ref in found]
+        raise InputError([Problem(flag, 0, "", f'several objects are "{given}"', f"Name one of: {listed(choices)}.")])
+    names = sorted({f"{ref.kind}/{ref.name}" for ref in among})
+    remedy = (
+        f'Did you mean "{match}"?' if (match := closest(given, names)) else f"There are: {listed(names) or 'none'}."
+    )
+    raise InputError([Problem(flag, 0, "", f'there is no "{given}"', remedy)])
+
+
+def named_for_deletion(given: Iterable[str] | None, baseline: Baseline, namespace: str) -> set[Ref]:
+    precious = {ref for held in baseline.values() for ref in held if ref.type in catalog.PRECIOUS} if given else set()
+    return {find(name, precious, namespace, flag="--delete") for name in given or ()}
+
+
+def present(report: Report, form: Format) -> None:
+    if form is Format.TABLE:
+        output.warn(summary.shown_warnings(report.warnings))
+        output.show(plan_lines(report))
+    elif form is Format.MARKDOWN:
+        print(plan_markdown(report), end="")
+    else:
+        output.show_data(plan_data(report), as_yaml=form is Format.YAML)
+
+
+def check_gates(report: Report, inputs: Inputs, gates: Sequence[str] | None, *, then: str = "") -> None:
+    if found := tripped(gates or (), report, inputs.records):
+        for gate, culprits in found.items():
+            output.tell(f"--fail-on {gate}: {listed(culprits)}{then}", "bold red")
+        raise typer.Exit(4)
+
+
+def finish(report: Report, gates: Sequence[str] | None) -> None:
+    if not gates and not report.plan.fits:
+        raise typer.Exit(3)

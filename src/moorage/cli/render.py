@@ -1,0 +1,54 @@
+"""moorage render"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from moorage.cli import options as flag
+from moorage.cli import output
+
+EXAMPLES = (
+    "moorage render -f fleet.yaml -f apps/ --out rendered",
+    "moorage render -f fleet.yaml -f apps/ --out rendered --drain eu-1 --grow-only",
+)
+
+
+def render(
+    files: flag.Files,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write, and to start from.")],
+    namespace: flag.Namespace = "default",
+    against: flag.Against = None,
+    now: flag.Now = None,
+    prune: flag.Prune = False,
+    rebalance: flag.Rebalance = False,
+    drain: flag.Drain = None,
+    delete: flag.Delete = None,
+    with_secrets: flag.WithSecrets = False,
+    grow_only: flag.GrowOnly = False,
+    fail_on: flag.FailOn = None,
+    form: flag.Output = flag.Format.TABLE,
+) -> None:
+    """Write each cluster's manifests to a folder, for Argo CD, Flux or kubectl."""
+    from moorage.cli import planning
+    from moorage.fleet.folder import Folder
+    from moorage.manifests.delivery import deliver
+    from moorage.manifests.records import records_of
+    from moorage.report.gates import tripped
+
+    with output.progress() as say:
+        inputs, start = planning.read(files, namespace, against or out, say, may_be_new=against is None)
+        assert start is not None
+        options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+        decision = planning.run(inputs, options, say)
+        named = planning.named_for_deletion(delete, start.objects, namespace)
+        delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
+        report = planning.report_of(decision, delivery)
+        if not tripped(fail_on or (), report, inputs.records):
+            say("Writing")
+            folder = start if against is None or against.resolve() == out.resolve() else Folder.read(out).fresh()
+            folder.write(delivery, records_of(decision))
+    planning.present(report, form)
+    planning.check_gates(report, inputs, fail_on, then=". Nothing was written.")
+    output.tell(f"Rendered to {out}")
+    planning.finish(report, fail_on)

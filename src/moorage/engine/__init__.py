@@ -1,0 +1,1 @@
+"""The decision: a pure function of the objects and the time. No I/O, no clock."""

@@ -1,0 +1,74 @@
+"""Array types and the few array operations that numpy lacks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Numbers = NDArray[Any]
+
+UNLIMITED = 2**40
+
+
+def ints(size: int, values: dict[int, int]) -> Ints:
+    array = np.zeros(size, np.int64)
+    if values:
+        array[list(values)] = list(values.values())
+    return array
+
+
+def nonzero(array: Ints) -> dict[int, int]:
+    where = array.nonzero()[0]
+    return dict(zip(where.tolist(), array[where].tolist(), strict=True))
+
+
+def sums(groups: Ints, values: Numbers, size: int) -> Ints:
+    totals = np.zeros(size, np.int64)
+    np.add.at(totals, groups, values)
+    return totals
+
+
+def rank_in_group(groups: Ints) -> Ints:
+    """For each entry, how many earlier entries are in its group."""
+    order = groups.argsort(kind="stable")
+    ordered = groups[order]
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - ordered.searchsorted(ordered)
+    return ranks
+
+
+def water_level(start: Ints, room: Ints, amount: int) -> int:
+    """The highest level to which every entry can be raised, as far as its room goes, for at most `amount`."""
+    low, high = int(start.min()), int((start + room).max())
+    while low < high:
+        middle = (low + high + 1) // 2
+        if raised_to(middle, start, room).sum() <= amount:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def raised_to(level: int, start: Ints, room: Ints) -> Ints:
+    raised: Ints = np.minimum(np.maximum(level - start, 0), room)
+    return raised
+
+
+def level_out(start: Ints, room: Ints, amount: int, merit: Numbers) -> Ints:
+    """Shares out `amount`, lowest entries first. The odd ones go to those of highest merit."""
+    if room.sum() <= amount:
+        return room.copy()
+    level = water_level(start, room, amount)
+    shares = raised_to(level, start, room)
+    able = ((shares < room) & (start <= level)).nonzero()[0]
+    shares[able[(-merit[able]).argsort(kind="stable")[: amount - shares.sum()]]] += 1
+    return shares
+
+
+def in_turn(room: Ints, amount: int) -> Ints:
+    """Shares out `amount`, filling each entry before the next."""
+    shares: Ints = np.clip(amount - (room.cumsum() - room), 0, room)
+    return shares

@@ -1,0 +1,197 @@
+"""Weighted, Capacity, Pack and Scored: one workload's replicas over several targets."""
+
+import numpy as np
+
+from moorage.engine.arrays import Ints, ints, nonzero
+from moorage.engine.deciding import NO_ROOM, OVER_MAX, REBALANCED, TOO_MANY, Decider
+from moorage.engine.division.leaps import advance
+from moorage.engine.division.steps import pick, within_hard_skew
+from moorage.engine.division.tally import Tally
+from moorage.engine.holdings import Holding
+from moorage.engine.parts import Counts
+from moorage.engine.plugins.candidates import Outlook
+from moorage.engine.room.ledger import Ledger
+from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.rules import FAILED_OVER
+
+
+class Divided(Decider):
+    def __init__(self, ledger: Ledger, holding: Holding, *, traced: bool) -> None:
+        super().__init__(ledger, [holding], traced=traced)
+        self.holding, self.part = holding, holding.parts[0]
+        self.wanted = self.part.variants[0].replicas
+        if holding.autoscaler:
+            self.wanted = max(holding.autoscaler.min_replicas, sum(self.part.previous.values()))
+        self._best_rebalance: Ints | None = None
+
+    def is_settled(self) -> bool:
+        rules, count, charged = self.rules, self.part.count, self.part.charged
+        return (
+            sum(count.values()) == self.wanted > 0
+            and not (self.holding.rebalancing or self.traced or rules.has_floors or rules.has_maxima)
+            and len(count) <= (rules.spec.targets.max or len(count))
+            and all(0 < n <= charged.get(target, 0) and target not in rules.evicts for target, n in count.items())
+        )
+
+    def _look(self) -> tuple[Outlook, Ints]:
+        part, rules = self.part, self.rules
+        count = ints(self.ledger.fleet.size, part.count)
+        capacity, warm = part.capacity(rules.eligible | (count > 0) if part.count else rules.eligible, self.wanted)
+        pods = part.variants[0].pods
+        outlook = Outlook(
+            self.ledger, pods, self.holding.demand, self._others(), part.step(), warm, rules.eligible, count
+        )
+        if rules.filters:
+            self._filter(outlook)
+        return outlook, capacity
+
+    def _tally(self, outlook: Outlook, capacity: Ints, sign: int, bound: Ints | None = None) -> Tally:
+        rules, mode = self.rules, self.rules.spec.divide
+        if bound is None and sign > 0:
+            bound = np.minimum(capacity, rules.ceiling) * outlook.eligible
+        return Tally(
+            outlook=outlook,
+            scorer=rules.adding if sign > 0 else rules.removing,
+            sign=sign,
+            bound=outlook.count * self.ledger.fleet.unknown if bound is None else bound,
+            spreads=rules.spreads,
+            floor=rules.floor if rules.has_floors else None,
+            tier=rules.tier,
+            soft=self._until_soft(outlook),
+            weight=rules.weight if mode == "Weighted" else capacity if mode == "Capacity" else None,
+            packs=mode == "Pack",
+            max_targets=rules.spec.targets.max if sign > 0 else None,
+        )
+
+    def advance(self, *, growth: int | None) -> bool:
+        holding, part = self.holding, self.part
+        before = part.count
+        outlook, capacity = self._look()
+        kept = outlook.count
+        displaced = self._displaced(capacity) if before else {}
+        for target, (allowed, _) in displaced.items() if holding.movable else ():
+            kept[target] = allowed
+        missing = self.wanted - int(kept.sum()) if before else self.wanted
+        if growth != 0 and holding.rebalancing and holding.movable and self.wanted:
+            self._rebalance(outlook, capacity)
+        elif missing < 0:
+            tally = self._tally(outlook, capacity, -1)
+            self._note(tally, capacity, -missing)
+            advance(tally, -missing)
+        elif growth != 0:
+            self._grow(self._tally(outlook, capacity, 1), capacity, missing, growth)
+        if growth is None and self.rules.has_floors and holding.movable and kept.sum() == self.wanted:
+            self._meet_floors(outlook, capacity)
+
+        count = nonzero(kept) if self.wanted else nonzero(kept) | self._at_zero(outlook, capacity)
+        part.ensure(count)
+        self._strand(count, before, displaced)
+        part.count = count
+        holding.unplaced = max(0, self.wanted - sum(count.values()))
+        below_floor = self.rules.has_floors and bool(((kept < self.rules.floor) & self.rules.eligible).any())
+        self.wants_more = bool(holding.unplaced or holding.stranded or below_floor)
+        return count != before
+
+    def _displaced(self, capacity: Ints) -> dict[int, tuple[int, str]]:
+        """For each target that holds more than it may: how many it may, and why."""
+        rules, count, displaced = self.rules, self.part.count, {}
+        for target, held in count.items():
+            if target in rules.evicts:
+                displaced[target] = 0, rules.evicts[target]
+            elif target not in rules.pinned and held > (allowed := int(min(capacity[target], rules.most[target]))):
+                displaced[target] = allowed, NO_ROOM if held > capacity[target] else OVER_MAX
+        holders = [target for target, held in count.items() if displaced.get(target, (held,))[0]]
+        if (limit := rules.spec.targets.max) and len(holders) > limit:
+            tiers = np.zeros_like(capacity) if rules.tier is None else rules.tier
+            holders.sort(key=lambda t: (t not in rules.pinned, tiers[t], -displaced.get(t, (count[t],))[0], t))
+            displaced |= {target: (0, TOO_MANY) for target in holders[limit:] if target not in rules.pinned}
+        return displaced
+
+    def _grow(self, tally: Tally, capacity: Ints, missing: int, limit: int | None) -> None:
+        self._note(tally, capacity, missing)
+        if self.rules.spec.partial:
+            advance(tally, missing if limit is None else min(missing, limit))
+            return
+        before = tally.count.copy()
+        if advance(tally, missing) < missing:
+            tally.count[:] = before
+
+    def _rebalance(self, outlook: Outlook, capacity: Ints) -> None:
+        """Divides anew all that is on targets which could take it back. Closed targets keep what they have."""
+        kept, home = outlook.count, outlook.count.copy()
+        tally = self._tally(outlook, capacity, 1)
+        weightless = (self.rules.weight == 0) & self.rules.reachable
+        kept[outlook.eligible | weightless] = 0
+        tally.home = home
+        self._grow(tally, capacity, self.wanted - int(kept.sum()), None)
+        reached = int(kept.sum())
+        if reached >= self.wanted:
+            self.holding.rebalancing = False
+        elif self._best_rebalance is not None and reached <= self._best_rebalance.sum():
+            kept[:] = self._best_rebalance  # Otherwise two such workloads could trade places for ever.
+        else:
+            self._best_rebalance = kept.copy()
+
+    def _meet_floors(self, outlook: Outlook, capacity: Ints) -> None:
+        """Moves only as many as the floors need."""
+        kept, floor = outlook.count, self.rules.floor
+        while True:
+            lowest = np.minimum(kept, floor)
+            lowest[list(self.rules.pinned)] = kept[list(self.rules.pinned)]
+            bound = np.minimum(capacity, floor) * outlook.eligible
+            moved = advance(self._tally(outlook, capacity, 1, bound), int((kept - lowest).sum()))
+            if not moved:
+                return
+            advance(self._tally(outlook, capacity, -1, np.maximum(lowest, np.minimum(kept, floor))), moved)
+
+    def _at_zero(self, outlook: Outlook, capacity: Ints) -> Counts:
+        """Scaled to zero, it keeps its targets. If it must leave them all, it goes where a first replica would."""
+        count = self.part.count
+        staying = [target for target in count if target not in self.rules.evicts or not self.holding.movable]
+        if count and not staying:
+            target = pick(self._tally(outlook, capacity, 1), 1, self.rules.spreads)
+            staying = list(count) if target is None else [target]
+        return {target: count[target] if self.ledger.fleet.unknown[target] else 0 for target in staying}
+
+    def _strand(self, count: Counts, before: Counts, displaced: dict[int, tuple[int, str]]) -> None:
+        """Replicas leave only as far as others have taken their place. Those on a failed target leave first."""
+        stranded = self.holding.stranded = {}
+        if not self.holding.movable:
+            for target, (allowed, why) in displaced.items():
+                if count.get(target, 0) > allowed:
+                    stranded[target] = count[target] - allowed, why
+            return
+        short = self.wanted - sum(count.values()) if before else 0
+        leaving = {t: displaced.get(t, (0, REBALANCED))[1] for t in before} if short > 0 else {}
+        for target in sorted(leaving, key=lambda t: (leaving[t] == FAILED_OVER, leaving[t] == NO_ROOM, t)):
+            if (staying := min(short, before[target] - count.get(target, 0))) > 0:
+                count[target] = count.get(target, 0) + staying
+                stranded[target] = staying, leaving[target]
+                short -= staying
+
+    def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
+        outlook, capacity = self._look()
+        for target, (count, _) in self.holding.stranded.items():
+            outlook.count[target] -= count
+        tally, rules = self._tally(outlook, capacity, 1), self.rules
+        missing = max(1, self.wanted - int(tally.count.sum()))
+        if not rules.spec.partial and missing > 1:
+            start = tally.count.copy()
+            advance(tally, missing - 1)
+            gained = tally.count - start
+        else:
+            gained = np.zeros_like(capacity)
+        able = tally.able()
+        skewed: dict[int, Obstacle] = {}
+        for why, narrowed in within_hard_skew(tally, able, rules.spreads):
+            skewed |= dict.fromkeys(np.setdiff1d(able, narrowed).tolist(), Obstacle(why))
+            able = narrowed
+        found = rules.barred | self.refused | skewed
+        for target in np.setdiff1d(outlook.eligible.nonzero()[0], [*able, *skewed]).tolist():
+            if tally.count[target] >= rules.ceiling[target]:
+                found[target] = Obstacle("at its max" if rules.weight[target] else "of weight 0")
+            elif tally.count[target] < capacity[target]:
+                found[target] = Obstacle("beyond targets.max")
+            else:
+                found[target] = shortages.of(self.part.at(target).pods).at(target, int(gained[target]), missing)
+        return found

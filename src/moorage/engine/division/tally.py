@@ -1,0 +1,81 @@
+"""One workload's counts while it grows or shrinks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import Ints, Mask, Numbers, sums
+from moorage.engine.plugins.candidates import Candidates, Outlook
+from moorage.engine.plugins.scoring import Scorer
+
+
+class Spreading(NamedTuple):
+    key: str
+    domain: Ints
+    max_skew: int
+    hard: bool
+
+
+@dataclass(slots=True)
+class Tally:
+    """Removal mirrors growth, so one tally serves both: `sign` is +1 or -1, and `bound` is where each count must stop.
+
+    Fields that are None play no part. With `weight` the mode is Webster's; with `packs` it is Pack.
+    """
+
+    outlook: Outlook
+    scorer: Scorer
+    sign: int
+    bound: Ints
+    spreads: tuple[Spreading, ...] = ()
+    floor: Ints | None = None
+    tier: Ints | None = None
+    soft: Ints | None = None
+    weight: Numbers | None = None
+    packs: bool = False
+    max_targets: int | None = None
+    # Where replicas run now, when all are being divided anew: an exact tie is no reason to move one.
+    home: Ints | None = None
+
+    @property
+    def count(self) -> Ints:
+        return self.outlook.count
+
+    def left(self) -> Ints:
+        """How many more steps each target can take."""
+        return (self.bound - self.count) * self.sign
+
+    def openings(self) -> int | None:
+        """How many more targets may be used."""
+        return None if self.max_targets is None else self.max_targets - int(np.count_nonzero(self.count))
+
+    def able(self, among: Mask | None = None) -> Ints:
+        """The targets that can take a step, by name: growth starts from the first, removal from the last."""
+        able = self.left() > 0
+        if among is not None:
+            able &= among
+        if (openings := self.openings()) is not None and openings <= 0:
+            able &= self.count > 0
+        return able.nonzero()[0][:: self.sign]
+
+    def levels(self, spread: Spreading) -> Ints:
+        """Each domain's count, negated for removal, so that the lowest level is always next."""
+        return sums(spread.domain, self.count, len(spread.domain) + 1) * self.sign
+
+    def lowest_level(self, spread: Spreading, levels: Ints, group: Ints) -> int:
+        """Growth measures skew from the emptiest eligible domain, full or not. Removal, from the fullest one left."""
+        return int(levels[spread.domain[self.outlook.eligible if self.sign > 0 else group]].min())
+
+    def mode_key(self, index: Ints, counts: Ints) -> list[Numbers]:
+        if self.weight is not None:
+            return [self.weight[index] / (2 * counts + self.sign) * -self.sign]
+        return [counts] if self.packs and self.sign < 0 else []
+
+    def keys(self, index: Ints, counts: Ints) -> list[Numbers]:
+        """The mode's and the scores' columns for targets at these counts. The lowest is next."""
+        return self.mode_key(index, counts) + self.score_keys(index, counts)
+
+    def score_keys(self, index: Ints, counts: Ints) -> list[Numbers]:
+        keys = self.scorer.keys(Candidates(self.outlook, index, counts))
+        return keys if self.home is None else [*keys, counts >= self.home[index]]

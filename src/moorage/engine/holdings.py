@@ -1,0 +1,96 @@
+"""One workload in one plan: what it wants, what it holds, and what became of it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from moorage.engine.parts import Counts, Part
+from moorage.engine.plugins.protocols import Demand
+from moorage.engine.room.ledger import Ledger
+from moorage.engine.rules import Rules
+from moorage.model.inputs import AutoscalerSpec
+from moorage.model.records import Record
+from moorage.model.workloads import Workload
+
+
+@dataclass(slots=True, eq=False)
+class Holding:
+    workload: Workload
+    rules: Rules
+    parts: list[Part]
+    record: Record | None = None
+    autoscaler: AutoscalerSpec | None = None
+    # DryRun or Held: decided on trial only.
+    paused: str = ""
+    movable: bool = True
+    finished: bool = False
+    released: frozenset[int] = frozenset()
+    rebalancing: bool = False
+    unplaced: int = 0
+    # For each target with replicas that should leave and cannot: how many, and why they should.
+    stranded: dict[int, tuple[int, str]] = field(default_factory=dict)
+
+    def counts(self) -> Counts:
+        return total(part.count for part in self.parts)
+
+    def whole_at(self, part: Part, target: int | None) -> int:
+        """The size of a whole copy. An HPA's count is the one recorded, there or on the copy that must move."""
+        if self.autoscaler is None or part is not self.parts[0]:
+            return (part.variants[0] if target is None else part.at(target)).replicas
+        moving = max(
+            (n for t, n in part.previous.items() if t in self.rules.evicts or len(part.previous) == 1), default=0
+        )
+        return max(self.autoscaler.min_replicas, moving if target is None else part.previous.get(target, moving))
+
+    def whole(self, target: int | None) -> int:
+        return sum(self.whole_at(part, target) for part in self.parts)
+
+    def demand(self) -> Demand:
+        manifest, requests = self.workload.manifest, dict(self.parts[0].variants[0].pods.shape.requests)
+        ref = manifest.ref
+        return Demand(
+            ref.kind, ref.namespace, ref.name, manifest.labels, manifest.annotations, self.whole(None), requests
+        )
+
+    def lingering(self, part: Part, *, grow_only: bool) -> Counts:
+        """The replicas that stay on as `retiring` after this plan."""
+        if not (grow_only or self.workload.stateful) or not (part.previous or part.retiring):
+            return {}
+        moved = any(count > part.previous.get(target, 0) for target, count in part.count.items())
+        lingering = {}
+        for target, had in total([part.previous, part.retiring]).items():
+            gone, extra = target not in part.count, had - part.count.get(target, 0)
+            awaits_data = target not in self.released and (gone or moved or target in part.retiring)
+            if (gone or extra > 0) and (grow_only or awaits_data):
+                lingering[target] = extra
+        return lingering
+
+    def release(self, *, grow_only: bool) -> None:
+        """Frees the room of replicas that have left. Those that were already retiring have not been seen gone."""
+        for part in self.parts:
+            if part.charged == part.count:
+                continue
+            lingering = self.lingering(part, grow_only=grow_only)
+            for target in list(part.charged):
+                count = part.count.get(target, 0)
+                unseen = min(count, part.previous.get(target, 0)) + part.retiring.get(target, 0)
+                part.trim(target, max(count + lingering.get(target, 0), unseen))
+
+
+def total(counts: Iterable[Counts]) -> Counts:
+    summed: Counts = {}
+    for more in counts:
+        summed.update({target: summed.get(target, 0) + count for target, count in more.items()} if summed else more)
+    return summed
+
+
+@contextmanager
+def trial(ledger: Ledger, parts: Iterable[Part]) -> Iterator[None]:
+    """Whatever happens to these parts inside is undone at the end."""
+    saved = [(part, part.save()) for part in parts]
+    try:
+        with ledger.trial():
+            yield
+    finally:
+        for part, state in saved:
+            part.restore(state)

@@ -1,0 +1,116 @@
+"""Workloads and their records into holdings."""
+
+from collections.abc import Iterable
+
+from moorage.engine.arrays import Mask
+from moorage.engine.holdings import Holding
+from moorage.engine.parts import Counts, DaemonPart, Part, Variant
+from moorage.engine.room.ledger import Spots
+from moorage.engine.scene import Scene
+from moorage.model import annotations, catalog
+from moorage.model.decoding import decode
+from moorage.model.errors import InputError, Problem
+from moorage.model.inputs import AutoscalerSpec
+from moorage.model.objects import Ref
+from moorage.model.policies import Policy
+from moorage.model.records import RecordedTarget
+from moorage.model.workloads import Workload
+
+
+def take_in(scene: Scene) -> dict[Ref, Holding]:
+    """A holding for each workload that a policy selects. Raises InputError."""
+    autoscalers = {}
+    for ref, manifest in scene.inputs.passive.items():
+        if ref.type == catalog.HPA:
+            spec = decode(AutoscalerSpec, manifest.body.get("spec"))
+            autoscalers[ref.namespace, spec.scale_target_ref.kind, spec.scale_target_ref.name] = spec
+    holdings: dict[Ref, Holding] = {}
+    problems: list[Problem] = []
+    for ref, workload in scene.inputs.workloads.items():
+        if policy := scene.selection.policy_of(workload.manifest):
+            try:
+                holdings[ref] = _holding(scene, workload, policy, autoscalers.get((ref.namespace, ref.kind, ref.name)))
+            except InputError as error:
+                problems += error.problems
+    if problems:
+        raise InputError(problems)
+    return holdings
+
+
+def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: AutoscalerSpec | None) -> Holding:
+    manifest, record = workload.manifest, scene.inputs.records.get(workload.ref)
+    rules = scene.rules(policy, for_shards=workload.ref.type == catalog.TENANT)
+    relevant = rules.selected
+    if record:
+        relevant = relevant.copy()
+        relevant[[scene.fleet.index[t.name] for t in (*record.spec.targets, *record.spec.retiring)]] = True
+    holding = Holding(workload, rules, parts_of(scene, workload, relevant), record, autoscaler)
+    holding.finished = workload.finished or bool(record and record.spec.finished)
+    holding.movable = not workload.stateful
+    if record:
+        recall(scene, holding.parts, record.spec.targets, record.spec.retiring)
+        changed = record.spec.policy.digest not in ("", rules.digest)
+        holding.rebalancing = bool(record.spec.targets) and (changed or scene.options.rebalance)
+    if manifest.annotations:
+        holding.movable |= bool(annotations.switch(manifest, annotations.MOVABLE))
+        released = annotations.entries(manifest, annotations.RELEASE)
+        holding.released = frozenset(scene.fleet.index[name] for name in released if name in scene.fleet.index)
+        if annotations.switch(manifest, annotations.HOLD):
+            holding.paused = "Held"
+        elif annotations.switch(manifest, annotations.DRY_RUN) and not (record and record.spec.targets):
+            holding.paused = "DryRun"
+    holding.rebalancing &= holding.movable
+    return holding
+
+
+def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
+    """Overrides are applied only for the `relevant` targets: a patch need not suit a cluster that never gets it."""
+    ledger, namespace = scene.ledger, workload.ref.namespace
+    variants = {
+        c.name: [Variant(ledger.pods(scene.admission.shape(c, None), namespace), c.replicas)]
+        for c in workload.components
+    }
+    involved = [workload.manifest, *workload.members, *scene.admission.objects_for(workload)]
+    for target, same in scene.variants.alike(involved, relevant) if scene.variants.differ(involved) else ():
+        components = {c.name: c for c in scene.variants.workload_at(workload, target).components}
+        for name in variants | components:
+            if component := components.get(name):
+                variant = Variant(ledger.pods(scene.admission.shape(component, target), namespace), component.replicas)
+            else:
+                variant = variants[name][0]._replace(replicas=0)
+            first = variants.setdefault(name, [variant._replace(replicas=0)])[0]
+            if variant.pods is not first.pods or variant.replicas != first.replicas:
+                variants[name].append(variant._replace(targets=same))
+    siblings: dict[str, Spots] = {}
+    return [
+        (DaemonPart if workload.is_daemon else Part)(ledger, name, found, siblings) for name, found in variants.items()
+    ]
+
+
+def recall(
+    scene: Scene, parts: list[Part], targets: Iterable[RecordedTarget], retiring: Iterable[RecordedTarget]
+) -> None:
+    for entries, field in ((targets, "previous"), (retiring, "retiring")):
+        for entry in entries:
+            target = scene.fleet.index[entry.name]
+            for part, count in zip(parts, _split(entry, parts, target), strict=True):
+                counts: Counts = getattr(part, field)
+                counts[target] = count
+    for part in parts:
+        part.count = dict(part.previous)
+
+
+def _split(entry: RecordedTarget, parts: list[Part], target: int) -> list[int]:
+    """A recorded count by component. Where the record does not say, components are filled in order."""
+    if isinstance(parts[0], DaemonPart):
+        return [1]
+    if len(parts) == 1:
+        return [entry.replicas]
+    noted = {pods.component: pods.replicas for pods in entry.pods}
+    if sum(noted.values()) == entry.replicas:
+        return [noted.get(part.name, 0) for part in parts]
+    counts, rest = [], entry.replicas
+    for part in parts:
+        counts.append(min(rest, part.at(target).replicas))
+        rest -= counts[-1]
+    return counts

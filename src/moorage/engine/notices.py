@@ -1,0 +1,97 @@
+"""The warnings of a plan."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from moorage.engine.holdings import Holding
+from moorage.engine.parts import DaemonPart
+from moorage.engine.scene import Scene
+from moorage.model import annotations, catalog
+from moorage.model.errors import Notice, closest, listed
+from moorage.model.objects import Ref
+from moorage.model.policies import TargetSelector
+from moorage.model.references import ANY_GROUP
+from moorage.model.shapes import SLOT
+
+
+def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
+    yield from _about_policies(scene, holdings)
+    yield from _about_targets(scene)
+    yield from _about_followers(scene, holdings.values())
+    for ref in scene.inputs.workloads:
+        if ref not in holdings:
+            yield Notice("Unselected", f"no policy selects {ref}")
+    for ref, holding in holdings.items():
+        manifest, parts = holding.workload.manifest, holding.parts
+        if manifest.annotations and not holding.paused and annotations.switch(manifest, annotations.DRY_RUN):
+            yield Notice(
+                "DryRunSkipped",
+                f"{ref} is already placed, so it is handled as usual; {annotations.HOLD} previews a change",
+            )
+        if any(part.variants[-1].pods.shape.asks_nothing for part in parts) and not holding.finished:
+            yield Notice("NoRequests", f"{ref} has pods without requests, which count only as pod slots")
+        for part in parts:
+            for target in part.count if isinstance(part, DaemonPart) and not holding.paused else ():
+                if isinstance(part, DaemonPart) and (nodes := part.nodes_without_room(target)):
+                    yield Notice(
+                        "DaemonSetShort", f"{ref} does not fit on {nodes} of the nodes of {scene.fleet.names[target]}"
+                    )
+
+
+def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
+    inputs = scene.inputs
+    in_use = {holding.rules.policy.ref for holding in holdings.values()}
+    unknown_kinds: dict[tuple[str, str], list[str]] = {}
+    for ref, manifest in inputs.passive.items():
+        if policy := scene.selection.policy_of(manifest):
+            in_use.add(policy.ref)
+            if ref.type not in inputs.kinds and catalog.may_run_pods(ref):
+                unknown_kinds.setdefault(ref.type, []).append(ref.path)
+    for (group, kind), names in unknown_kinds.items():
+        message = f"no WorkloadKind describes {kind}.{group}, so any pods of {listed(names)} are not counted"
+        yield Notice("UnknownKind", message)
+    for policy in inputs.policies:
+        if policy.ref not in in_use:
+            yield Notice("UnusedPolicy", f"{policy.ref} governs no object")
+        yield from _unknown_names(scene, policy.ref, (policy.spec.targets, *policy.spec.preferences))
+    for override in inputs.overrides:
+        yield from _unknown_names(scene, override.manifest.ref, (rule.targets for rule in override.spec.rules))
+
+
+def _unknown_names(scene: Scene, owner: Ref, selectors: Iterable[TargetSelector]) -> Iterator[Notice]:
+    for name in sorted({name for selector in selectors for name in selector.names or ()} - scene.fleet.index.keys()):
+        hint = f'; did you mean "{match}"?' if (match := closest(name, scene.fleet.names)) else ""
+        yield Notice("UnknownTarget", f'{owner} names "{name}", which is not among the inputs{hint}')
+
+
+def _about_targets(scene: Scene) -> Iterator[Notice]:
+    for target in scene.fleet.unknown.nonzero()[0].tolist():
+        name = scene.fleet.names[target]
+        if name not in scene.options.drain:
+            there = [str(ref) for ref, r in scene.inputs.records.items() if any(t.name == name for t in r.spec.targets)]
+            what = f"{listed(there, most=3)} stay{'s' * (len(there) == 1)}" if there else "what is retiring stays"
+            yield Notice("UnknownTarget", f"{name} is not among the inputs; {what} there until --drain {name}")
+
+
+def _about_followers(scene: Scene, holdings: Iterable[Holding]) -> Iterator[Notice]:
+    missing: dict[Ref, set[str]] = {}
+    any_passive = bool(scene.inputs.passive)
+    for holding in holdings:
+        workload = holding.workload
+        if workload.components[0].shape is SLOT:
+            continue
+        targets: list[int | None] = [None]
+        if scene.inputs.overrides and holding.parts[0].count:
+            targets = list({scene.variants.view_of[target]: target for target in holding.parts[0].count}.values())
+        elif not (workload.references or any_passive):
+            continue
+        for target in targets:
+            for absent, referrer in scene.following(workload, holding.rules.policy, target).missing:
+                missing.setdefault(absent, set()).add(f"{referrer.kind} {referrer.name}")
+    for ref, referrers in sorted(missing.items()):
+        is_workload = ref.group == ANY_GROUP and any(w[:3] == ref[:3] for w in scene.inputs.workloads)
+        fault = (
+            "runs pods, and so cannot follow"
+            if is_workload or ref in scene.inputs.workloads
+            else "is not among the inputs"
+        )
+        yield Notice("MissingFollower", f"{ref} {fault}; named by {listed(sorted(referrers), most=3)}")

@@ -1,0 +1,157 @@
+"""One component of one workload, and its account in the ledger."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import UNLIMITED, Ints, Mask, in_turn, ints, level_out
+from moorage.engine.room.ledger import Ledger, Pods, Spots
+from moorage.engine.room.packing import choose_nodes, room_for
+
+Counts = dict[int, int]
+
+
+class Variant(NamedTuple):
+    """The pods as some targets get them. The first variant serves all targets that no later one claims."""
+
+    pods: Pods
+    replicas: int
+    targets: Mask | None = None
+
+
+class Part:
+    """`count` is what the plan puts on each target. `charged` is what the ledger holds for it there, on `spots`.
+
+    They differ while replicas are on their way out, and where placed replicas have no room.
+    """
+
+    __slots__ = ("charged", "count", "ledger", "name", "previous", "retiring", "siblings", "spots", "variants")
+
+    def __init__(self, ledger: Ledger, name: str, variants: list[Variant], siblings: dict[str, Spots]) -> None:
+        self.ledger, self.name, self.variants, self.siblings = ledger, name, variants, siblings
+        self.count: Counts = {}
+        self.previous: Counts = {}
+        self.retiring: Counts = {}
+        self.charged: Counts = {}
+        self.spots: Spots = {}
+        siblings[name] = self.spots
+
+    def at(self, target: int) -> Variant:
+        for variant in self.variants[1:]:
+            if variant.targets is not None and variant.targets[target]:
+                return variant
+        return self.variants[0]
+
+    def capacity(self, among: Mask, enough: int) -> tuple[Ints, Ints]:
+        """How many each target could hold, those it has included, in all and without a new node."""
+        room, warm = room_for(self.ledger, self.variants[0].pods, self.siblings, among, enough)
+        for pods, _, targets in self.variants[1:]:
+            assert targets is not None
+            other_room, other_warm = room_for(self.ledger, pods, self.siblings, among & targets, enough)
+            room, warm = np.where(targets, other_room, room), np.where(targets, other_warm, warm)
+        own = ints(len(room), self.charged)
+        return room + own, warm + own
+
+    def step(self) -> Ints:
+        """What one replica adds to a target's load."""
+        step = self.variants[0].pods.load
+        for pods, _, targets in self.variants[1:]:
+            step = np.where(targets, pods.load, step)  # type: ignore[arg-type]
+        return step
+
+    def own_load(self) -> Ints:
+        return self.step() * ints(self.ledger.fleet.size, self.charged)
+
+    def ensure(self, counts: Mapping[int, int], *, dense: bool = False) -> None:
+        """Charges up to these counts, as far as there is room."""
+        charged = self.charged
+        wants = (
+            [(t, n - charged.get(t, 0)) for t, n in counts.items() if n > charged.get(t, 0)]
+            if charged
+            else counts.items()
+        )
+        for variant in self.variants if wants else ():
+            mine = wants if len(self.variants) == 1 else [want for want in wants if self.at(want[0]) is variant]
+            self.add(variant.pods, *self._choose(variant.pods, mine, dense=dense))
+
+    def _choose(self, pods: Pods, wants: Iterable[tuple[int, int]], *, dense: bool) -> tuple[Spots, Counts]:
+        return choose_nodes(self.ledger, pods, wants, self.siblings, dense=dense)
+
+    def _charge(self, pods: Pods, spots: Spots, sign: int) -> None:
+        self.ledger.charge(pods, spots, sign=sign)
+
+    def add(self, pods: Pods, spots: Spots, per_target: Counts) -> None:
+        self._charge(pods, spots, 1)
+        for held, more in ((self.spots, spots), (self.charged, per_target)):
+            held.update({key: held.get(key, 0) + amount for key, amount in more.items()} if held else more)
+
+    def spots_on(self, target: int) -> Spots:
+        nodes = self.ledger.nodes.of(target)
+        return {node: count for node, count in self.spots.items() if nodes.start <= node < nodes.stop}
+
+    def trim(self, target: int, keep: int) -> None:
+        """Releases all but `keep`. Bought nodes are emptied first; then, as a ReplicaSet does, the most crowded."""
+        excess = self.charged.get(target, 0) - keep
+        if excess > 0:
+            self._release(target, self._leaving(self.spots_on(target), excess), keep)
+
+    def _leaving(self, spots: Spots, excess: int) -> Spots:
+        nodes = np.array(sorted(spots, reverse=True), np.int64)
+        counts = np.array([spots[node] for node in nodes.tolist()], np.int64)
+        exists = self.ledger.nodes.existing[nodes]
+        shape = self.variants[0].pods.shape
+        gone = in_turn(counts * ~exists, 0 if shape.even else excess)
+        gone += level_out(gone - counts, counts - gone, excess - int(gone.sum()), nodes)
+        return {node: count for node, count in zip(nodes.tolist(), gone.tolist(), strict=True) if count}
+
+    def _release(self, target: int, spots: Spots, keep: int) -> None:
+        self._charge(self.at(target).pods, spots, -1)
+        for node, count in spots.items():
+            self.spots[node] -= count
+            if not self.spots[node]:
+                del self.spots[node]
+        self.charged[target] = keep
+
+    def save(self) -> tuple[Counts, Counts, Spots]:
+        return dict(self.count), dict(self.charged), dict(self.spots)
+
+    def restore(self, saved: tuple[Counts, Counts, Spots]) -> None:
+        self.count, self.charged = saved[0], saved[1]
+        self.spots.clear()
+        self.spots.update(saved[2])
+
+
+class DaemonPart(Part):
+    """One pod on every node that suits it, bought or not. It buys no node, and counts as one replica per target."""
+
+    __slots__ = ()
+
+    def capacity(self, among: Mask, enough: int) -> tuple[Ints, Ints]:
+        unlimited = np.full(len(among), UNLIMITED, np.int64)
+        return unlimited, unlimited
+
+    def own_load(self) -> Ints:
+        nodes = self.ledger.nodes.target_of[list(self.spots)]
+        return self.step() * np.bincount(nodes, minlength=self.ledger.fleet.size)
+
+    def _choose(self, pods: Pods, wants: Iterable[tuple[int, int]], *, dense: bool) -> tuple[Spots, Counts]:
+        ledger, taken = self.ledger, {target: 1 for target, count in wants if count}
+        suited = ledger.fit(pods).allowed & np.isin(ledger.nodes.target_of, list(taken))
+        # A pod that is too large for the empty node never starts there, and so takes nothing from it.
+        suited &= (ledger.empty[pods.rows] >= pods.amounts).all(axis=0)
+        return dict.fromkeys(suited.nonzero()[0].tolist(), 1), taken
+
+    def _charge(self, pods: Pods, spots: Spots, sign: int) -> None:
+        self.ledger.charge(pods, spots, sign=sign, buys=False)
+
+    def _leaving(self, spots: Spots, excess: int) -> Spots:
+        return spots
+
+    def nodes_without_room(self, target: int) -> int:
+        """Open nodes that suit the daemon but that it does not fit."""
+        ledger, pods, here = self.ledger, self.at(target).pods, self.ledger.nodes.of(target)
+        fits = np.zeros(ledger.nodes.size, np.bool_)
+        fits[list(self.spots_on(target))] = True
+        fits = fits[here] & (ledger.free[:, here][pods.rows] >= 0).all(axis=0)
+        return int((ledger.fit(pods).allowed[here] & (ledger.occupants[here] > 0) & ~fits).sum())

@@ -1,0 +1,247 @@
+"""The order in which a plan is made."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from moorage.engine import reasons
+from moorage.engine.arrays import UNLIMITED
+from moorage.engine.deciding import Decider
+from moorage.engine.divided import Divided
+from moorage.engine.holdings import Holding, total, trial
+from moorage.engine.intake import take_in
+from moorage.engine.notices import notices
+from moorage.engine.parts import Counts, Part
+from moorage.engine.results import Explanation, Placement, Plan, State
+from moorage.engine.room.shortage import Shortages
+from moorage.engine.rules import FAILED_OVER
+from moorage.engine.scene import Options, Scene
+from moorage.engine.standing import charge_standing
+from moorage.engine.usage import new_nodes, read_use, usage
+from moorage.engine.whole import Whole
+from moorage.model.inputs import Inputs
+from moorage.model.objects import Ref, ref_order
+from moorage.model.policies import WHOLE_MODES
+from moorage.model.records import Record, RecordedTarget
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A plan with its workings, from which copies and records are made. `order` is the order of charging."""
+
+    plan: Plan
+    scene: Scene
+    holdings: Mapping[Ref, Holding]
+    explanations: Mapping[Ref, Explanation]
+    order: Sequence[Ref]
+
+
+def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
+    """Raises InputError for an override that does not apply, and PluginError."""
+    return _Planner(Scene(inputs, options), progress).run()
+
+
+@dataclass
+class _Turn:
+    """Workloads that are decided as one. The paused ones only get a preview."""
+
+    decider: Decider | None
+    paused: list[Holding] = field(default_factory=list)
+
+    @property
+    def members(self) -> list[Holding]:
+        return [*(self.decider.members if self.decider else ()), *self.paused]
+
+    def urgency(self) -> tuple[object, ...]:
+        """At equal priority: what already runs, then the largest pods, which are the hardest to fit later."""
+        members = self.members
+        size = max(part.variants[0].pods.shape.size for member in members for part in member.parts)
+        return members[0].rules.spec.priority, any(member.parts[0].previous for member in members), size
+
+
+class _Planner:
+    def __init__(self, scene: Scene, progress: Progress | None) -> None:
+        self.scene, self.ledger, self.options, self.progress = scene, scene.ledger, scene.options, progress
+        self.holdings = take_in(scene)
+        self.shortages = Shortages(scene.ledger)
+        self.frozen: dict[Ref, list[Part]] = {}
+        self.previews: dict[Ref, Counts] = {}
+        self.reasons: dict[Ref, str] = {}
+        self.explanations: dict[Ref, Explanation] = {}
+
+    def run(self) -> Decision:
+        self.frozen, uncharged = charge_standing(self.scene, self.holdings)
+        before = read_use(self.ledger)
+        if self.options.prune and not self.options.grow_only:
+            _release_all(part for ref, parts in self.frozen.items() if ref not in self.holdings for part in parts)
+        turns = sorted(self._turns(), key=_Turn.urgency, reverse=True)
+        deciders = [turn.decider for turn in turns if turn.decider]
+        self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
+        for decider in deciders:
+            self._account_for(decider, decider.members)
+
+        placements = {ref: self._placement(holding) for ref, holding in self.holdings.items()}
+        if orphans := {ref: self._orphan(r) for ref, r in self.scene.inputs.records.items() if ref not in placements}:
+            placements = dict(sorted((placements | orphans).items(), key=lambda item: ref_order(item[0])))
+        warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings)]
+        plan = Plan(
+            placements=tuple(placements.values()),
+            new_nodes=new_nodes(self.ledger),
+            usage=usage(self.ledger, before, self.options.drain),
+            warnings=tuple(sorted(set(warnings))),
+        )
+        order = [member.workload.ref for turn in turns for member in turn.members]
+        return Decision(plan, self.scene, self.holdings, self.explanations, order)
+
+    def _turns(self) -> Iterable[_Turn]:
+        groups: dict[object, list[Holding]] = {}
+        for ref, holding in self.holdings.items():
+            rules = holding.rules
+            together = rules.spec.together
+            key = (id(rules), ref.namespace if together == "Namespace" else "") if together else ref
+            groups.setdefault(key, []).append(holding)
+        for members in groups.values():
+            active, paused = [m for m in members if not m.paused], [m for m in members if m.paused]
+            anchors = [target for member in paused if not member.finished for target in member.parts[0].previous]
+            yield _Turn(self._decider(active, anchors) if active else None, paused)
+
+    def _decider(self, members: list[Holding], anchors: Sequence[int] = ()) -> Decider:
+        first, explain = members[0], self.options.explain
+        traced = bool(explain) and any(member.workload.ref in explain for member in members)
+        if first.workload.divisible and first.rules.spec.divide not in WHOLE_MODES and not first.finished:
+            return Divided(self.ledger, first, traced=traced)
+        return Whole(self.ledger, members, traced=traced, anchors=anchors)
+
+    def _settle(self, turns: list[_Turn], pending: list[Decider]) -> None:
+        """Scale-downs free their room at once. A move frees its source only after everyone has had a turn."""
+        placed = [decider for decider in pending if any(member.parts[0].count for member in decider.members)]
+        for decider in placed:
+            decider.advance(growth=0)
+            self._release([decider])
+        daemons = [decider for decider in pending if isinstance(decider, Whole) and decider.daemons_only]
+        for decider in daemons:
+            decider.advance(growth=None)
+        # Reservations take their turn after this loop: nothing but a failover goes into held room.
+        for decider in placed:
+            counts = total(member.counts() for member in decider.members) if decider.rules.spec.failover else {}
+            if lost := sum(max(n, 1) for t, n in counts.items() if decider.rules.evicts.get(t) == FAILED_OVER):
+                decider.advance(growth=min(lost, UNLIMITED))
+
+        waiting = {id(decider) for decider in pending}
+        for done, turn in enumerate(turns):
+            if turn.decider and id(turn.decider) in waiting:
+                turn.decider.advance(growth=None)
+            if turn.paused:
+                self._preview(turn)
+            if self.progress and not done % 256:
+                self.progress(done, len(turns))
+        # Going on until nothing changes is what makes a plan from this plan's records the same plan.
+        changed = bool(pending)
+        self._release(placed)
+        while changed:
+            pending = [decider for decider in pending if decider.wants_more]
+            changed = sum(decider.advance(growth=None) for decider in pending) > 0
+            version = self.ledger.version
+            self._release(pending)
+            changed |= self.ledger.version != version
+
+    def _release(self, deciders: Iterable[Decider]) -> None:
+        for decider in deciders:
+            for member in decider.members:
+                member.release(grow_only=self.options.grow_only)
+
+    def _preview(self, turn: _Turn) -> None:
+        members = turn.members
+        recorded = [part for member in turn.paused for part in self.frozen.get(member.workload.ref, ())]
+        kept = [(member.unplaced, member.stranded, member.rebalancing) for member in members]
+        with trial(self.ledger, [*recorded, *(part for member in members for part in member.parts)]):
+            _release_all(recorded)
+            for part in (part for member in turn.paused for part in member.parts):
+                part.ensure(part.previous)
+            decider = self._decider(members)
+            for growth in (0, None):
+                decider.advance(growth=growth)
+                self._release([decider] if growth == 0 else [])
+            self._account_for(decider, turn.paused)
+            for member in turn.paused:
+                ref = member.workload.ref
+                self.previews[ref] = member.counts()
+                if short := member.unplaced + sum(count for count, _ in member.stranded.values()):
+                    self.reasons[ref] = f"{short} would not be placed: {self.reasons[ref]}"
+        for member, state in zip(members, kept, strict=True):
+            member.unplaced, member.stranded, member.rebalancing = state
+
+    def _account_for(self, decider: Decider, members: Iterable[Holding]) -> None:
+        if not (decider.wants_more or decider.traced):
+            return
+        members = [m for m in members if m.unplaced or m.stranded or m.workload.ref in self.options.explain]
+        obstacles = decider.obstacles(self.shortages) if members else {}
+        for member in members:
+            ref = member.workload.ref
+            if member.unplaced or member.stranded:
+                self.reasons[ref] = reasons.shortfall(member, obstacles, self.scene.fleet)
+            if ref in self.options.explain and (
+                found := reasons.explanation(decider, member, obstacles, self.scene.fleet)
+            ):
+                self.explanations[ref] = found
+
+    def _named(self, counts: Counts) -> dict[str, int]:
+        names = self.scene.fleet.names
+        return {names[target]: counts[target] for target in sorted(counts)}
+
+    def _recorded(self, entries: Iterable[RecordedTarget]) -> dict[str, int]:
+        return self._named({self.scene.fleet.index[entry.name]: entry.replicas for entry in entries})
+
+    def _placement(self, holding: Holding) -> Placement:
+        workload, record = holding.workload, holding.record
+        previous = self._recorded(record.spec.targets) if record else {}
+        reason = self.reasons.get(workload.ref, "")
+        state: State
+        if holding.paused:
+            state = "Held" if holding.paused == "Held" else "DryRun"
+            targets, retiring = previous, self._recorded(record.spec.retiring) if record else {}
+        else:
+            targets = self._named(holding.counts())
+            lingering = (
+                total(holding.lingering(p, grow_only=self.options.grow_only) for p in holding.parts) if record else {}
+            )
+            retiring = self._named(lingering)
+            state = "Placed" if not holding.unplaced else "Partial" if any(targets.values()) else "Unplaced"
+            if holding.finished:
+                reason = "it has finished, and is not started again"
+            elif not targets and not reason:
+                reason = "it is scaled to zero and has no target to keep"
+        return Placement(
+            workload=workload.ref,
+            api_version=workload.manifest.api_version,
+            state=state,
+            targets=targets,
+            previous=previous,
+            preview=self._named(self.previews[workload.ref]) if holding.paused else None,
+            retiring=retiring,
+            unplaced=holding.unplaced,
+            stranded=sum(count for count, _ in holding.stranded.values()) if holding.stranded else 0,
+            reason=reason,
+            policy=holding.rules.policy.ref,
+        )
+
+    def _orphan(self, record: Record) -> Placement:
+        previous, ref = self._recorded(record.spec.targets), record.workload
+        removed = self.options.prune and not self.options.grow_only
+        cause = "no policy selects it" if ref in self.scene.inputs.workloads else "it is not among the inputs"
+        return Placement(
+            workload=ref,
+            api_version=record.spec.workload.api_version,
+            state="Removed" if removed else "Orphaned",
+            targets={} if removed else previous,
+            previous=previous,
+            retiring={} if removed else self._recorded(record.spec.retiring),
+            reason=cause if removed else f"{cause}; it is left as it is until --prune",
+        )
+
+
+def _release_all(parts: Iterable[Part]) -> None:
+    for part in parts:
+        for target in list(part.charged):
+            part.trim(target, 0)

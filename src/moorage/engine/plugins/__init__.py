@@ -1,0 +1,1 @@
+"""Filter, score and remove plugins."""

@@ -1,0 +1,120 @@
+"""The plugins that ship with Moorage. They answer in arrays, and say how their scores move as a target fills."""
+
+from enum import Enum
+from typing import Annotated, ClassVar
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.engine.arrays import Mask, Numbers, sums
+from moorage.engine.plugins.candidates import Candidates
+from moorage.model.decoding import Strict
+from moorage.model.errors import FieldError
+from moorage.model.policies import Positive
+from moorage.model.selectors import LabelSelector, Requirement
+
+
+class Trend(Enum):
+    """How a target's score changes with each replica that it gains. Knowing this lets the engine skip ahead."""
+
+    CONSTANT = 0
+    FALLS = -1
+    RISES = 1
+    UNKNOWN = None
+
+
+class Ranker(Strict, frozen=True):
+    """Serves as a score and as a remove plugin: either way, the target that it names comes first."""
+
+    trend: ClassVar[Trend] = Trend.CONSTANT
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        raise NotImplementedError
+
+
+class LeastLoaded(Ranker, frozen=True):
+    trend = Trend.FALLS
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        return -targets.shares()
+
+
+class MostLoaded(Ranker, frozen=True):
+    trend = Trend.RISES
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        return targets.shares()
+
+
+class NoNewNode(Ranker, frozen=True):
+    trend = Trend.FALLS
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        return np.where(targets.need_new_node(), 0, 1)
+
+
+class LowestOrdinal(Ranker, frozen=True):
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        return -targets.outlook.ledger.fleet.ordinals[targets.index]
+
+
+class HighestOrdinal(Ranker, frozen=True):
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        return targets.outlook.ledger.fleet.ordinals[targets.index]
+
+
+class Cheapest(Ranker, frozen=True):
+    """By a replica's share of the cheapest node that can run it. Removal takes from the dearest."""
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        costs = targets.outlook.ledger.hourly_cost(targets.outlook.pods)[targets.index]
+        return costs if removing else -costs
+
+
+class PreferLabels(Ranker, frozen=True):
+    """By how many of the terms a target meets."""
+
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.match_labels and not self.match_expressions:
+            raise FieldError("there is nothing to prefer", "Give matchLabels or matchExpressions.")
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        terms = [LabelSelector(match_labels={key: value}) for key, value in self.match_labels.items()]
+        terms += [LabelSelector(match_expressions=(requirement,)) for requirement in self.match_expressions]
+        fleet = targets.outlook.ledger.fleet
+        met: Numbers = np.sum([fleet.labelled(term)[targets.index] for term in terms], axis=0)
+        return met
+
+
+class EvenSpread(Ranker, frozen=True):
+    """By how far a step would take the candidate's domain past maxSkew. Removal takes from the fullest domain."""
+
+    trend = Trend.UNKNOWN
+    topology_key: str = "topology.kubernetes.io/zone"
+    max_skew: Positive = 1
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        outlook = targets.outlook
+        domains = outlook.ledger.fleet.domains(self.topology_key)
+        per_domain = sums(domains, outlook.count, len(domains) + 1)
+        here = per_domain[domains[targets.index]]
+        gap = here.max() - here if removing else here - per_domain[domains[outlook.eligible]].min()
+        excess: Numbers = np.maximum(gap + 1 - self.max_skew, 0)
+        return -excess
+
+
+class MaxLoad(Strict, frozen=True):
+    """A filter: a target that other work has filled to `percent` takes no more."""
+
+    percent: Annotated[float, Meta(ge=0, le=100)]
+
+    def mask(self, targets: Candidates) -> Mask:
+        others = Candidates(targets.outlook, targets.index, np.zeros_like(targets.counts))
+        return others.shares() < self.percent / 100
+
+
+RANKERS = (LeastLoaded, MostLoaded, NoNewNode, LowestOrdinal, HighestOrdinal, Cheapest, PreferLabels, EvenSpread)
+BUILT_IN: dict[str, type] = {plugin.__name__: plugin for plugin in (*RANKERS, MaxLoad)}

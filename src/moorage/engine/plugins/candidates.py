@@ -1,0 +1,65 @@
+"""The targets as one workload sees them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from moorage.engine.arrays import Floats, Ints, Mask
+from moorage.engine.plugins.protocols import Demand
+from moorage.engine.room.ledger import Ledger, Pods
+
+
+@dataclass(slots=True)
+class Outlook:
+    """`others` is each target's use without this workload. Each unit of `count` adds `step`, one column or one each."""
+
+    ledger: Ledger
+    pods: Pods
+    demand: Callable[[], Demand]
+    others: Ints
+    step: Ints
+    warm: Ints
+    eligible: Mask
+    count: Ints
+
+
+class Candidates:
+    """Some targets, each with a count. A target may stand here several times, to look ahead at later counts."""
+
+    __slots__ = ("counts", "index", "outlook")
+
+    def __init__(self, outlook: Outlook, index: Ints, counts: Ints) -> None:
+        self.outlook, self.index, self.counts = outlook, index, counts
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def names(self) -> Sequence[str]:
+        names = self.outlook.ledger.fleet.names
+        return [names[number] for number in self.index.tolist()]
+
+    @property
+    def labels(self) -> Sequence[Mapping[str, str]]:
+        targets = self.outlook.ledger.fleet.targets
+        return [targets[number].labels for number in self.index.tolist()]
+
+    @property
+    def replicas(self) -> Sequence[int]:
+        return cast(list[int], self.counts.tolist())
+
+    @property
+    def load(self) -> Sequence[float]:
+        return cast(list[float], self.shares().tolist())
+
+    def shares(self) -> Floats:
+        outlook = self.outlook
+        step = outlook.step if outlook.step.shape[1] == 1 else outlook.step.take(self.index, axis=1)
+        used = outlook.others.take(self.index, axis=1) + step * self.counts
+        shares: Floats = np.maximum.reduce(used / outlook.ledger.divisor.take(self.index, axis=1))
+        return shares
+
+    def need_new_node(self) -> Mask:
+        return self.counts >= self.outlook.warm[self.index]

@@ -1,0 +1,99 @@
+"""What a plan says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from moorage.model.errors import Notice
+from moorage.model.objects import Ref
+
+State = Literal["Placed", "Partial", "Unplaced", "Reserved", "DryRun", "Held", "Orphaned", "Removed"]
+
+
+class Placement(Struct, frozen=True, kw_only=True):
+    """Where one workload is. Counts are replicas by target name, in natural order."""
+
+    workload: Ref
+    api_version: str
+    state: State
+    targets: Mapping[str, int]
+    previous: Mapping[str, int] = {}
+    preview: Mapping[str, int] | None = None
+    retiring: Mapping[str, int] = {}
+    unplaced: int = 0
+    stranded: int = 0
+    reason: str = ""
+    policy: Ref | None = None
+
+
+class NewNodes(NamedTuple):
+    cluster: str
+    group: str
+    nodes: int
+    hourly_cost: float | None
+
+
+class Use(NamedTuple):
+    used: int
+    capacity: int
+
+
+class Usage(NamedTuple):
+    """One target's nodes and resources, counting only the nodes that it has or must buy."""
+
+    target: str
+    is_shard: bool
+    note: str
+    nodes_before: int
+    nodes_after: int
+    max_nodes: int
+    before: Mapping[str, Use]
+    after: Mapping[str, Use]
+
+
+class Verdict(NamedTuple):
+    """What one decision made of one target. `lost_at` is the step at which it dropped out of the first choice."""
+
+    target: str
+    before: int | None
+    after: int | None
+    capacity: int | None
+    load: float
+    excluded: str
+    lost_at: str
+    scores: Mapping[str, float]
+    no_more: str
+
+
+class Explanation(NamedTuple):
+    mode: str
+    # What the first choice was about: "add", "remove", or "next" where nothing had to be chosen.
+    choice: str
+    winner: str | None
+    verdicts: tuple[Verdict, ...]
+    together: tuple[Ref, ...]
+    pods: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    placements: tuple[Placement, ...]
+    new_nodes: tuple[NewNodes, ...]
+    usage: tuple[Usage, ...]
+    warnings: tuple[Notice, ...]
+
+    @property
+    def fits(self) -> bool:
+        """Whether nothing is unplaced or stranded."""
+        return not any(placement.unplaced or placement.stranded for placement in self.placements)
+
+
+class Change(NamedTuple):
+    """`remains` says of a deleted object that some other target still has it."""
+
+    target: str
+    action: Literal["create", "update", "delete"]
+    object: Ref
+    remains: bool = True

@@ -1,0 +1,195 @@
+"""The one account of what is free. Every replica of a plan is charged here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import Floats, Ints, Mask, sums
+from moorage.engine.fleet import Fleet
+from moorage.engine.room.nodes import STORAGE, UNCHECKED, Nodes
+from moorage.engine.room.quotas import Draw, Quotas
+from moorage.model.shapes import PORT, PORT_SHARES, SLOTS, Amounts, NodeNeeds, Shape
+from moorage.model.targets import MAX_COUNT, ShardSpec
+
+CPU, MEMORY = 0, 1
+_CACHED_NODE_FITS = 20_000_000
+
+# How many pods are on each node.
+Spots = dict[int, int]
+
+
+class Pods(NamedTuple):
+    """A shape in a namespace, in the ledger's terms. `amounts` and `load` are columns."""
+
+    shape: Shape
+    rows: Ints
+    amounts: Ints
+    load: Ints
+    draws: tuple[Draw, ...]
+
+
+class Fit:
+    """How many more pods of one shape each node and each target holds.
+
+    It catches up only when asked, and only on the nodes that changed, so unused shapes cost nothing.
+    """
+
+    def __init__(self, nodes: Nodes, allowed: Mask, targets: int) -> None:
+        self.allowed = allowed
+        self.seen = -1
+        self.per_node = np.zeros(nodes.size, np.int32)
+        self.room = np.zeros(targets, np.int64)
+        all_exist = bool(nodes.existing.all())
+        self.per_open_node = self.per_node if all_exist else np.zeros(nodes.size, np.int32)
+        self.warm = self.room if all_exist else np.zeros(targets, np.int64)
+        # How well kube-scheduler likes each open node that has room. Negative for all other nodes.
+        self.merit = np.zeros(nodes.size, np.float32)
+
+
+class Ledger:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.nodes = nodes = Nodes(fleet)
+        self.quotas = Quotas()
+        self.resources = list(
+            dict.fromkeys(["cpu", "memory", "pods", *sorted({r for p in nodes.pools for r in p.usable})])
+        )
+        self.row_of = {name: row for row, name in enumerate(self.resources)}
+        self.usable: Ints = np.stack(
+            [nodes.per_node([p.usable.get(r, 0) for p in nodes.pools]) for r in self.resources]
+        )
+        self.free: Ints = self.usable.copy()
+        if STORAGE in self.row_of:
+            self.free[self.row_of[STORAGE], nodes.per_node([STORAGE not in p.usable for p in nodes.pools]) > 0] = (
+                UNCHECKED
+            )
+        self.empty: Ints = self.free.copy()
+        self.capacity: Ints = np.stack([sums(nodes.target_of, row, fleet.size) for row in self.usable])
+        self.divisor: Floats = np.where(self.capacity > 0, self.capacity, np.inf)
+        self.used: Ints = np.zeros_like(self.capacity)
+        self._per_unit: Floats = 1 / np.maximum(self.usable[:2], 1)
+        # Above zero for a node that exists, or that some pod has caused to be bought.
+        self.occupants: Ints = nodes.existing.astype(np.int64)
+        self.version = 0
+        self._changed = np.zeros(nodes.size, np.int32)
+        self._journal: list[tuple[Pods, Ints, Ints, bool]] | None = None
+        self._pods: dict[tuple[Shape, str], Pods] = {}
+        self._fits: dict[tuple[Amounts, NodeNeeds, bool], Fit] = {}
+        self._costs: dict[Shape, Floats] = {}
+        for number, target in enumerate(fleet.targets):
+            if isinstance(target.spec, ShardSpec):
+                self.free[self.row_of[SLOTS], nodes.bounds[number]] -= target.spec.used
+                self.used[self.row_of[SLOTS], number] += target.spec.used
+
+    def pods(self, shape: Shape, namespace: str) -> Pods:
+        if (found := self._pods.get((shape, namespace))) is None:
+            rows = np.array([self._row(name) for name, _ in shape.requests], np.int64)
+            amounts = np.array([min(amount, UNCHECKED) for _, amount in shape.requests], np.int64)[:, None]
+            requests = dict(shape.requests)
+            load = np.array([min(requests.get(name, 0), UNCHECKED) for name in self.resources], np.int64)[:, None]
+            found = self._pods[shape, namespace] = Pods(shape, rows, amounts, load, self.quotas.draws(namespace, shape))
+        return found
+
+    def _row(self, resource: str) -> int:
+        """Host ports, and resources that no node offers, get a row when a pod first asks for them."""
+        if resource not in self.row_of:
+            each = PORT_SHARES if resource.startswith(PORT) else UNCHECKED if resource == STORAGE else 0
+            self.row_of[resource] = len(self.free)
+            row = np.full(self.nodes.size, each, np.int64)
+            self.free, self.empty = np.vstack([self.free, row]), np.vstack([self.empty, row])
+        return self.row_of[resource]
+
+    def fit(self, pods: Pods) -> Fit:
+        shape = pods.shape
+        key = (shape.requests, shape.needs, bool(shape.refusal))
+        if (fit := self._fits.get(key)) is None:
+            if len(self._fits) * self.nodes.size > _CACHED_NODE_FITS:
+                del self._fits[next(iter(self._fits))]
+            allowed = self.nodes.selected(shape.needs) & self.nodes.tolerated(shape.needs) & (not shape.refusal)
+            fit = self._fits[key] = Fit(self.nodes, allowed, self.fleet.size)
+        if fit.seen < self.version:
+            self._catch_up(fit, pods)
+        return fit
+
+    def _catch_up(self, fit: Fit, pods: Pods) -> None:
+        nodes = (self._changed > fit.seen).nonzero()[0]
+        fit.seen = self.version
+        free = self.free.take(nodes, axis=1)
+        counts = self._holds(free, pods).astype(np.int32)
+        counts *= fit.allowed[nodes]
+        targets = self.nodes.target_of[nodes]
+        np.add.at(fit.room, targets, (counts - fit.per_node[nodes]).astype(np.int64))
+        fit.per_node[nodes] = counts
+        if fit.warm is not fit.room:
+            counts *= self.occupants[nodes] > 0
+            np.add.at(fit.warm, targets, (counts - fit.per_open_node[nodes]).astype(np.int64))
+            fit.per_open_node[nodes] = counts
+        # kube-scheduler's LeastAllocated and BalancedAllocation scores add up to the smaller share left free.
+        left = (free[:2] - pods.load[:2]) * self._per_unit.take(nodes, axis=1)
+        fit.merit[nodes] = np.where(counts > 0, np.maximum(np.minimum(left[CPU], left[MEMORY]), 0), -1)
+
+    @staticmethod
+    def _holds(free: Ints, pods: Pods) -> Ints:
+        counts = np.full(free.shape[1], MAX_COUNT, np.int64)
+        for row, (_, amount) in zip(pods.rows.tolist(), pods.shape.requests, strict=True):
+            np.minimum(counts, free[row] // min(amount, UNCHECKED), out=counts)
+        np.maximum(counts, 0, out=counts)
+        return counts
+
+    def holds(self, pods: Pods, nodes: Ints) -> Ints:
+        """By resources alone: a pod that already runs stays, whatever labels and taints its node has now."""
+        return self._holds(self.free.take(nodes, axis=1), pods)
+
+    def hourly_cost(self, pods: Pods) -> Floats:
+        """For each target, one pod's share of the cheapest node that can run it. An unknown price is the highest."""
+        if (costs := self._costs.get(pods.shape)) is None:
+            allowed, costs = self.fit(pods).allowed, np.full(self.fleet.size, np.inf)
+            for pool, first in zip(self.nodes.pools, self.nodes.first_of_pool, strict=False):
+                shares = [amount / pool.usable[name] for name, amount in pods.shape.requests if pool.usable.get(name)]
+                if (
+                    pool.hourly_cost is not None
+                    and allowed[first : first + pool.size].any()
+                    and max(shares, default=2) <= 1
+                ):
+                    costs[pool.target] = min(costs[pool.target], pool.hourly_cost * max(shares))
+            unknown = np.isinf(costs)
+            costs[unknown] = 2 * costs[~unknown].max(initial=0) or 1
+            self._costs[pods.shape] = costs
+        return costs
+
+    def charge(self, pods: Pods, spots: Spots, *, sign: int = 1, buys: bool = True) -> None:
+        if spots:
+            nodes = np.fromiter(spots, np.int64, len(spots))
+            self._charge(pods, nodes, np.fromiter(spots.values(), np.int64, len(spots)) * sign, buys)
+
+    def _charge(self, pods: Pods, nodes: Ints, counts: Ints, buys: bool) -> None:
+        if self._journal is not None:
+            self._journal.append((pods, nodes, counts, buys))
+        for row, (_, amount) in zip(pods.rows.tolist(), pods.shape.requests, strict=True):
+            self.free[row][nodes] -= counts * min(amount, UNCHECKED)
+        targets = self.nodes.target_of[nodes]
+        per_target = sums(targets, counts, self.fleet.size)
+        self.used += pods.load * per_target
+        if buys:
+            self.occupants[nodes] += counts
+        elif pods.draws:
+            per_target = sums(targets, counts * self.nodes.existing[nodes], self.fleet.size)
+        for allowance, drawn in pods.draws:
+            np.subtract(allowance.left, per_target * (drawn or 0), out=allowance.left)
+        self.version += 1
+        self._changed[nodes] = self.version
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is charged or released inside is undone at the end."""
+        outer = self._journal
+        journal = self._journal = []
+        try:
+            yield
+        finally:
+            self._journal = None
+            for pods, nodes, counts, buys in reversed(journal):
+                self._charge(pods, nodes, -counts, buys)
+            self._journal = outer

@@ -1,0 +1,59 @@
+"""ResourceQuotas, as one more kind of room."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import UNLIMITED, Ints, Mask
+from moorage.model.admission import QuotaSpec
+from moorage.model.shapes import Shape
+from moorage.model.units import amounts
+
+
+class Allowance(NamedTuple):
+    """One line of one quota: what is `left` of it on the targets where it `applies`."""
+
+    quota: str
+    key: str
+    spec: QuotaSpec
+    applies: Mask
+    left: Ints
+
+
+class Draw(NamedTuple):
+    """What one pod takes of an allowance. None: the quota demands a value that the pod does not set."""
+
+    allowance: Allowance
+    amount: int | None
+
+    def room(self) -> Ints:
+        fits = np.maximum(self.allowance.left, 0) // self.amount if self.amount else 0
+        return np.where(self.allowance.applies, fits, UNLIMITED)
+
+
+class Quotas:
+    def __init__(self) -> None:
+        self._by_namespace: dict[str, list[Allowance]] = {}
+
+    def add(self, namespace: str, name: str, spec: QuotaSpec, applies: Mask) -> None:
+        for key, amount in sorted(amounts(spec.hard).items()):
+            left = np.full(len(applies), amount, np.int64)
+            self._by_namespace.setdefault(namespace, []).append(Allowance(name, key, spec, applies, left))
+
+    def draws(self, namespace: str, shape: Shape) -> tuple[Draw, ...]:
+        allowances = self._by_namespace.get(namespace)
+        return tuple(_draws(allowances, shape)) if allowances else ()
+
+
+def _draws(allowances: list[Allowance], shape: Shape) -> Iterable[Draw]:
+    taken = {f"requests.{name}": amount for name, amount in shape.requests}
+    taken |= {f"limits.{name}": amount for name, amount in shape.limits}
+    for allowance in allowances:
+        key = allowance.key.removeprefix("count/")
+        key = key if key.startswith(("requests.", "limits.")) else f"requests.{key}"
+        if allowance.spec.covers(dict(shape.scopes)):
+            if key in shape.unset:
+                yield Draw(allowance, None)
+            elif key in taken:
+                yield Draw(allowance, taken[key])

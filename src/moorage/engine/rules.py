@@ -1,0 +1,102 @@
+"""A policy, worked out once for every target."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from moorage.engine.arrays import UNLIMITED, Ints, Mask
+from moorage.engine.division.tally import Spreading
+from moorage.engine.fleet import Fleet
+from moorage.engine.plugins.registry import configure
+from moorage.engine.plugins.scoring import Scorer
+from moorage.engine.room.shortage import Obstacle
+from moorage.model.policies import Policy
+from moorage.model.selectors import Taint, barring
+from moorage.model.targets import ShardSpec, Target
+from moorage.model.units import format_time
+
+DRAIN = Taint(key="moorage.dev/drain", effect="NoExecute")
+FAILED_OVER, DRAINED, DESELECTED = "failed over", "drained", "no longer selected"
+UNKNOWN = Obstacle("missing from the inputs")
+OTHER_KIND = Obstacle("of another kind")
+NOT_SELECTED = Obstacle("not selected")
+
+
+class Rules:
+    """`barred` targets take nothing more. Replicas must leave those in `evicts`, and never leave `pinned` ones."""
+
+    def __init__(self, policy: Policy, fleet: Fleet, *, for_shards: bool, now: int, drain: Collection[str]) -> None:
+        spec = self.spec = policy.spec
+        self.policy, self.for_shards = policy, for_shards
+        self.digest = spec.digest()
+        plugins = configure(spec)
+        self.filters = plugins.filter
+        self.adding, self.removing = Scorer(plugins.score, removing=False), Scorer(plugins.remove, removing=True)
+        self.spreads = tuple(
+            Spreading(
+                s.topology_key, fleet.domains(s.topology_key), s.max_skew, s.when_unsatisfiable == "DoNotSchedule"
+            )
+            for s in spec.spread
+        )
+        self._read_preferences(fleet)
+        limits = (
+            [t.spec.soft_limit if isinstance(t.spec, ShardSpec) else None for t in fleet.targets] if for_shards else []
+        )
+        soft = [UNLIMITED if limit is None else limit for limit in limits]
+        self.soft_limit: Ints | None = np.array(soft, np.int64) if any(x is not None for x in limits) else None
+
+        self.selected: Mask = fleet.matching(spec.targets) & (fleet.is_shard == for_shards) & ~fleet.unknown
+        self.barred: dict[int, Obstacle] = {}
+        self.evicts: dict[int, str] = {}
+        self.pinned: set[int] = set()
+        for number, target in enumerate(fleet.targets):
+            if fleet.unknown[number]:
+                self.barred[number] = UNKNOWN
+                self.evicts |= {number: DRAINED} if target.name in drain else {}
+                self.pinned |= {number} - self.evicts.keys()
+            else:
+                self._judge(number, target, now, drained=target.name in drain)
+        # Daemons and broadcast objects go wherever they may, whatever the weights and the spread.
+        self.reachable = fleet.mask(number not in self.barred for number in range(fleet.size))
+        for number in ((self.weight == 0) & (self.floor == 0)).nonzero()[0].tolist():
+            self.barred.setdefault(number, Obstacle("of weight 0"))
+        for spread in self.spreads:
+            for number in (spread.domain == 0).nonzero()[0].tolist() if spread.hard else ():
+                self.barred.setdefault(number, Obstacle(f"without the label {spread.key}"))
+        self.eligible = fleet.mask(number not in self.barred for number in range(fleet.size))
+
+    def _read_preferences(self, fleet: Fleet) -> None:
+        table = np.tile(np.array([[1], [0], [UNLIMITED], [0]], np.int64), fleet.size)
+        for entry in reversed(self.spec.preferences):
+            column = [[entry.weight], [entry.min], [UNLIMITED if entry.max is None else entry.max], [entry.tier]]
+            table[:, fleet.matching(entry)] = column
+        self.weight, self.floor, self.most, tier = table
+        self.ceiling: Ints = np.where(self.weight == 0, self.floor, self.most)
+        self.has_floors, self.has_maxima = bool(self.floor.any()), bool((self.most < UNLIMITED).any())
+        self.tier: Ints | None = tier if tier.any() else None
+
+    def _judge(self, number: int, target: Target, now: int, *, drained: bool) -> None:
+        taints = (
+            barring((*target.spec.taints, *[DRAIN] * drained), self.spec.targets.tolerations)
+            if target.spec.taints or drained
+            else []
+        )
+        outage, failover = target.status.outage, self.spec.failover
+        since = outage.last_transition_time if outage else None
+        if not self.selected[number]:
+            self.barred[number] = OTHER_KIND if target.is_shard != self.for_shards else NOT_SELECTED
+        elif DRAIN in taints:
+            self.barred[number] = Obstacle("drained")
+        elif taints:
+            self.barred[number] = Obstacle("tainted", str(taints[0]))
+        elif outage:
+            self.barred[number] = Obstacle("not Ready", "" if since is None else f"since {format_time(since)}")
+
+        if failover and since is not None and now - since >= failover.after:
+            self.evicts[number] = FAILED_OVER
+        elif any(taint.effect == "NoExecute" for taint in taints):
+            self.evicts[number] = DRAINED
+        elif outage:
+            self.pinned.add(number)
+        elif not self.selected[number]:
+            self.evicts[number] = DESELECTED

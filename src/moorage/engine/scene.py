@@ -1,0 +1,78 @@
+"""Everything that one plan works with."""
+
+from dataclasses import dataclass
+
+from moorage.engine.admission import Admission
+from moorage.engine.fleet import Fleet
+from moorage.engine.followers import FollowerGraph, Following
+from moorage.engine.room.ledger import Ledger
+from moorage.engine.rules import Rules
+from moorage.engine.selection import Selection
+from moorage.engine.variants import Variants
+from moorage.model.errors import InputError, Problem, suggest
+from moorage.model.inputs import Inputs
+from moorage.model.objects import Manifest, Ref
+from moorage.model.policies import Policy
+from moorage.model.workloads import Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """`now` is in seconds since 1970. The decisions about the workloads in `explain` keep a trace."""
+
+    now: int
+    prune: bool = False
+    rebalance: bool = False
+    grow_only: bool = False
+    drain: frozenset[str] = frozenset()
+    explain: frozenset[Ref] = frozenset()
+
+
+class Scene:
+    def __init__(self, inputs: Inputs, options: Options) -> None:
+        self.inputs, self.options = inputs, options
+        recorded = {t.name for record in inputs.records.values() for t in (*record.spec.targets, *record.spec.retiring)}
+        self.fleet = Fleet(inputs.targets, recorded)
+        if strangers := sorted(options.drain - self.fleet.index.keys()):
+            raise InputError(
+                Problem("--drain", 0, "", f'no target is named "{n}"', suggest(n, self.fleet.names)) for n in strangers
+            )
+        self.ledger = Ledger(self.fleet)
+        self.variants = Variants(inputs, self.fleet)
+        self.admission = Admission(inputs, self.variants, self.ledger)
+        self.selection = Selection(inputs.policies)
+        self._rules: dict[tuple[Ref, bool], Rules] = {}
+        self._graphs: dict[tuple[int, ...], FollowerGraph] = {}
+        self._following: dict[tuple[Ref, tuple[int, ...]], Following] = {}
+
+    def rules(self, policy: Policy, *, for_shards: bool = False) -> Rules:
+        key = (policy.ref, for_shards)
+        if key not in self._rules:
+            self._rules[key] = Rules(
+                policy, self.fleet, for_shards=for_shards, now=self.options.now, drain=self.options.drain
+            )
+        return self._rules[key]
+
+    def graph(self, target: int | None) -> FollowerGraph:
+        """The objects that run no pods, as a target would get them. None: as they were written."""
+        view = () if target is None else self.variants.view_of[target]
+
+        def edited(manifest: Manifest) -> Manifest:
+            try:
+                return self.variants.object_at(manifest, target) if view and target is not None else manifest
+            except InputError:
+                return manifest  # It is an error only if the object goes there, and making the copy then says so.
+
+        if view not in self._graphs:
+            self._graphs[view] = FollowerGraph(self.inputs.passive, self.inputs.kinds, edited)
+        return self._graphs[view]
+
+    def following(self, workload: Workload, policy: Policy | None, target: int | None) -> Following:
+        if policy and not policy.spec.followers:
+            return Following(frozenset(), ())
+        key = (workload.ref, () if target is None else self.variants.view_of[target])
+        if key not in self._following:
+            edited = workload if target is None else self.variants.workload_at(workload, target)
+            cluster_wide = policy is not None and not policy.ref.namespace
+            self._following[key] = self.graph(target).of_workload(edited, cluster_wide=cluster_wide)
+        return self._following[key]

@@ -1,0 +1,147 @@
+"""Charging what is already placed, before anything is decided."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.holdings import Holding, total, trial
+from moorage.engine.intake import parts_of, recall
+from moorage.engine.parts import Counts, DaemonPart, Part, Variant
+from moorage.engine.room.ledger import Spots
+from moorage.engine.scene import Scene
+from moorage.model import catalog
+from moorage.model.errors import Notice
+from moorage.model.objects import Ref, ref_order
+from moorage.model.records import Record, RecordedPods
+from moorage.model.selectors import Toleration
+from moorage.model.shapes import SLOT, NodeNeeds, Shape, digest_of
+from moorage.model.units import amounts
+
+
+class _Standing(NamedTuple):
+    record: Record
+    parts: list[Part]
+    priority: int
+    # Its parts were made from the record, so its notes hold whatever their digest.
+    as_recorded: bool
+
+
+def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict[Ref, list[Part]], list[Notice]]:
+    """Returns the parts of the held and orphaned workloads, which are charged as they were recorded."""
+    standing, frozen, notices = [], {}, []
+    for ref in sorted(scene.inputs.records, key=ref_order):
+        record, holding = scene.inputs.records[ref], holdings.get(ref)
+        if record.spec.finished or (holding and holding.finished):
+            continue
+        priority = holding.rules.spec.priority if holding else 0
+        if holding and not holding.paused:
+            standing.append(_Standing(record, holding.parts, priority, as_recorded=False))
+            continue
+        parts = frozen[ref] = _recorded_parts(scene, record)
+        if not parts and record.spec.targets:
+            notices.append(
+                Notice("UnknownShape", f"{ref} is not charged: its record does not say what its pods ask for")
+            )
+        standing.append(_Standing(record, parts, priority, as_recorded=True))
+
+    for entry in standing:
+        for part in entry.parts:
+            if not isinstance(part, DaemonPart):
+                _charge_noted(scene, entry, part)
+    loose = [(entry.priority, part) for entry in standing for part in entry.parts if part.charged != _running(part)]
+    loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.shape.size), reverse=True)
+    _pack(scene, [part for _, part in loose])
+    return frozen, notices
+
+
+def _running(part: Part) -> Counts:
+    return total([part.previous, part.retiring]) if part.retiring else part.previous
+
+
+def _notes(record: Record, component: str) -> Iterator[tuple[str, RecordedPods]]:
+    for entry in (*record.spec.targets, *record.spec.retiring):
+        yield from ((entry.name, pods) for pods in entry.pods if pods.component == component)
+
+
+def _charge_noted(scene: Scene, entry: _Standing, part: Part) -> None:
+    """A note holds while the pods are the same and the node still exists and is large enough."""
+    ledger, running = scene.ledger, _running(part)
+    for variant in part.variants:
+        noted: Spots = {}
+        digest = digest_of(variant.pods.shape)
+        for name, pods in _notes(entry.record, part.name):
+            target = scene.fleet.index[name]
+            if part.at(target) is variant and (entry.as_recorded or pods.shape == digest):
+                for node_name, count in pods.nodes.items():
+                    if (node := ledger.nodes.find(target, node_name)) is not None:
+                        noted[node] = noted.get(node, 0) + count
+        if not noted:
+            continue
+        nodes = np.fromiter(noted, np.int64, len(noted))
+        spots: Spots = {}
+        per_target: Counts = {}
+        room, targets = ledger.holds(variant.pods, nodes).tolist(), ledger.nodes.target_of[nodes].tolist()
+        for (node, count), fits, target in zip(noted.items(), room, targets, strict=True):
+            if (taken := min(count, fits, running[target] - per_target.get(target, 0))) > 0:
+                spots[node] = taken
+                per_target[target] = per_target.get(target, 0) + taken
+        part.add(variant.pods, spots, per_target)
+
+
+def _pack(scene: Scene, parts: Sequence[Part]) -> None:
+    """These pods do run somewhere. So before any is said to lack room, a tighter packing is tried on its target."""
+
+    def lacking(dense_on: set[int] | None) -> Counts:
+        for part in parts:
+            running = _running(part)
+            for dense in (False, True):
+                part.ensure(
+                    {t: n for t, n in running.items() if (dense_on is None or t in dense_on) == dense}, dense=dense
+                )
+        return total({t: n - part.charged.get(t, 0) for t, n in _running(part).items()} for part in parts)
+
+    tighter: set[int] = set()
+    if len(parts) > 1:
+        with trial(scene.ledger, parts):
+            spread = lacking(set())
+        if any(spread.values()):
+            with trial(scene.ledger, parts):
+                tighter = {target for target, count in lacking(None).items() if count < spread[target]}
+    lacking(tighter)
+
+
+def _recorded_parts(scene: Scene, record: Record) -> list[Part]:
+    ref, entries = record.workload, (*record.spec.targets, *record.spec.retiring)
+    variants: dict[str, list[Variant]] = {}
+    for entry in entries:
+        for pods in entry.pods:
+            if pods.requests:
+                anywhere = NodeNeeds(tolerations=(Toleration(operator="Exists"),))
+                requests, limits = (
+                    tuple(sorted((r, n) for r, n in amounts(q).items() if n)) for q in (pods.requests, pods.limits)
+                )
+                shape = Shape(
+                    requests,
+                    limits,
+                    anywhere,
+                    scopes=tuple((scope, "") for scope in ("NotBestEffort", "NotTerminating")),
+                )
+                only = np.arange(scene.fleet.size) == scene.fleet.index[entry.name]
+                variant, known = (
+                    Variant(scene.ledger.pods(shape, ref.namespace), pods.replicas),
+                    variants.setdefault(pods.component, []),
+                )
+                if not known or known[0].pods is not variant.pods:
+                    known.append(variant._replace(targets=only))
+    if not variants and ref.type == catalog.TENANT:
+        variants = {"": [Variant(scene.ledger.pods(SLOT, ref.namespace), 0)]}
+    kind = DaemonPart if ref.type == ("apps", "DaemonSet") else Part
+    parts: list[Part] = [kind(scene.ledger, name, found, {}) for name, found in variants.items()]
+    if not parts and (workload := scene.inputs.workloads.get(ref)):
+        parts = parts_of(
+            scene, workload, scene.fleet.mask(any(e.name == name for e in entries) for name in scene.fleet.names)
+        )
+    if parts:
+        recall(scene, parts, record.spec.targets, record.spec.retiring)
+    return parts

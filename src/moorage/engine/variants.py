@@ -1,0 +1,111 @@
+"""Objects as each target gets them, after overrides."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import Mask
+from moorage.engine.fleet import Fleet
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError
+from moorage.model.inputs import Inputs, check_passive
+from moorage.model.objects import Manifest, Ref, natural
+from moorage.model.overrides import Override, Rule
+from moorage.model.workloads import Workload, read_workload
+
+
+class _Edit(NamedTuple):
+    override: Override
+    position: int
+    rule: Rule
+    targets: Mask
+    # Whether it can change room or followers. The others wait until a copy is made, which keeps planning fast.
+    structural: bool
+
+
+class Variants:
+    def __init__(self, inputs: Inputs, fleet: Fleet) -> None:
+        self._inputs, self._fleet = inputs, fleet
+        ordered = sorted(inputs.overrides, key=lambda o: (o.manifest.ref.namespace, natural(o.manifest.ref.name)))
+        self._edits = [
+            _Edit(override, index, rule, fleet.matching(rule.targets), bool(rule.merge or rule.patch or rule.env))
+            for override in ordered
+            for index, rule in enumerate(override.spec.rules)
+        ]
+        self._selecting: dict[Ref, list[int]] = {}
+        self._objects: dict[tuple[Ref, tuple[int, ...]], Manifest] = {}
+        self._workloads: dict[tuple[Ref, tuple[int, ...]], Workload] = {}
+        structural = [number for number, edit in enumerate(self._edits) if edit.structural]
+        # Targets with the same view have the same structural edits, and so the same followers.
+        self.view_of = [self._at(structural, target) for target in range(fleet.size)]
+        self._any_structural = bool(structural)
+
+    def _at(self, edits: Iterable[int], target: int) -> tuple[int, ...]:
+        return tuple(number for number in edits if self._edits[number].targets[target])
+
+    def _edits_of(self, manifest: Manifest) -> list[int]:
+        if manifest.ref not in self._selecting:
+            self._selecting[manifest.ref] = [
+                number
+                for number, edit in enumerate(self._edits)
+                if edit.override.manifest.ref.namespace in ("", manifest.ref.namespace)
+                and any(entry.matches(manifest) for entry in edit.override.spec.select)
+            ]
+        return self._selecting[manifest.ref]
+
+    def object_at(self, manifest: Manifest, target: int) -> Manifest:
+        """Raises InputError."""
+        edits = self._at(self._edits_of(manifest), target) if self._edits else ()
+        if not edits:
+            return manifest
+        if (manifest.ref, edits) not in self._objects:
+            edited = manifest
+            for override, index, rule, *_ in (self._edits[number] for number in edits):
+                try:
+                    edited = rule.applied(edited, self._inputs.kinds.get(manifest.ref.type))
+                    check_passive(edited)
+                except FieldError as fault:
+                    raise InputError(override.manifest.problems(fault.under("spec", "rules", index))) from None
+                except InvalidFieldsError as error:
+                    raise self._blame(InputError(manifest.problems(error)), edits) from None
+            self._objects[manifest.ref, edits] = edited
+        return self._objects[manifest.ref, edits]
+
+    def _structural(self, manifests: Iterable[Manifest]) -> list[int]:
+        return sorted({n for manifest in manifests for n in self._edits_of(manifest) if self._edits[n].structural})
+
+    def workload_at(self, workload: Workload, target: int) -> Workload:
+        """Right in all that bears on room and followers. A copy's content comes from `object_at`."""
+        if not self._any_structural:
+            return workload
+        edits = self._at(self._structural((workload.manifest, *workload.members)), target)
+        if edits and (workload.ref, edits) not in self._workloads:
+            manifest, *members = (self.object_at(m, target) for m in (workload.manifest, *workload.members))
+            try:
+                self._workloads[workload.ref, edits] = read_workload(manifest, workload.kind, members)
+            except InputError as error:
+                raise self._blame(error, edits) from None
+        return self._workloads[workload.ref, edits] if edits else workload
+
+    def _blame(self, error: InputError, edits: tuple[int, ...]) -> InputError:
+        """The object was sound before the overrides, so the fault is theirs."""
+        override, index, *_ = self._edits[edits[-1]]
+        faults = [
+            FieldError(f"this breaks {p.object}: {p.cause}", p.remedy, "spec", "rules", index) for p in error.problems
+        ]
+        return InputError(override.manifest.problems(InvalidFieldsError(faults)))
+
+    def alike(self, manifests: Iterable[Manifest], among: Mask | None = None) -> Iterator[tuple[int, Mask]]:
+        """Sets of targets on which these objects come out the same, each with one of its targets."""
+        edits = self._structural(manifests) if self._any_structural else []
+        rest = np.ones(self._fleet.size, np.bool_) if among is None else among.copy()
+        while rest.any():
+            target = int(rest.argmax())
+            same = rest.copy()
+            for number in edits:
+                same &= self._edits[number].targets == self._edits[number].targets[target]
+            yield target, same
+            rest &= ~same
+
+    def differ(self, manifests: Iterable[Manifest]) -> bool:
+        return self._any_structural and bool(self._structural(manifests))

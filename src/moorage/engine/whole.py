@@ -1,0 +1,280 @@
+"""Single and Duplicate: whole copies of a workload, or of all the workloads that must stay together."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from moorage.engine.arrays import UNLIMITED, Ints, Mask, ints
+from moorage.engine.deciding import NO_ROOM, OVER_MAX, REBALANCED, TOO_MANY, Decider
+from moorage.engine.division.leaps import advance
+from moorage.engine.division.tally import Tally
+from moorage.engine.holdings import Holding, trial
+from moorage.engine.parts import DaemonPart, Part
+from moorage.engine.plugins.candidates import Outlook
+from moorage.engine.room.ledger import Ledger
+from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.rules import FAILED_OVER
+
+_OnMiss = Callable[[Holding, Part, int, int], None]
+
+
+class Whole(Decider):
+    def __init__(
+        self, ledger: Ledger, members: Sequence[Holding], *, traced: bool, anchors: Sequence[int] = ()
+    ) -> None:
+        """`anchors` are targets that the group cannot leave, because a member that is on hold is there."""
+        super().__init__(ledger, members, traced=traced)
+        self.anchors = set(anchors)
+        spec = self.rules.spec
+        self.daemons_only = all(member.workload.is_daemon for member in members) and not anchors
+        self.limit = (
+            UNLIMITED if self.daemons_only else (spec.targets.max or UNLIMITED) if spec.divide == "Duplicate" else 1
+        )
+        # Daemons first, since they take from every node. Then the largest pods, which are the hardest to fit.
+        self.parts = [(member, part) for member in members if not member.finished for part in member.parts]
+        if len(self.parts) > 1:
+            self.parts.sort(
+                key=lambda p: (isinstance(p[1], DaemonPart), p[1].variants[0].pods.shape.size), reverse=True
+            )
+
+    def _holders(self) -> set[int]:
+        return self.anchors.union(*(part.count for _, part in self.parts))
+
+    def is_settled(self) -> bool:
+        holders, rules = self._holders(), self.rules
+        return not self.parts or (
+            len(holders) == self.limit
+            and not (self.traced or rules.has_maxima or any(member.rebalancing for member in self.members))
+            and holders.isdisjoint(rules.evicts)
+            and all(
+                part.count.get(t) == m.whole_at(part, t) <= part.charged.get(t, 0)
+                for m, part in self.parts
+                for t in holders
+            )
+        )
+
+    def _look(self) -> Outlook:
+        size, pods = self.ledger.fleet.size, self.parts[0][1].variants[0].pods
+        eligible = self.rules.reachable if self.daemons_only else self.rules.eligible
+        copies = np.zeros(size, np.int64)
+        step = np.zeros_like(pods.load)
+        outlook = Outlook(
+            self.ledger, pods, self.members[0].demand, self._others(), step, copies, eligible, copies.copy()
+        )
+        if self.rules.filters:
+            self._filter(outlook)
+        return outlook
+
+    def _sizes(self, member: Holding, part: Part) -> Ints:
+        sizes = np.full(self.ledger.fleet.size, member.whole_at(part, None), np.int64)
+        if len(part.variants) > 1 or (member.autoscaler and part.previous):
+            sizes[:] = [member.whole_at(part, target) for target in range(len(sizes))]
+        return sizes
+
+    def _fit_whole(self, among: Mask, on_miss: _OnMiss | None = None) -> tuple[Mask, Mask, Ints]:
+        """Where a whole copy fits, where it does so without a new node, and how many of its largest pods would."""
+        fits, warm, most = among & self._within_max(), among.copy(), np.zeros(len(among), np.int64)
+        with trial(self.ledger, [part for _, part in self.parts[:-1]]):
+            for member, part in self.parts:
+                sizes = self._sizes(member, part)
+                capacity, open_capacity = part.capacity(fits, int(sizes.max(initial=0)))
+                if on_miss:
+                    for target in (fits & (capacity < sizes)).nonzero()[0].tolist():
+                        on_miss(member, part, target, int(capacity[target]))
+                fits &= capacity >= sizes
+                warm &= open_capacity >= sizes
+                if not most.any() and not isinstance(part, DaemonPart):
+                    most = capacity
+                if part is not self.parts[-1][1]:
+                    part.ensure({target: int(sizes[target]) for target in fits.nonzero()[0].tolist()})
+        return fits, warm & fits, most
+
+    def _within_max(self) -> Mask:
+        within = np.ones(self.ledger.fleet.size, np.bool_)
+        for member in self.members if self.rules.has_maxima else ():
+            if not member.workload.is_daemon:
+                within &= sum(self._sizes(member, part) for part in member.parts) <= self.rules.most
+        return within
+
+    def _choose(
+        self, outlook: Outlook, fixed: set[int], among: Mask, copies: int, home: set[int], *, must_fit: bool = True
+    ) -> set[int]:
+        """The best targets for more copies, beside the `fixed` ones."""
+        rules, mode = self.rules, self.rules.spec.divide
+        fits, warm, most = self._fit_whole(among)
+        outlook.warm, outlook.count = warm.astype(np.int64), ints(len(among), dict.fromkeys(fixed, 1))
+        weight = {"Capacity": most, "Pack": 1 / np.maximum(most, 1), "Scored": None}.get(mode, rules.weight)
+        tally = Tally(
+            outlook=outlook,
+            scorer=rules.adding,
+            sign=1,
+            bound=fits.astype(np.int64),
+            spreads=() if self.daemons_only else tuple(s._replace(hard=s.hard and must_fit) for s in rules.spreads),
+            tier=rules.tier,
+            soft=self._until_soft(outlook),
+            weight=weight,
+            home=ints(len(among), dict.fromkeys(home, 1)) if home else None,
+        )
+        self._note(tally, most, copies)
+        copies -= advance(tally, copies)
+        if not must_fit:
+            tally.bound = among.astype(np.int64)
+            advance(tally, copies)
+        return set(tally.count.nonzero()[0].tolist()) - fixed
+
+    def _mask(self, targets: set[int]) -> Mask:
+        return ints(self.ledger.fleet.size, dict.fromkeys(targets, 1)) > 0
+
+    def _can_leave(self, target: int) -> bool:
+        return target not in self.anchors and all(member.movable for member, part in self.parts if target in part.count)
+
+    def advance(self, *, growth: int | None) -> bool:
+        if not self.parts:
+            return False
+        rules, unknown = self.rules, self.ledger.fleet.unknown
+        before = [dict(part.count) for _, part in self.parts]
+        holders = self._holders()
+        for member, part in self.parts if holders else ():
+            part.count = {t: n if unknown[t] else min(n, member.whole_at(part, t)) for t, n in part.count.items()}
+            if growth != 0:
+                part.ensure({t: n for t, n in part.count.items() if t not in rules.evicts and t not in rules.pinned})
+        if growth != 0:
+            self._place(holders)
+        return before != [part.count for _, part in self.parts]
+
+    def _place(self, holders: set[int]) -> None:
+        outlook = self._look()
+        eligible = outlook.eligible
+        displaced = {target: why for target in holders if (why := self._why_leave(target))}
+        staying = holders - displaced.keys()
+        if len(staying) > self.limit:
+            fixed = {t for t in staying if t in self.rules.pinned} or set()
+            for tier in ({t for t in staying if not self._can_leave(t)}, staying):
+                outlook.eligible = eligible | self._mask(staying)
+                fixed |= self._choose(
+                    outlook, fixed, self._mask(tier - fixed), self.limit - len(fixed), set(), must_fit=False
+                )
+            outlook.eligible = eligible
+            displaced |= dict.fromkeys(staying - fixed, TOO_MANY)
+            staying = fixed
+        stuck = {target for target in displaced if not self._can_leave(target)}
+        wanted = max(1, min(self.limit, int(eligible.sum()) + sum(not eligible[t] for t in staying | stuck)))
+
+        loose = set()
+        if any(member.rebalancing for member in self.members):
+            loose = {t for t in staying if (eligible[t] or self.rules.reachable[t]) and self._can_leave(t)}
+        fixed = (staying | stuck) - loose
+        missing = wanted - len(fixed)
+        chosen = set()
+        if missing > 0 or self.traced:
+            among = eligible & ~self._mask(fixed) if fixed else eligible
+            chosen = self._choose(outlook, fixed, among, max(missing, 0), loose)
+        spare = sorted(loose - chosen, key=lambda t: (not eligible[t], t))[: max(0, missing - len(chosen))]
+        displaced |= dict.fromkeys(loose - chosen - set(spare), REBALANCED)
+        displaced = {target: why for target, why in displaced.items() if target not in chosen}
+        staying = (staying - displaced.keys()) | chosen
+        for member in self.members:
+            member.rebalancing = False
+
+        saved = [part.save() for _, part in self.parts] if not self.rules.spec.partial else None
+        if saved is not None:
+            with trial(self.ledger, [part for _, part in self.parts]):
+                complete = self._grow(staying, eligible) and len(staying | stuck) >= wanted
+        if saved is None or complete:
+            self._grow(staying, eligible)
+        else:
+            staying &= holders
+        self._leave(staying, displaced, stuck, absent=max(0, wanted - len(staying | stuck)))
+
+    def _why_leave(self, target: int) -> str:
+        rules = self.rules
+        if target in rules.evicts or target in rules.pinned:
+            return rules.evicts.get(target, "")
+        if any(part.count.get(target, 0) > part.charged.get(target, 0) for _, part in self.parts):
+            return NO_ROOM
+        too_large = rules.has_maxima and any(self._excess(member, target) for member in self.members)
+        return OVER_MAX if too_large else ""
+
+    def _excess(self, member: Holding, target: int) -> int:
+        return 0 if member.workload.is_daemon else max(0, member.counts().get(target, 0) - int(self.rules.most[target]))
+
+    def _grow(self, targets: set[int], eligible: Mask) -> bool:
+        """A copy that is there grows as far as it can. One that is not comes whole or not at all."""
+        most, complete = self.rules.most, True
+        for member, part in self.parts:
+            sizes = {t: member.whole_at(part, t) for t in sorted(targets)}
+            wants = {t: n for t, n in sizes.items() if eligible[t] and part.count.get(t, -1) < n}
+            if self.rules.has_maxima and not member.workload.is_daemon:
+                counts = member.counts()
+                wants = {
+                    t: min(n, part.count.get(t, 0) + max(0, int(most[t]) - counts.get(t, 0))) for t, n in wants.items()
+                }
+            had = dict(part.charged)
+            part.ensure(wants)
+            for target, size in wants.items():
+                reached = min(size, part.charged.get(target, 0))
+                if reached == sizes[target] or any(target in sibling.count for sibling in member.parts):
+                    part.count[target] = max(reached, part.count.get(target, 0))
+                else:
+                    part.trim(target, had.get(target, 0))
+            complete &= all(part.count.get(t, -1) >= n for t, n in sizes.items() if eligible[t])
+        return complete
+
+    def _leave(self, staying: set[int], displaced: dict[int, str], stuck: set[int], *, absent: int) -> None:
+        """A copy leaves only when the ones that remain make up for it."""
+        leaving = sorted(displaced.keys() - stuck, key=lambda t: (displaced[t] == FAILED_OVER, t))
+        kept, leaving = stuck | set(leaving[:absent]), leaving[absent:]
+        absent -= len(kept - stuck)
+        self.wants_more = False
+        for member in self.members:
+            if member.finished:
+                continue
+            counts = member.counts()
+            member.stranded = {
+                t: (self._at_fault(member, t, displaced[t]), displaced[t]) for t in kept if counts.get(t)
+            }
+            short = sum(max(0, member.whole(t) - counts.get(t, 0)) for t in staying | kept) + absent * member.whole(
+                None
+            )
+            for target in leaving:
+                needed = counts.get(target, 0) if short and displaced[target] != FAILED_OVER else 0
+                needed = min(needed, short) if member.workload.divisible else needed
+                for part in member.parts:
+                    if not needed:
+                        part.count.pop(target, None)
+                    elif member.workload.divisible:
+                        part.count[target] = needed
+                if needed:
+                    member.stranded[target] = needed, displaced[target]
+                    short = max(0, short - needed)
+            member.stranded = {target: entry for target, entry in member.stranded.items() if entry[0]}
+            member.unplaced = short
+            self.wants_more |= bool(short or member.stranded or absent or kept)
+
+    def _at_fault(self, member: Holding, target: int, why: str) -> int:
+        if why == NO_ROOM:
+            return sum(max(0, part.count.get(target, 0) - part.charged.get(target, 0)) for part in member.parts)
+        return self._excess(member, target) if why == OVER_MAX else member.counts()[target]
+
+    def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
+        if not self.parts:
+            return {}
+        outlook = self._look()
+        found = {t: why for t, why in self.rules.barred.items() if not outlook.eligible[t]} | self.refused
+        too_small = (outlook.eligible & ~self._within_max()).nonzero()[0].tolist()
+        found |= dict.fromkeys(too_small, Obstacle("with a max below a whole copy"))
+
+        def note(member: Holding, part: Part, target: int, capacity: int) -> None:
+            own = part.charged.get(target, 0)
+            why = shortages.of(part.at(target).pods).at(target, capacity - own, member.whole_at(part, target) - own)
+            name = f"{member.workload.ref.name} {part.name}".strip() if len(self.parts) > 1 else ""
+            found[target] = why._replace(detail=": ".join(filter(None, (name, why.detail))))
+
+        fits, _, _ = self._fit_whole(outlook.eligible, note)
+        holders = self._holders()
+        if len(holders) < self.limit and any(spread.hard for spread in self.rules.spreads):
+            keys = ", ".join(spread.key for spread in self.rules.spreads if spread.hard)
+            found |= {
+                t: Obstacle(f"would pass maxSkew for {keys}") for t in fits.nonzero()[0].tolist() if t not in holders
+            }
+        return found

@@ -1,0 +1,1 @@
+"""Reading what targets hold, and delivering to them safely."""

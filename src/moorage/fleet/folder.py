@@ -1,0 +1,153 @@
+"""A rendered folder: one subfolder for each cluster, one file for each object, and the records."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from moorage.fleet.staging import File, replace_files
+from moorage.manifests.delivery import Delivery
+from moorage.manifests.records import records_from_copies
+from moorage.model import catalog
+from moorage.model.errors import InputError, Problem
+from moorage.model.inputs import Inputs, assemble, split_workloads
+from moorage.model.objects import Json, Manifest, Origin, Ref
+from moorage.model.records import Record
+from moorage.sources.files import RENDERED_MARK, Reading
+from moorage.sources.identities import identify
+from moorage.sources.yaml_writer import write_documents
+
+RECORDS_FILE = "placements.yaml"
+
+
+def file_name(ref: Ref) -> str:
+    """Distinct for each object, also where file names ignore case."""
+    kind = f"{ref.kind.lower()}.{ref.group}" if ref.group else ref.kind.lower()
+    name = "_".join(filter(None, (ref.namespace, kind, ref.name)))
+    if len(name) > 180 or not re.fullmatch("[a-z0-9.-]+", ref.name):
+        name = f"{re.sub('[^a-z0-9._-]', '-', name.lower())[:160]}_{ref.digest}"
+    return f"{name}.yaml"
+
+
+@dataclass
+class Folder:
+    """A file is Moorage's if it starts with the mark and has the name that Moorage gives its object."""
+
+    path: Path
+    objects: dict[str, dict[Ref, Manifest]] = field(default_factory=dict)
+    records: dict[Ref, Record] = field(default_factory=dict)
+    own_files: dict[Path, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> "Folder":
+        """A folder that does not exist is empty. Raises InputError."""
+        folder, problems = cls(path), []
+        try:
+            for entry in sorted(path.iterdir()) if os.path.lexists(path) else ():
+                if entry.name == RECORDS_FILE:
+                    problems += folder._read_records(entry)
+                elif entry.is_dir() and not entry.name.startswith("."):
+                    problems += folder._read_cluster(entry)
+        except OSError as error:
+            problems.append(_failure(error, path, "read"))
+        if problems:
+            raise InputError(problems)
+        return folder
+
+    def _read_records(self, path: Path) -> list[Problem]:
+        reading, data = Reading(), path.read_bytes()
+        reading.add_bytes(data, str(path), "default")
+        manifests, problems = identify(reading.documents)
+        if any(manifest.ref.kind != "Placement" for manifest in manifests):
+            return [
+                Problem(
+                    str(path), 0, "", "Moorage keeps its records in this file, but it holds other objects", "Move them."
+                )
+            ]
+        inputs, unsound = assemble(manifests)
+        self.records, self.own_files[path] = inputs.records, data.decode(errors="replace")
+        return reading.problems + problems + unsound
+
+    def _read_cluster(self, folder: Path) -> list[Problem]:
+        problems, texts = [], {}
+        reading = Reading()
+        for path in sorted(folder.glob("*.yaml")):
+            data = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+            if data.removeprefix(b"\xef\xbb\xbf").startswith(RENDERED_MARK.rstrip().encode()):
+                texts[path] = data.decode(errors="replace")
+                reading.add_bytes(data, str(path), "")
+        for document in reading.documents:
+            manifests, unidentified = identify([document])
+            problems += unidentified
+            for manifest in manifests:
+                if (path := Path(manifest.origin.file)).name == file_name(manifest.ref):
+                    self.objects.setdefault(folder.name, {})[manifest.ref] = manifest
+                    self.own_files[path] = texts[path]
+        return reading.problems + problems
+
+    def fresh(self) -> "Folder":
+        """For a plan that started elsewhere, and so knows nothing of what was rendered here."""
+        if self.objects or self.records:
+            remedy = "Leave out --against to go on from this folder, or render to a new one."
+            raise InputError([Problem(str(self.path), 0, "", "the folder holds an earlier render", remedy)])
+        return self
+
+    @property
+    def has_secrets(self) -> bool:
+        return any(ref.type == catalog.SECRET for held in self.objects.values() for ref in held)
+
+    def starting_point(self, inputs: Inputs) -> Inputs:
+        """The folder's records win over those among the inputs, and its copies stand in for records that are lost."""
+        copies = [
+            (name, workload)
+            for name, held in self.objects.items()
+            for workload in split_workloads(held, inputs.kinds)[0].values()
+        ]
+        return replace(
+            inputs, records=records_from_copies(copies, Origin(str(self.path))) | inputs.records | self.records
+        )
+
+    def write(self, delivery: Delivery, records: list[Json]) -> None:
+        """Records go last. A run that is cut short leaves the old ones, from which the next run makes the same plan."""
+        files = [
+            File(self.path / name / file_name(ref), RENDERED_MARK + write_documents([body]), ref.type == catalog.SECRET)
+            for name, objects in delivery.objects.items()
+            for ref, body in objects.items()
+            if ref in delivery.sent[name] or ref not in self.objects.get(name, ())
+        ]
+        wanted = {self.path / name / file_name(ref) for name, objects in delivery.objects.items() for ref in objects}
+        record_file = File(self.path / RECORDS_FILE, RENDERED_MARK + write_documents(records))
+        self._check_free(files)
+        try:
+            replace_files(file for file in files if self.own_files.get(file.path) != file.text)
+            for path in self.own_files.keys() - wanted - {record_file.path}:
+                path.unlink()
+                with suppress(OSError):
+                    path.parent.rmdir()
+            if self.own_files.get(record_file.path) != record_file.text:
+                replace_files([record_file], durable=True)
+        except OSError as error:
+            raise InputError([_failure(error, self.path, "write")]) from None
+
+    def _check_free(self, files: list[File]) -> None:
+        problems = [
+            Problem(str(file.path), 0, "", "Moorage did not write this file, and needs its name", "Move it away.")
+            for file in files
+            if file.path not in self.own_files and os.path.lexists(file.path)
+        ]
+        folders = {file.path.parent for file in files}
+        for folder in folders:
+            twins = (
+                sum(other.name.lower() == folder.name.lower() for other in folders) if not folder.name.islower() else 1
+            )
+            if folder.is_symlink() or folder.is_file() or folder.name == RECORDS_FILE or twins > 1:
+                cause = "a cluster's folder cannot be made here: the name is a link, or is taken"
+                problems.append(Problem(str(folder), 0, "", cause, "Move that away, or rename the cluster."))
+        if problems:
+            raise InputError(problems)
+
+
+def _failure(error: OSError, path: Path, verb: str) -> Problem:
+    cause = f"cannot {verb} it: {(error.strerror or 'unknown error').lower()}"
+    return Problem(str(error.filename or path), 0, "", cause, "Check the path, its permissions and the free space.")

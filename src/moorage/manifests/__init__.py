@@ -1,0 +1,1 @@
+"""A plan as the objects that each cluster should hold."""

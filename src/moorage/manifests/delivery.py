@@ -1,0 +1,132 @@
+"""What each cluster should hold, and how that differs from what it holds."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from moorage.engine.planner import Decision
+from moorage.engine.results import Change
+from moorage.manifests.holdovers import Fate, Holdovers
+from moorage.manifests.shipments import Shipment, Shipments, copy_of, shipments_of
+from moorage.model import catalog
+from moorage.model.errors import InputError, Notice, Problem, listed
+from moorage.model.objects import Json, Manifest, Ref, natural
+
+# The objects that were last delivered to each cluster.
+Baseline = Mapping[str, Mapping[Ref, Manifest]]
+
+
+@dataclass
+class Delivery:
+    """`objects` is all that each cluster should hold. Those in `sent` are from the inputs; the rest are unchanged."""
+
+    objects: dict[str, dict[Ref, Json]] = field(default_factory=dict)
+    sent: dict[str, dict[Ref, Shipment]] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+
+def deliver(decision: Decision, baseline: Baseline, *, with_secrets: bool, delete: Collection[Ref] = ()) -> Delivery:
+    """Raises InputError if an override does not apply."""
+    fleet, delivery = decision.scene.fleet, Delivery()
+    present = {fleet.index[name]: held for name, held in baseline.items() if name in fleet.index}
+    shipments = shipments_of(decision, present=present)
+    _check_overrides(decision, shipments)
+    placements = {placement.workload: placement for placement in decision.plan.placements}
+    clusters = {fleet.names[target]: sent for target, sent in shipments.items() if not fleet.is_shard[target]}
+    secrets: set[str] = set()
+    stay: dict[Fate, list[str]] = {fate: [] for fate in Fate}
+
+    for name in sorted(clusters.keys() | baseline.keys(), key=natural):
+        held, sent = baseline.get(name, {}), clusters.get(name, {})
+        holdovers = Holdovers(decision, placements, name, held)
+        objects, fresh = delivery.objects.setdefault(name, {}), delivery.sent.setdefault(name, {})
+        for ref, shipment in sent.items():
+            withheld = ref.type == catalog.SECRET and not with_secrets
+            if withheld:
+                secrets.add(ref.path)
+            if ref in held and (shipment.standing or withheld or ref in holdovers.frozen):
+                objects[ref] = held[ref].body
+            elif not (shipment.tentative or withheld):
+                objects[ref], fresh[ref] = copy_of(decision, shipment, fleet.index[name]), shipment
+                if ref not in held or held[ref].body != objects[ref]:
+                    delivery.changes.append(Change(name, "update" if ref in held else "create", ref))
+                if ref in placements and placements[ref].state == "Held":
+                    message = (
+                        f"{ref} is on hold, but there is no earlier copy for {name} to keep, so the inputs are used"
+                    )
+                    delivery.notices.append(Notice("HoldWithoutCopy", message))
+        for ref, fate in holdovers.fates(sent, named=delete).items():
+            if fate is Fate.DELETE:
+                delivery.changes.append(Change(name, "delete", ref))
+            else:
+                objects[ref] = held[ref].body
+                stay[fate] += [f"{ref} on {name}"] * (ref.type != catalog.NAMESPACE)
+
+    remaining = {ref for objects in delivery.objects.values() for ref in objects}
+    changes = [c._replace(remains=c.object in remaining) if c.action == "delete" else c for c in delivery.changes]
+    delivery.changes = _ordered([*changes, *_tenant_changes(decision)])
+    if secrets:
+        message = f"Secrets are rendered only with --with-secrets: {listed(sorted(secrets))}"
+        delivery.notices.append(Notice("SecretsLeftOut", message))
+    if stay[Fate.LEFTOVER]:
+        message = f"no longer sent, and kept until --prune: {listed(sorted(stay[Fate.LEFTOVER]))}"
+        delivery.notices.append(Notice("Leftover", message))
+    if stay[Fate.PRECIOUS]:
+        message = f"no longer sent, and kept until --delete names it: {listed(sorted(stay[Fate.PRECIOUS]))}"
+        delivery.notices.append(Notice("Leftover", message))
+    return delivery
+
+
+def presumed_changes(decision: Decision) -> list[Change]:
+    """With nothing to compare against, targets are taken to hold the inputs at the recorded counts."""
+    names, after = decision.scene.fleet.names, shipments_of(decision)
+    _check_overrides(decision, after)
+    before = shipments_of(decision, recorded=True) if decision.scene.inputs.records else {}
+    remaining = {ref for sent in after.values() for ref in sent} if before else set()
+    changes = []
+    for target, sent in after.items():
+        had = before.get(target, {})
+        for ref, shipment in sent.items():
+            if ref not in had and not shipment.tentative:
+                changes.append(Change(names[target], "create", ref))
+            elif ref in had and _counts(had[ref]) != _counts(shipment):
+                changes.append(Change(names[target], "update", ref))
+    for target, had in before.items():
+        gone = [ref for ref in had if ref not in after.get(target, ()) and ref.type not in catalog.PRECIOUS]
+        changes += [Change(names[target], "delete", ref, ref in remaining) for ref in gone]
+    for placement in decision.plan.placements:
+        if placement.state == "Removed":
+            changes += [Change(name, "delete", placement.workload, remains=False) for name in placement.previous]
+    return _ordered(changes)
+
+
+def _counts(shipment: Shipment) -> object:
+    return shipment.counts[shipment.autoscaled :], shipment.shares
+
+
+def _tenant_changes(decision: Decision) -> Iterator[Change]:
+    for placement in decision.plan.placements:
+        if placement.workload.type == catalog.TENANT:
+            before, after = placement.previous, {**placement.retiring, **placement.targets}
+            for name in {**before, **after}:
+                if name not in after:
+                    yield Change(name, "delete", placement.workload, bool(after))
+                elif before.get(name) != placement.targets.get(name, 0) + placement.retiring.get(name, 0):
+                    yield Change(name, "update" if name in before else "create", placement.workload)
+
+
+def _ordered(changes: list[Change]) -> list[Change]:
+    rank = {name: number for number, name in enumerate(sorted({change.target for change in changes}, key=natural))}
+    return sorted(changes, key=lambda change: (rank[change.target], change.object))
+
+
+def _check_overrides(decision: Decision, shipments: Shipments) -> None:
+    problems: list[Problem] = []
+    for target, sent in shipments.items() if decision.scene.inputs.overrides else ():
+        for shipment in sent.values():
+            try:
+                decision.scene.variants.object_at(shipment.manifest, target)
+            except InputError as error:
+                problems += error.problems
+    if problems:
+        raise InputError(problems)

@@ -1,0 +1,122 @@
+"""What becomes of the objects that a cluster holds and the plan does not send. When in doubt, they stay."""
+
+from collections.abc import Collection, Mapping
+from enum import Enum
+from functools import cached_property
+
+from moorage.engine.followers import FollowerGraph
+from moorage.engine.planner import Decision
+from moorage.engine.results import Placement
+from moorage.manifests.shipments import Shipment
+from moorage.model import catalog
+from moorage.model.inputs import split_workloads
+from moorage.model.objects import Manifest, Ref
+
+
+class Fate(Enum):
+    DELETE = "the plan takes it away"
+    KEEP = "something that stays still needs it"
+    LEFTOVER = "nothing says that it should go: only --prune deletes it"
+    PRECIOUS = "deleting it could delete data: only --delete does"
+
+
+class Holdovers:
+    """One cluster's objects as they were last delivered, read against the plan."""
+
+    def __init__(
+        self, decision: Decision, placements: Mapping[Ref, Placement], target: str, held: Mapping[Ref, Manifest]
+    ) -> None:
+        self.decision, self.scene, self.target, self.held = decision, decision.scene, target, held
+        self.number = self.scene.fleet.index.get(target)
+        self.placements = placements
+        self.workloads, self.passive, _ = split_workloads(held, self.scene.inputs.kinds)
+        self.owner_of = {m.ref: ref for ref, w in self.workloads.items() for m in (w.manifest, *w.members)}
+
+    @cached_property
+    def _graph(self) -> FollowerGraph:
+        return FollowerGraph(self.passive, self.scene.inputs.kinds)
+
+    def _with_followers(self, refs: Collection[Ref]) -> set[Ref]:
+        found = set(refs)
+        for ref in refs:
+            if workload := self.workloads.get(ref):
+                found |= {member.ref for member in workload.members}
+                found |= self._graph.of_workload(workload, cluster_wide=True).found
+        return found
+
+    def _stays(self, ref: Ref) -> bool:
+        placement = self.placements.get(ref)
+        return placement is None or self.target in placement.targets or self.target in placement.retiring
+
+    @cached_property
+    def frozen(self) -> set[Ref]:
+        """Held workloads and their followers, shared ones too."""
+        return self._with_followers(
+            [ref for ref in self.workloads if ref in self.placements and self.placements[ref].state == "Held"]
+        )
+
+    def fates(self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref]) -> dict[Ref, Fate]:
+        """For each object that is here and is not `sent`. `named` are those that the user asked to delete."""
+        unsent = [ref for ref in self.held if ref not in sent]
+        if not unsent:
+            return {}
+        options = self.scene.options
+        is_unknown = self.number is None or self.scene.fleet.unknown[self.number]
+        # Copies that stay unchanged need the followers that they came with, whatever the inputs say now.
+        unchanged = [r for r in self.held if (r in self.workloads or r in self.placements) and self._stays(r)]
+        unchanged = [ref for ref in unchanged if ref not in sent or sent[ref].standing]
+        needed = self._with_followers(unchanged)
+        ever_led = self._with_followers(self.workloads)
+        still_led = self._still_led(sent)
+        fates = {}
+        for ref in unsent:
+            owner = self.owner_of.get(ref, ref)
+            if ref in needed or options.grow_only:
+                fate = Fate.KEEP
+            elif owner in self.placements:
+                fate = Fate.LEFTOVER if self._stays(owner) else Fate.DELETE
+            elif is_unknown and self.target not in options.drain and unchanged:
+                fate = Fate.KEEP
+            elif ref in still_led:
+                fate = Fate.LEFTOVER
+            else:
+                fate = Fate.DELETE if ref in ever_led or self._policy_has_left(ref, unchanged) else Fate.LEFTOVER
+            if fate is not Fate.KEEP and ref.type in catalog.PRECIOUS:
+                fate = Fate.DELETE if ref in named else Fate.PRECIOUS
+            fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and options.prune else fate
+        return fates
+
+    def _still_led(self, sent: Mapping[Ref, Shipment]) -> set[Ref]:
+        """What the workloads that are sent would lead if nothing had been left out of the inputs."""
+        inputs, variants = self.scene.inputs, self.scene.variants
+        if self.number is None or not self.passive:
+            return set()
+        objects = self.passive | {
+            ref: variants.object_at(s.manifest, self.number) for ref, s in sent.items() if ref in inputs.passive
+        }
+        graph, found = FollowerGraph(objects, inputs.kinds), set[Ref]()
+        for ref in sent:
+            if workload := inputs.workloads.get(ref):
+                found |= graph.of_workload(variants.workload_at(workload, self.number), cluster_wide=True).found
+            elif ref in objects:
+                found |= graph.of_object(ref, cluster_wide=True).found
+        return found
+
+    def _policy_has_left(self, ref: Ref, unchanged: Collection[Ref]) -> bool:
+        """An object that came with its policy's workloads leaves with the last of them."""
+        manifest = self.scene.inputs.passive.get(ref)
+        policy = self.scene.selection.policy_of(manifest) if manifest else None
+        if policy is None or any(r not in self.placements or self.placements[r].policy is None for r in unchanged):
+            return False
+        return policy.ref not in self._policies[True] and (
+            policy.ref in self._policies[False] or self.number in self.scene.rules(policy).evicts
+        )
+
+    @cached_property
+    def _policies(self) -> dict[bool, set[Ref | None]]:
+        """The policies with a workload that stays here, and those with one that leaves."""
+        found: dict[bool, set[Ref | None]] = {True: set(), False: set()}
+        for ref, placement in self.placements.items():
+            if self._stays(ref) or ref in self.held:
+                found[self._stays(ref)].add(placement.policy)
+        return found

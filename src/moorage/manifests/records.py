@@ -1,0 +1,150 @@
+"""A plan as Placement records, from which the next plan starts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from moorage.engine.holdings import Holding
+from moorage.engine.parts import DaemonPart, Part
+from moorage.engine.planner import Decision
+from moorage.engine.results import Placement
+from moorage.engine.scene import Scene
+from moorage.model.decoding import decode
+from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, dig
+from moorage.model.records import Record, RecordedPods, RecordedTarget, RecordedWorkload, RecordSpec
+from moorage.model.shapes import SLOT, Amounts, digest_of
+from moorage.model.units import format_amount
+from moorage.model.workloads import Workload
+
+
+def records_of(decision: Decision) -> list[Json]:
+    """Held and orphaned workloads keep their records as they are. A dry run has none."""
+    records, before = {}, decision.scene.inputs.records
+    for placement in decision.plan.placements:
+        ref, holding = placement.workload, decision.holdings.get(placement.workload)
+        if holding and not holding.paused:
+            records[ref] = _record(decision.scene, holding, placement)
+        elif ref in before and (placement.targets or placement.retiring):
+            records[ref] = before[ref].manifest.body
+    taken = Counter((ref.namespace, body["metadata"]["name"]) for ref, body in records.items())
+    return [
+        body
+        if taken[ref.namespace, body["metadata"]["name"]] == 1
+        else body | {"metadata": body["metadata"] | {"name": _unique_name(ref)}}
+        for ref, body in records.items()
+    ]
+
+
+def record_name(ref: Ref) -> str:
+    name = f"{ref.name}-{ref.kind.lower()}"
+    return name if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", name) else _unique_name(ref)
+
+
+def _unique_name(ref: Ref) -> str:
+    return f"{re.sub('[^a-z0-9]+', '-', f'{ref.name}-{ref.kind}'.lower())[:200].strip('-')}-{ref.digest}"
+
+
+def _record(scene: Scene, holding: Holding, placement: Placement) -> Json:
+    ref, rules = placement.workload, holding.rules
+    old = holding.record.manifest.body if holding.record else {}
+    # A rebalance that fell short is taken up again by the next plan.
+    digest = holding.record.spec.policy.digest if holding.record and holding.rebalancing else rules.digest
+    nodes = {part.name: _nodes_by_target(scene, part) for part in holding.parts}
+    lingering = {part.name: holding.lingering(part, grow_only=scene.options.grow_only) for part in holding.parts}
+
+    def entries(field: str, counts: Mapping[str, int], by_part: Mapping[str, Mapping[int, int]]) -> list[Json]:
+        earlier = {entry["name"]: entry for entry in dig(old, f"/spec/{field}") or ()}
+        found = []
+        for name, replicas in counts.items():
+            target = scene.fleet.index[name]
+            if scene.fleet.unknown[target] and dig(earlier.get(name), "/replicas") == replicas:
+                found.append(earlier[name])
+                continue
+            notes = {note.get("component") or "": note for note in dig(earlier.get(name), "/pods") or ()}
+            pods = [
+                _keeping_unknown(notes.get(part.name), _pods(part, target, count, nodes[part.name]), RecordedPods)
+                for part in holding.parts
+                if (count := by_part[part.name].get(target)) and part.at(target).pods.shape is not SLOT
+            ]
+            new = {"name": name, "replicas": replicas, "pods": None if holding.finished else pods or None}
+            found.append(_keeping_unknown(earlier.get(name), new, RecordedTarget))
+        return found
+
+    workload: Json = {"apiVersion": placement.api_version, "kind": ref.kind, "name": ref.name}
+    workload |= {} if ref.namespace else {"clusterScoped": True}
+    policy = {"kind": rules.policy.ref.kind, "name": rules.policy.ref.name, "digest": digest or None}
+    spec = {
+        "workload": _keeping_unknown(dig(old, "/spec/workload"), workload, RecordedWorkload),
+        "policy": {
+            key: value for key, value in ((dig(old, "/spec/policy") or {}) | policy).items() if value is not None
+        },
+        "targets": entries("targets", placement.targets, {part.name: part.count for part in holding.parts}),
+        "retiring": entries("retiring", placement.retiring, lingering) or None,
+        "finished": holding.finished or None,
+        "unplaced": placement.unplaced or None,
+        "stranded": placement.stranded or None,
+    }
+    return (old or _envelope(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
+
+
+def _envelope(ref: Ref) -> Json:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "Placement",
+        "metadata": {"name": record_name(ref), "namespace": ref.namespace or "default"},
+    }
+
+
+def _keeping_unknown(old: Json | None, new: Json, known: Any) -> Json:
+    """A later release may have written fields that this one does not know."""
+    unknown = {key: value for key, value in (old or {}).items() if key not in known.__struct_encode_fields__}
+    return {key: value for key, value in new.items() if value is not None} | unknown
+
+
+def _nodes_by_target(scene: Scene, part: Part) -> dict[int, list[tuple[str, int]]]:
+    nodes, found = scene.ledger.nodes, dict[int, list[tuple[str, int]]]()
+    for node in () if isinstance(part, DaemonPart) else sorted(part.spots, reverse=True):
+        found.setdefault(int(nodes.target_of[node]), []).append((nodes.name(node), part.spots[node]))
+    return found
+
+
+def _pods(part: Part, target: int, count: int, unnoted: dict[int, list[tuple[str, int]]]) -> Json:
+    """Takes `count` pods' nodes out of `unnoted`, so that retiring pods get the ones that remain."""
+    shape, nodes, rest = part.at(target).pods.shape, {}, count
+    while rest and unnoted.get(target):
+        name, there = unnoted[target].pop()
+        nodes[name] = min(there, rest)
+        rest -= nodes[name]
+        if there > nodes[name]:
+            unnoted[target].append((name, there - nodes[name]))
+    return {
+        "component": part.name or None,
+        "replicas": count,
+        "shape": digest_of(shape),
+        "requests": _quantities(shape.requests),
+        "limits": _quantities(shape.limits) or None,
+        "nodes": nodes or None,
+    }
+
+
+def _quantities(amounts: Amounts) -> dict[str, str]:
+    return {name: format_amount(name, amount) for name, amount in amounts}
+
+
+def records_from_copies(copies: Iterable[tuple[str, Workload]], origin: Origin) -> dict[Ref, Record]:
+    """A workload without a record starts from where its copies are."""
+    targets: dict[Ref, list[Json]] = {}
+    versions = {}
+    for target, workload in copies:
+        replicas = sum(component.replicas for component in workload.components)
+        targets.setdefault(workload.ref, []).append({"name": target, "replicas": replicas})
+        versions[workload.ref] = workload.manifest.api_version
+    records = {}
+    for ref, entries in targets.items():
+        spec = {"workload": {"apiVersion": versions[ref], "kind": ref.kind, "name": ref.name}, "targets": entries}
+        manifest = Manifest(
+            Ref(ref.namespace, record_name(ref), "Placement", GROUP), _envelope(ref) | {"spec": spec}, origin
+        )
+        records[ref] = Record(manifest, decode(RecordSpec, spec))
+    return records

@@ -1,0 +1,183 @@
+"""Which objects go to which target: workloads, their followers, and what else their policies select."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from moorage.engine.holdings import Holding, total
+from moorage.engine.parts import Counts
+from moorage.engine.planner import Decision
+from moorage.manifests.cleaning import portable
+from moorage.model import annotations, catalog
+from moorage.model.decoding import decode
+from moorage.model.inputs import AutoscalerSpec
+from moorage.model.objects import Json, Manifest, Origin, Ref, dig, with_value
+from moorage.model.policies import WHOLE_MODES, Policy
+
+
+class Shipment(NamedTuple):
+    """An object as it was written, and the counts to write into its copy, by JSON Pointer.
+
+    If an HPA owns the first count, the object is `autoscaled`. `shares` is for an HPA: its workload's counts.
+    A `standing` object stays as the target has it. A `tentative` one is not sent to a target that lacks it.
+    """
+
+    manifest: Manifest
+    counts: tuple[tuple[str, int], ...] = ()
+    autoscaled: bool = False
+    shares: Counts | None = None
+    standing: bool = False
+    tentative: bool = False
+
+
+Shipments = dict[int, dict[Ref, Shipment]]
+
+
+def copy_of(decision: Decision, shipment: Shipment, target: int) -> Json:
+    """Raises InputError if an override does not apply."""
+    body = portable(decision.scene.variants.object_at(shipment.manifest, target))
+    for index, (pointer, count) in enumerate(shipment.counts):
+        body = with_value(body, pointer, None if shipment.autoscaled and not index else count)
+    if shipment.shares:
+        spec = decode(AutoscalerSpec, body["spec"])
+        least = max(1, _share(spec.min_replicas, shipment.shares, target))
+        body = with_value(body, "/spec/minReplicas", least)
+        body = with_value(body, "/spec/maxReplicas", max(least, _share(spec.max_replicas, shipment.shares, target)))
+    return body
+
+
+def _share(bound: int, shares: Counts, target: int) -> int:
+    """A bound divided as the replicas are, by largest remainder."""
+    weights = shares if any(shares.values()) else dict.fromkeys(shares, 1)
+    whole = sum(weights.values())
+    spare = bound - sum(bound * weight // whole for weight in weights.values())
+    favoured = sorted(weights, key=lambda t: (-(bound * weights[t] % whole), t))[:spare]
+    return bound * weights[target] // whole + (target in favoured)
+
+
+def shipments_of(
+    decision: Decision, *, recorded: bool = False, present: Mapping[int, Iterable[Ref]] | None = None
+) -> Shipments:
+    """With `recorded`, what the records imply instead of what the plan decided. `present` is what targets hold."""
+    shipper = _Shipper(decision, {target: set(refs) for target, refs in (present or {}).items()})
+    for holding in decision.holdings.values():
+        shipper.add_workload(holding, recorded=recorded or bool(holding.paused))
+    shipper.add_selected()
+    shipper.add_namespaces()
+    return shipper.shipments
+
+
+class _Shipper:
+    def __init__(self, decision: Decision, present: Mapping[int, set[Ref]]) -> None:
+        self.scene, self.present = decision.scene, present
+        self.passive = decision.scene.inputs.passive
+        self.shipments: Shipments = {}
+        self.led: dict[Ref, set[Ref]] = {}
+        self.presence: dict[Ref, set[int]] = {}
+
+    def add_workload(self, holding: Holding, *, recorded: bool) -> None:
+        scene, workload, policy = self.scene, holding.workload, holding.rules.policy
+        grow_only = scene.options.grow_only
+        staying = total(part.previous if recorded else part.count for part in holding.parts)
+        counts = {
+            part.name: total(
+                [part.previous, part.retiring]
+                if recorded
+                else [part.count, holding.lingering(part, grow_only=grow_only)]
+            )
+            for part in holding.parts
+        }
+        running = total(counts.values())
+        divided = workload.divisible and policy.spec.divide not in WHOLE_MODES
+        led = self.led.setdefault(policy.ref, set())
+        led.add(_namespace_ref(workload.ref.namespace))
+        if self.passive:
+            led |= scene.following(workload, policy, None).found
+        for target in running:
+            here = self.shipments.setdefault(target, {})
+            standing = (
+                bool(holding.paused) or holding.finished or target not in staying or bool(scene.fleet.unknown[target])
+            )
+            here.update(self._own(holding, counts, target, divided=divided, standing=standing))
+            if holding.rules.for_shards:
+                continue
+            self.presence.setdefault(policy.ref, set()).add(target)
+            # A copy that stands keeps the followers that it has. It must not get those of a change that is on hold.
+            if self.passive and not (standing and workload.ref in self.present.get(target, ())):
+                followers = scene.following(workload, policy, target).found
+                led |= followers
+                self._add_all(followers, target)
+                for ref in followers if divided and holding.autoscaler else ():
+                    if (
+                        ref.type == catalog.HPA
+                        and dig(self.passive[ref].body, "/spec/scaleTargetRef/name") == workload.ref.name
+                    ):
+                        shrinks_later = running[target] > staying.get(target, 0)
+                        shares = running if standing else staying
+                        here[ref] = here[ref]._replace(shares=shares, standing=here[ref].standing or shrinks_later)
+
+    def _own(
+        self, holding: Holding, counts: Mapping[str, Counts], target: int, *, divided: bool, standing: bool
+    ) -> Iterator[tuple[Ref, Shipment]]:
+        workload = holding.workload
+        components = self.scene.variants.workload_at(workload, target).components
+        autoscaled = holding.autoscaler is not None and bool(components[0].pointer)
+        for manifest in (workload.manifest, *workload.members):
+            edits = tuple(
+                (component.pointer, count)
+                for component in components
+                if component.pointer and component.holder == manifest.ref
+                if (count := counts[component.name].get(target, 0)) != component.replicas
+                or divided
+                or autoscaled
+                or isinstance(dig(manifest.body, component.pointer), str)
+            )
+            scaled = autoscaled and manifest.ref == components[0].holder
+            yield (
+                manifest.ref,
+                Shipment(manifest, edits, scaled, standing=standing, tentative=holding.finished and not holding.record),
+            )
+
+    def _add_all(self, refs: Iterable[Ref], target: int, *, tentative: bool = False) -> None:
+        here = self.shipments.setdefault(target, {})
+        for ref in refs:
+            if ref not in here or here[ref].tentative:
+                manifest = self.passive[ref]
+                paused = any(annotations.switch(manifest, key) for key in (annotations.HOLD, annotations.DRY_RUN))
+                here[ref] = Shipment(manifest, standing=paused or tentative, tentative=paused or tentative)
+
+    def add_selected(self) -> None:
+        """Selected objects that no workload of their policy leads go wherever its workloads go."""
+        carried: dict[Ref, tuple[Policy, list[Ref]]] = {}
+        for ref, manifest in self.passive.items():
+            if policy := self.scene.selection.policy_of(manifest):
+                opted_out = annotations.switch(manifest, annotations.FOLLOW) is False
+                if policy.spec.broadcast or not (opted_out or ref in self.led.get(policy.ref, ())):
+                    carried.setdefault(policy.ref, (policy, []))[1].append(ref)
+        for policy, refs in carried.values():
+            rules = self.scene.rules(policy)
+            targets = dict.fromkeys(self.presence.get(policy.ref, ()), False)
+            for target in rules.selected.nonzero()[0].tolist() if policy.spec.broadcast else ():
+                if target not in rules.evicts:
+                    targets.setdefault(target, not rules.reachable[target])
+            needed: dict[tuple[int, ...], set[Ref]] = {}
+            for target, tentative in targets.items():
+                if (view := self.scene.variants.view_of[target]) not in needed:
+                    graph, wide = self.scene.graph(target), not policy.ref.namespace
+                    named = (graph.of_object(ref, cluster_wide=wide).found for ref in refs if policy.spec.followers)
+                    needed[view] = set(refs).union(*named)
+                self._add_all(needed[view], target, tentative=tentative)
+
+    def add_namespaces(self) -> None:
+        for target, here in self.shipments.items():
+            names = {ref.namespace for ref, shipment in here.items() if ref.namespace and not shipment.tentative}
+            for ref in map(_namespace_ref, () if self.scene.fleet.is_shard[target] else names):
+                if ref in self.passive:
+                    if annotations.switch(self.passive[ref], annotations.FOLLOW) is not False:
+                        self._add_all([ref], target)
+                elif ref.name not in catalog.BUILT_IN_NAMESPACES:
+                    body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
+                    here[ref] = Shipment(Manifest(ref, body, Origin("")), standing=True)
+
+
+def _namespace_ref(name: str) -> Ref:
+    return Ref("", name, "Namespace", "")

@@ -1,0 +1,1 @@
+"""The kinds and their parts, as frozen values in integer units."""

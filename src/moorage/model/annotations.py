@@ -1,0 +1,51 @@
+"""The annotations by which users steer one object."""
+
+from moorage.model.errors import FieldError, InvalidFieldsError, suggest
+from moorage.model.objects import Manifest
+
+PREFIX = "moorage.dev/"
+DRY_RUN = "moorage.dev/dry-run"
+HOLD = "moorage.dev/hold"
+DIVISIBLE = "moorage.dev/divisible"
+MOVABLE = "moorage.dev/movable"
+RELEASE = "moorage.dev/release"
+FOLLOW = "moorage.dev/follow"
+FOLLOWERS = "moorage.dev/followers"
+RESERVED = "moorage.dev/reserved"
+CLAIM = "moorage.dev/claim"
+
+_SWITCHES = (DRY_RUN, HOLD, DIVISIBLE, MOVABLE, FOLLOW, RESERVED)
+STEERING = (*_SWITCHES, RELEASE, FOLLOWERS, CLAIM)
+
+
+def switch(manifest: Manifest, key: str) -> bool | None:
+    """None where the annotation is absent."""
+    value = manifest.annotations.get(key)
+    return None if value is None else str(value).strip().lower() == "true"
+
+
+def entries(manifest: Manifest, key: str) -> list[str]:
+    return str(manifest.annotations.get(key) or "").replace(",", " ").split()
+
+
+def check_annotations(manifest: Manifest) -> None:
+    """A misspelt dry run must not ship for real."""
+    faults = []
+    for key, value in manifest.annotations.items():
+        path = ("metadata", "annotations", key)
+        if key.startswith(PREFIX) and key not in STEERING:
+            faults.append(FieldError("unknown annotation", suggest(key, STEERING), *path))
+        elif key in _SWITCHES and str(value).strip().lower() not in ("true", "false"):
+            faults.append(FieldError("expected true or false", 'Write "true" or "false".', *path))
+        elif key == CLAIM or (key == RESERVED and switch(manifest, key)):
+            faults.append(FieldError("this version does not plan reservations", "Remove the annotation.", *path))
+    for entry in entries(manifest, FOLLOWERS):
+        kind, _, name = entry.partition("/")
+        if not kind or not name or "/" in name:
+            remedy = "Write Kind/name or Kind.group/name, separated by commas."
+            faults.append(FieldError(f'cannot read "{entry}"', remedy, "metadata", "annotations", FOLLOWERS))
+    for key in _SWITCHES:
+        if key in manifest.labels:
+            faults.append(FieldError("this is not a label", "Move it to annotations.", "metadata", "labels", key))
+    if faults:
+        raise InvalidFieldsError(faults)

@@ -1,0 +1,23 @@
+"""Container image names."""
+
+from typing import NamedTuple
+
+
+class Image(NamedTuple):
+    registry: str
+    repository: str
+    tag: str
+    digest: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Image":
+        name, _, digest = text.partition("@")
+        first, slash, rest = name.partition("/")
+        is_host = bool(slash) and ("." in first or ":" in first or first == "localhost" or first != first.lower())
+        registry, path = (first, rest) if is_host else ("", name)
+        repository, _, tag = path.partition(":")
+        return cls(registry, repository, tag, digest)
+
+    def __str__(self) -> str:
+        name = f"{self.registry}/{self.repository}" if self.registry else self.repository
+        return name + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")

@@ -1,0 +1,230 @@
+"""Everything that a plan is made from, sorted by role and checked."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from moorage.model import catalog
+from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.annotations import check_annotations
+from moorage.model.builtin_kinds import BUILT_IN_KINDS
+from moorage.model.decoding import Lenient, Strict, decode
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
+from moorage.model.objects import API_VERSION, GROUP, Manifest, Ref, dig, natural, ref_order
+from moorage.model.overrides import Override, OverrideSpec
+from moorage.model.policies import Policy, PolicySpec, Positive, check_reach
+from moorage.model.records import Record, RecordSpec
+from moorage.model.reservations import ReservationSpec
+from moorage.model.selectors import LabelSelector
+from moorage.model.targets import ClusterSpec, Count, ShardSpec, Target, TargetStatus
+from moorage.model.workload_kinds import WorkloadKind
+from moorage.model.workloads import Workload, read_workload
+
+KINDS = (
+    "Cluster", "Shard", "ShardPool", "Tenant", "PlacementPolicy", "ClusterPlacementPolicy", "OverridePolicy",
+    "ClusterOverridePolicy", "WorkloadKind", "Reservation", "Grant", "Placement", "Snapshot",
+)  # fmt: skip
+MAX_FLEET_NODES = 5_000_000
+_TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+_METADATA_FIELDS = (
+    "name", "namespace", "labels", "annotations", "uid", "resourceVersion", "generation", "creationTimestamp",
+    "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "ownerReferences", "finalizers", "selfLink",
+    "generateName",
+)  # fmt: skip
+
+Kinds = Mapping[tuple[str, str], WorkloadKind]
+
+
+class _TenantSpec(Strict, frozen=True):
+    replicas: Count = 1
+
+
+class _ScaleTarget(Lenient, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+
+
+class AutoscalerSpec(Lenient, frozen=True):
+    scale_target_ref: _ScaleTarget
+    max_replicas: Positive
+    min_replicas: Count = 1
+
+    def __post_init__(self) -> None:
+        if self.min_replicas > self.max_replicas:
+            raise FieldError("minReplicas is above maxReplicas", "Lower minReplicas.", "minReplicas")
+
+
+@dataclass
+class Inputs:
+    """What `load` returns and `plan` takes. Its fields are not public."""
+
+    targets: list[Target] = field(default_factory=list)
+    policies: list[Policy] = field(default_factory=list)
+    overrides: list[Override] = field(default_factory=list)
+    kinds: dict[tuple[str, str], WorkloadKind] = field(default_factory=lambda: dict(BUILT_IN_KINDS))
+    workloads: dict[Ref, Workload] = field(default_factory=dict)
+    passive: dict[Ref, Manifest] = field(default_factory=dict)
+    records: dict[Ref, Record] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+
+
+def assemble(
+    manifests: Iterable[Manifest], *, check_policy: Callable[[PolicySpec], object] = lambda spec: None
+) -> tuple[Inputs, list[Problem]]:
+    """`manifests` have distinct identities. The order in which they come changes nothing."""
+    by_ref = {manifest.ref: manifest for manifest in sorted(manifests, key=lambda m: ref_order(m.ref))}
+    inputs, problems, plain = Inputs(), [], {}
+    for ref, manifest in by_ref.items():
+        try:
+            if ref.group == GROUP:
+                _add_own(manifest, inputs, check_policy)
+            if ref.group != GROUP or ref.type == catalog.TENANT:
+                check_annotations(manifest)
+                check_passive(manifest)
+                if catalog.is_idle_helm_hook(manifest):
+                    inputs.notices.append(Notice("HelmHook", f"{ref} is left out: an install does not run this hook"))
+                elif not catalog.is_cluster_made(manifest, by_ref):
+                    plain[ref] = manifest
+        except (FieldError, InvalidFieldsError) as error:
+            problems += manifest.problems(error)
+    inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds)
+    inputs.targets.sort(key=lambda target: natural(target.name))
+    nodes = sum(g.ceiling for t in inputs.targets if isinstance(t.spec, ClusterSpec) for g in t.spec.node_groups)
+    if nodes > MAX_FLEET_NODES:
+        cause = f"the clusters may grow to {nodes:,} nodes, which passes the limit of {MAX_FLEET_NODES:,}"
+        problems.append(Problem("", 0, "", cause, "Lower maxNodes."))
+    return inputs, problems + unreadable
+
+
+def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicySpec], object]) -> None:
+    ref, spec = manifest.ref, manifest.body.get("spec")
+    _check_envelope(manifest)
+    match ref.kind:
+        case "Cluster" | "Shard":
+            _add_target(manifest, inputs)
+        case "PlacementPolicy" | "ClusterPlacementPolicy":
+            policy = decode(PolicySpec, spec, "spec")
+            check_reach(ref, policy.select)
+            check_policy(policy)
+            inputs.policies.append(Policy(manifest, policy))
+        case "OverridePolicy" | "ClusterOverridePolicy":
+            override = decode(OverrideSpec, spec, "spec")
+            check_reach(ref, override.select)
+            inputs.overrides.append(Override(manifest, override))
+        case "WorkloadKind":
+            kind = decode(WorkloadKind, spec, "spec")
+            key = (kind.group, kind.kind)
+            if inputs.kinds.get(key) not in (None, kind, BUILT_IN_KINDS.get(key)):
+                raise FieldError(f"another WorkloadKind describes {kind.kind} differently", "Keep one.", "spec", "kind")
+            inputs.kinds[key] = kind
+        case "Placement":
+            record = Record(manifest, decode(RecordSpec, spec, "spec"))
+            other = inputs.records.setdefault(record.workload, record)
+            if other.manifest.body["spec"] != spec:
+                cause = f"{other.manifest.ref} in {other.manifest.origin.file} also records {record.workload}"
+                raise FieldError(cause, "Keep the one that is true.", "spec", "workload")
+        case "Tenant":
+            decode(_TenantSpec, spec, "spec")
+        case "Grant":
+            pass  # Whoever writes files is the administrator.
+        case _:
+            if ref.kind == "Reservation":
+                decode(ReservationSpec, spec, "spec")
+            raise FieldError(f"this version cannot plan with a {ref.kind}", "Leave it out of the inputs.", "kind")
+
+
+def _check_envelope(manifest: Manifest) -> None:
+    body = manifest.body
+    if body["apiVersion"] != API_VERSION:
+        raise FieldError(f'unknown version "{body["apiVersion"]}"', f"Use {API_VERSION}.", "apiVersion")
+    if manifest.ref.kind not in KINDS:
+        raise FieldError(f'unknown kind "{manifest.ref.kind}"', suggest(manifest.ref.kind, KINDS), "kind")
+    if manifest.ref.kind != "Placement":
+        faults = [
+            FieldError(f'unknown field "{key}"', suggest(key, known), *path, key)
+            for holder, known, path in ((body, _TOP_FIELDS, ()), (body["metadata"], _METADATA_FIELDS, ("metadata",)))
+            for key in holder
+            if key not in known
+        ]
+        if faults:
+            raise InvalidFieldsError(faults)
+
+
+def _add_target(manifest: Manifest, inputs: Inputs) -> None:
+    name, raw = manifest.ref.name, manifest.body.get("spec")
+    if inputs.targets and inputs.targets[-1].name == name:
+        raise FieldError("a Cluster and a Shard have this name", "Rename one.", "metadata", "name")
+    spec = decode(ShardSpec, raw, "spec") if manifest.ref.kind == "Shard" else decode(ClusterSpec, raw, "spec")
+    status = decode(TargetStatus, manifest.body.get("status"), "status")
+    inputs.targets.append(Target(name=name, labels=manifest.labels, spec=spec, status=status))
+
+
+def check_passive(manifest: Manifest) -> None:
+    """Reads, early, the objects that run no pods but that the engine looks into."""
+    spec = manifest.body.get("spec")
+    match manifest.ref.type:
+        case ("", "ResourceQuota"):
+            decode(QuotaSpec, spec, "spec")
+        case ("", "LimitRange"):
+            decode(LimitRangeSpec, spec, "spec")
+        case ("node.k8s.io", "RuntimeClass"):
+            decode(RuntimeClass, manifest.body)
+        case catalog.HPA:
+            decode(AutoscalerSpec, spec, "spec")
+        case _:
+            pod_selector_of(manifest)
+
+
+def pod_selector_of(manifest: Manifest) -> LabelSelector | None:
+    """The pods that a Service, PodDisruptionBudget or NetworkPolicy selects."""
+    match manifest.ref.type:
+        case ("", "Service"):
+            labels = decode(dict[str, str], dig(manifest.body, "/spec/selector"), "spec", "selector")
+            return LabelSelector(match_labels=labels) if labels else None
+        case ("policy", "PodDisruptionBudget"):
+            raw = dig(manifest.body, "/spec/selector")
+            return None if raw is None else decode(LabelSelector, raw, "spec", "selector")
+        case ("networking.k8s.io", "NetworkPolicy"):
+            return decode(LabelSelector, dig(manifest.body, "/spec/podSelector"), "spec", "podSelector")
+    return None
+
+
+def split_workloads(
+    objects: Mapping[Ref, Manifest], kinds: Kinds
+) -> tuple[dict[Ref, Workload], dict[Ref, Manifest], list[Problem]]:
+    """The workloads with their members, the objects that run no pods, and what could not be read."""
+    members = _members(objects, kinds)
+    taken = {member.ref for found in members.values() for member in found}
+    workloads, passive = {}, {}
+    problems: list[Problem] = []
+    for ref, manifest in objects.items():
+        kind = kinds.get(ref.type)
+        if ref in taken:
+            continue
+        if kind is None or not kind.components:
+            passive[ref] = manifest
+            continue
+        try:
+            workloads[ref] = read_workload(manifest, kind, members.get(ref, ()))
+        except InputError as error:
+            problems += error.problems
+    return workloads, passive, problems
+
+
+def _members(objects: Mapping[Ref, Manifest], kinds: Kinds) -> dict[Ref, list[Manifest]]:
+    members: dict[Ref, list[Manifest]] = {}
+    by_label: dict[tuple[str, str], list[tuple[WorkloadKind, str]]] = {}
+    for kind in kinds.values():
+        for spec in kind.members:
+            if spec.label:
+                by_label.setdefault((spec.group, spec.kind), []).append((kind, spec.label))
+    for ref, manifest in objects.items():
+        for kind, label in by_label.get(ref.type, ()):
+            owner = Ref(ref.namespace, manifest.labels.get(label, ""), kind.kind, kind.group)
+            if owner in objects:
+                members.setdefault(owner, []).append(manifest)
+        for spec in kinds[ref.type].members if ref.type in kinds else ():
+            named = Ref(ref.namespace, str(dig(manifest.body, spec.name)) if spec.name else "", spec.kind, spec.group)
+            if named in objects:
+                members.setdefault(ref, []).append(objects[named])
+    return members

@@ -1,0 +1,184 @@
+"""OverridePolicy and ClusterOverridePolicy: per-target edits."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from moorage.model.decoding import Strict
+from moorage.model.errors import FieldError
+from moorage.model.images import Image
+from moorage.model.objects import Json, Manifest, dig, dig_maps, with_value
+from moorage.model.policies import ObjectSelector, TargetSelector, check_select
+from moorage.model.workload_kinds import WorkloadKind
+
+_IDENTITY = ("/kind", "/metadata/name", "/metadata/namespace")
+_KEEP_IDENTITY = "An object keeps its kind, name and namespace on every target. Remove that edit."
+
+
+class ContainerEdit(Strict, frozen=True):
+    containers: tuple[str, ...] = ()
+
+    def covers(self, container: Json) -> bool:
+        return not self.containers or container.get("name") in self.containers
+
+
+class ImageEdit(ContainerEdit, frozen=True):
+    registry: str | None = None
+    repository: str | None = None
+    tag: str | None = None
+    digest: str | None = None
+
+    def applied(self, text: str) -> str:
+        image = Image.parse(text)
+        if self.tag is not None and self.digest is None:
+            image = image._replace(digest="")  # The old digest would win over the new tag.
+        return str(
+            image._replace(**{part: value for part in Image._fields if (value := getattr(self, part)) is not None})
+        )
+
+
+class EnvEdit(ContainerEdit, frozen=True, kw_only=True):
+    name: str
+    value: str | None = None
+    value_from: dict[str, Any] | None = None
+    remove: bool = False
+
+    def applied(self, env: list[Json]) -> list[Json]:
+        new = {"name": self.name} | ({"valueFrom": self.value_from} if self.value_from else {"value": self.value or ""})
+        if self.remove:
+            return [entry for entry in env if entry.get("name") != self.name]
+        if any(entry.get("name") == self.name for entry in env):
+            return [new if entry.get("name") == self.name else entry for entry in env]
+        return [*env, new]
+
+
+class ArgsEdit(ContainerEdit, frozen=True):
+    set: tuple[str, ...] | None = None
+    remove: tuple[str, ...] = ()
+    append: tuple[str, ...] = ()
+
+    def applied(self, args: list[Any]) -> list[Any]:
+        return [*(arg for arg in (args if self.set is None else self.set) if arg not in self.remove), *self.append]
+
+
+class PatchStep(Strict, frozen=True):
+    op: Literal["add", "remove", "replace", "move", "copy", "test"]
+    path: str
+    value: Any = msgspec.UNSET
+    source: str | msgspec.UnsetType = field(default=msgspec.UNSET, name="from")
+
+    def __post_init__(self) -> None:
+        if not self.path.startswith("/"):
+            raise FieldError(f'"{self.path}" is not a JSON Pointer', "Write it like /spec/paused.", "path")
+        if self.op in ("add", "replace", "test") and self.value is msgspec.UNSET:
+            raise FieldError(f"{self.op} needs a value", "Add value.")
+        if self.op in ("move", "copy") and not self.source:
+            raise FieldError(f"{self.op} needs a source", "Add from.")
+        if self.op != "test" and self.path in _IDENTITY:
+            raise FieldError(f"this would change the object's {self.path.rpartition('/')[2]}", _KEEP_IDENTITY, "path")
+
+
+class Rule(Strict, frozen=True):
+    targets: TargetSelector = TargetSelector()
+    images: tuple[ImageEdit, ...] = ()
+    env: tuple[EnvEdit, ...] | dict[str, str] = ()
+    args: tuple[ArgsEdit, ...] = ()
+    labels: dict[str, str | None] = {}
+    annotations: dict[str, str | None] = {}
+    merge: dict[str, Any] = {}
+    patch: tuple[PatchStep, ...] = ()
+
+    def __post_init__(self) -> None:
+        for pointer in ("/kind", "/metadata/name"):
+            if dig(self.merge, pointer) is not None:
+                raise FieldError(
+                    f"this would change the object's {pointer.rpartition('/')[2]}", _KEEP_IDENTITY, "merge"
+                )
+
+    def applied(self, manifest: Manifest, kind: WorkloadKind | None) -> Manifest:
+        """Raises FieldError, with a path inside this rule. Its message holds no value: the object may be a Secret."""
+        body = msgspec.json.decode(msgspec.json.encode(manifest.body))
+        for container, is_init in _containers(body, kind):
+            self._edit_container(container, is_init=is_init)
+        for name, edits in (("labels", self.labels), ("annotations", self.annotations)):
+            if edits:
+                body = with_value(body, f"/metadata/{name}", _merged(dig(body, f"/metadata/{name}"), edits) or None)
+        body = _merged(body, self.merge)
+        for index, step in enumerate(self.patch):
+            body = _patched(body, step, manifest, index)
+        for pointer in _IDENTITY:
+            if dig(body, pointer) != dig(manifest.body, pointer):
+                raise FieldError(
+                    f"this would change the {pointer.rpartition('/')[2]} of {manifest.ref}", _KEEP_IDENTITY
+                )
+        if str(body.get("apiVersion")).rpartition("/")[0] != manifest.ref.group:
+            raise FieldError(f"this would change the API group of {manifest.ref}", _KEEP_IDENTITY)
+        if not all(isinstance(body["metadata"].get(name) or {}, dict) for name in ("labels", "annotations")):
+            raise FieldError(
+                f"this would leave {manifest.ref} with malformed metadata", "Keep labels and annotations as mappings."
+            )
+        return Manifest(manifest.ref, body, manifest.origin)
+
+    def _edit_container(self, container: Json, *, is_init: bool) -> None:
+        for image in self.images:
+            if image.covers(container) and isinstance(container.get("image"), str):
+                container["image"] = image.applied(container["image"])
+        edits = [EnvEdit(name=k, value=v) for k, v in self.env.items()] if isinstance(self.env, dict) else self.env
+        for env in edits:
+            if env.covers(container) and "name" in container:
+                container["env"] = env.applied(list(dig_maps(container, "/env/*")))
+        for args in self.args:
+            if args.covers(container) and "name" in container and (args.containers or not is_init):
+                container["args"] = args.applied(container["args"] if isinstance(container.get("args"), list) else [])
+
+
+class OverrideSpec(Strict, frozen=True):
+    select: tuple[ObjectSelector, ...]
+    rules: tuple[Rule, ...]
+
+    def __post_init__(self) -> None:
+        check_select(self.select)
+
+
+class Override(Struct, frozen=True):
+    manifest: Manifest
+    spec: OverrideSpec
+
+
+def _containers(body: Json, kind: WorkloadKind | None) -> Iterator[tuple[Json, bool]]:
+    pods = [f"{c.template}/spec" if c.template else c.pod for c in kind.components] if kind else []
+    for pointer in dict.fromkeys(filter(None, pods)):
+        for pod in dig_maps(body, pointer):
+            if "image" in pod:  # An operator's own field for its main container.
+                yield pod, False
+            for name in ("containers", "initContainers"):
+                yield from ((container, name == "initContainers") for container in dig_maps(pod, f"/{name}/*"))
+
+
+def _merged(value: Any, patch: Any) -> Any:
+    """RFC 7386."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(value) if isinstance(value, dict) else {}
+    for key, change in patch.items():
+        if change is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merged(merged.get(key), change)
+    return merged
+
+
+def _patched(body: Json, step: PatchStep, manifest: Manifest, index: int) -> Any:
+    import jsonpatch  # Few runs need it.
+
+    parent = step.path.rpartition("/")[0]
+    if step.op == "add" and parent.endswith(("/metadata/labels", "/metadata/annotations")) and not dig(body, parent):
+        body = with_value(body, parent, {})
+    try:
+        return jsonpatch.apply_patch(body, [msgspec.to_builtins(step)])
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, KeyError, IndexError):
+        cause = f"cannot {step.op} {step.path} in {manifest.ref}"
+        remedy = "Check that the path exists there, or narrow select. merge creates missing fields."
+        raise FieldError(cause, remedy, "patch", index) from None

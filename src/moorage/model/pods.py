@@ -1,0 +1,85 @@
+"""The fields of a pod template that decide where its pods fit."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from moorage.model.decoding import Lenient, Strict
+from moorage.model.selectors import LabelSelector, Requirement, Toleration
+from moorage.model.units import Quantity
+
+
+class Resources(Strict, frozen=True):
+    """Strict, because a misspelt `requests` would make every pod look free."""
+
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+    claims: tuple[dict[str, str], ...] = ()
+
+
+class Port(Lenient, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Lenient, frozen=True):
+    resources: Resources = Resources()
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class NodeTerm(Lenient, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeTerms(Lenient, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class NodeAffinity(Lenient, frozen=True):
+    required: NodeTerms | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class PodTerm(Lenient, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Lenient, frozen=True):
+    required: tuple[PodTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Lenient, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class TopologySpread(Lenient, frozen=True):
+    topology_key: str
+    max_skew: Annotated[int, Meta(ge=1, le=2**31)] = 1
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    min_domains: int = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+
+
+class PodSpec(Lenient, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpread, ...] = ()
+    host_network: bool = False
+    runtime_class_name: str = ""
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None

@@ -1,0 +1,93 @@
+"""A plan as plain data, for -o json and -o yaml."""
+
+from collections.abc import Mapping
+
+from moorage.engine.results import Explanation, Placement, Usage, Use
+from moorage.model.objects import Json
+from moorage.report.summary import Report
+
+FORMAT = 1
+
+
+def plan_data(report: Report) -> Json:
+    plan = report.plan
+    return {
+        "format": FORMAT,
+        "placements": [placement_data(placement) for placement in plan.placements],
+        "reservations": [],
+        "newNodes": [
+            {"cluster": new.cluster, "group": new.group, "count": new.nodes, "hourlyCost": new.hourly_cost}
+            for new in plan.new_nodes
+        ],
+        "changes": [
+            {
+                "target": target,
+                "action": action,
+                "group": ref.group,
+                "kind": ref.kind,
+                "namespace": ref.namespace,
+                "name": ref.name,
+            }
+            for target, action, ref, _ in report.changes
+        ],
+        "usage": [_usage(usage) for usage in plan.usage],
+        "warnings": [{"code": warning.code, "message": warning.message} for warning in report.warnings],
+    }
+
+
+def _shares(counts: Mapping[str, int]) -> list[Json]:
+    return [{"name": name, "replicas": replicas} for name, replicas in counts.items()]
+
+
+def placement_data(placement: Placement) -> Json:
+    ref, policy = placement.workload, placement.policy
+    return {
+        "workload": {
+            "apiVersion": placement.api_version,
+            "kind": ref.kind,
+            "namespace": ref.namespace,
+            "name": ref.name,
+        },
+        "state": placement.state,
+        "targets": _shares(placement.targets),
+        "previous": _shares(placement.previous),
+        "preview": None if placement.preview is None else _shares(placement.preview),
+        "retiring": _shares(placement.retiring),
+        "unplaced": placement.unplaced,
+        "stranded": placement.stranded,
+        "reason": placement.reason,
+        "policy": policy and {"kind": policy.kind, "name": policy.name},
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    def side(nodes: int, uses: Mapping[str, Use]) -> Json:
+        return {
+            "nodes": None if usage.is_shard else nodes,
+            "resources": {name: use._asdict() for name, use in uses.items()},
+        }
+
+    return {
+        "target": usage.target,
+        "before": side(usage.nodes_before, usage.before),
+        "after": side(usage.nodes_after, usage.after),
+    }
+
+
+def explanation_data(placement: Placement, explanation: Explanation | None) -> Json:
+    verdicts = [
+        {
+            "name": verdict.target,
+            "before": verdict.before,
+            "after": verdict.after,
+            "holds": verdict.capacity,
+            "load": round(verdict.load, 4),
+            "excluded": verdict.excluded,
+            "lostAt": verdict.lost_at,
+            "scores": dict(verdict.scores),
+            "noMore": verdict.no_more,
+        }
+        for verdict in (explanation.verdicts if explanation else ())
+    ]
+    choice = explanation and {"of": explanation.choice, "winner": explanation.winner}
+    return {"format": FORMAT, "placement": placement_data(placement), "choice": choice, "targets": verdicts}

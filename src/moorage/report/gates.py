@@ -1,0 +1,31 @@
+"""--fail-on: the conditions on which a pipeline stops a change."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from moorage.model.objects import Ref
+from moorage.model.records import Record
+from moorage.report.summary import Report, action, moves
+
+
+def tripped(gates: Collection[str], report: Report, records: Mapping[Ref, Record]) -> dict[str, list[str]]:
+    """For each gate that trips, the objects that trip it."""
+    found = {gate: list(dict.fromkeys(map(str, _culprits(gate, report, records)))) for gate in gates}
+    return {gate: culprits for gate, culprits in found.items() if culprits}
+
+
+def _culprits(gate: str, report: Report, records: Mapping[Ref, Record]) -> Iterator[Ref]:
+    for placement in report.plan.placements:
+        record = records.get(placement.workload)
+        was_short = record.spec.unplaced + record.spec.stranded if record else 0
+        loses_a_target = not placement.previous.keys() <= {*placement.targets, *placement.retiring}
+        trips = {
+            "new-shortfall": placement.unplaced + placement.stranded > was_short,
+            "removal": loses_a_target and not moves(placement),
+            "move": moves(placement),
+            "change": bool(action(placement)),
+        }
+        if trips[gate]:
+            yield placement.workload
+    for change in report.changes:
+        if gate == "change" or (gate == "removal" and change.action == "delete" and not change.remains):
+            yield change.object

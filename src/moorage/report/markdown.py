@@ -1,0 +1,58 @@
+"""A plan as a comment for a pull request."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from moorage.report import summary
+from moorage.report.summary import Report
+from moorage.report.text import counted, printable
+
+# With these limits a comment stays below GitHub's 65,536 characters.
+_SECTION_CHARACTERS = 12_000
+_WORDS = {"+": "new", "~": "changed", "-": "**removed**", "!": "**short**", "?": "preview", "": ""}
+_OBJECT_WORDS = {"+": "create", "~": "update", "-": "**delete**"}
+
+
+def plan_markdown(report: Report) -> str:
+    rows = sorted(summary.rows(report), key=lambda row: "-!~+? ".index(row.sign or " "))
+    changed = [row for row in rows if row.sign or row.note]
+    lines = ["### Moorage plan", "", f"**{summary.total(report)}**", ""]
+    cells = [
+        [_WORDS[r.sign], *map(_code, (r.workload, r.targets, "; ".join(filter(None, (r.note, r.reason)))))]
+        for r in changed
+    ]
+    lines += _table(["", "Workload", "Replicas", "Note"], cells)
+    if len(rows) > len(changed):
+        lines += [f"{counted(len(rows) - len(changed), 'workload')} unchanged.", ""]
+    objects = [[_OBJECT_WORDS[sign], _code(name), _code(where)] for sign, name, where in summary.object_changes(report)]
+    lines += _table(["", "Object", "Targets"], objects)
+    for is_shard in (False, True):
+        if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
+            header, *body = ([_code(cell) for cell in row] for row in summary.usage_table(usages))
+            lines += _table(header, body)
+    lines += _table(["New nodes"], [[_code(entry)] for entry in summary.new_nodes(report.plan)])
+    lines += _table(["Warning", ""], [[w.code, _code(w.message)] for w in summary.shown_warnings(report.warnings)])
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention."""
+    text = printable(text).replace("\\|", "\\ |").replace("|", "\\|")
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if not rows:
+        return
+    yield f"| {' | '.join(header)} |"
+    yield "|" + "---|" * len(header)
+    room = _SECTION_CHARACTERS
+    for number, row in enumerate(rows):
+        line = f"| {' | '.join(row)} |"
+        if (room := room - len(line)) < 0:
+            yield from ("", f"And {len(rows) - number:,} more. `-o json` lists them.")
+            break
+        yield line
+    yield ""

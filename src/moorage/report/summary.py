@@ -1,0 +1,142 @@
+"""What every format says of a plan, in words."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from moorage.engine.results import Change, Placement, Plan, Usage, Use
+from moorage.model.errors import Notice, listed
+from moorage.model.shapes import SLOTS
+from moorage.model.units import approximate_amount
+from moorage.report.text import counted
+
+SIGNS = {"create": "+", "update": "~", "delete": "-"}
+_STATE_NOTES = {"DryRun": "dry run", "Held": "on hold", "Orphaned": "orphaned", "Removed": "removed"}
+_MOST_TARGETS = 12
+_MOST_OF_A_CODE = 8
+
+
+class Report(NamedTuple):
+    plan: Plan
+    changes: Sequence[Change]
+    warnings: Sequence[Notice]
+
+
+class Row(NamedTuple):
+    """A workload's sign is + new, ~ changed, - removed, ! short of room, ? a preview, or blank."""
+
+    sign: str
+    workload: str
+    targets: str
+    note: str
+    reason: str
+
+
+def rows(report: Report) -> list[Row]:
+    updated = {change.object for change in report.changes}
+    return [row_of(placement, updated=placement.workload in updated) for placement in report.plan.placements]
+
+
+def row_of(placement: Placement, *, updated: bool = False) -> Row:
+    notes = [_STATE_NOTES[placement.state]] if placement.state in _STATE_NOTES else []
+    notes += [f"{count} {word}" for word in ("unplaced", "stranded") if (count := getattr(placement, word))]
+    if placement.retiring:
+        notes.append("retiring " + listed([f"{name}: {count}" for name, count in placement.retiring.items()]))
+    sign = (
+        "?" if placement.preview is not None else "!" if placement.unplaced or placement.stranded else action(placement)
+    )
+    before, after = placement.previous, placement.targets if placement.preview is None else placement.preview
+    shares = [
+        f"{name}: {after[name]}" if not before or before.get(name) == after.get(name)
+        else f"{name}: {before.get(name, 0)} → {after.get(name, 0)}"
+        for name in {**before, **after}
+    ]  # fmt: skip
+    if len(shares) > _MOST_TARGETS:
+        shares.sort(key=lambda share: "→" not in share)
+    where = listed(shares, most=_MOST_TARGETS) or "nowhere"
+    return Row(sign or "~" * updated, str(placement.workload), where, ", ".join(notes), placement.reason)
+
+
+def action(placement: Placement) -> str:
+    if placement.state == "Removed":
+        return "-"
+    return "" if placement.targets == placement.previous else "~" if placement.previous else "+"
+
+
+def moves(placement: Placement) -> bool:
+    before, after = placement.previous, placement.targets
+    lost = any(name not in after or after[name] < count for name, count in before.items())
+    return lost and any(name not in before or before[name] < count for name, count in after.items())
+
+
+def usage_table(usages: Sequence[Usage]) -> list[list[str]]:
+    """A header and a row for each target. They must all be clusters, or all shards."""
+    resources = [SLOTS] if usages[0].is_shard else list(dict.fromkeys(name for usage in usages for name in usage.after))
+    table = [["SHARD", "SLOTS"] if usages[0].is_shard else ["CLUSTER", "NODES", *map(str.upper, resources)]]
+    for usage in usages:
+        nodes = _from_to(str(usage.nodes_before), str(usage.nodes_after))
+        nodes += f" (max {usage.max_nodes})" * (usage.max_nodes > usage.nodes_before)
+        cells = [_use(name, usage.before.get(name), usage.after.get(name)) for name in resources]
+        table.append([usage.target, *[nodes] * (not usage.is_shard), *cells])
+    if any(usage.note for usage in usages):
+        table = [[*row, note] for row, note in zip(table, ["NOTE", *(usage.note for usage in usages)], strict=True)]
+    return table
+
+
+def _from_to(before: str, after: str) -> str:
+    return after if before == after else f"{before} → {after}"
+
+
+def _use(resource: str, before: Use | None, after: Use | None) -> str:
+    if before is None or after is None or not (before.capacity or after.capacity):
+        return "-"
+    if resource in (SLOTS, "pods") or "/" in resource:
+        return f"{_from_to(str(before.used), str(after.used))} of {after.capacity}"
+    return f"{_from_to(_percent(before), _percent(after))} of {approximate_amount(resource, after.capacity)}"
+
+
+def _percent(use: Use) -> str:
+    share = use.used * 100 / use.capacity if use.capacity else 0
+    return "<1%" if 0 < share < 1 else "99%" if 99 < share < 100 else f"{share:.0f}%"
+
+
+def new_nodes(plan: Plan) -> list[str]:
+    return [
+        f"{entry.cluster}: {entry.nodes} in {entry.group}"
+        + (f", {entry.hourly_cost:,.2f} an hour" if entry.hourly_cost else "")
+        for entry in plan.new_nodes
+    ]
+
+
+def object_changes(report: Report) -> Iterator[tuple[str, str, str]]:
+    """The sign, the object and its targets. A workload is left out where its own row tells the change."""
+    told = {placement.workload for placement in report.plan.placements if action(placement)}
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for change in report.changes:
+        if change.object not in told:
+            grouped.setdefault((SIGNS[change.action], str(change.object)), []).append(change.target)
+    for (sign, name), targets in sorted(grouped.items(), key=lambda item: ("-~+".index(item[0][0]), item[0][1])):
+        yield sign, name, listed(targets, most=_MOST_TARGETS)
+
+
+def total(report: Report) -> str:
+    placements, updated = report.plan.placements, {change.object for change in report.changes}
+    signs = Counter(action(placement) or "~" * (placement.workload in updated) for placement in placements)
+    actions = Counter(change.action for change in report.changes)
+    words = f"Plan: {signs['+']} to place, {signs['~']} to change, {signs['-']} to remove."
+    words += f" Objects: {actions['create']} to create, {actions['update']} to update, {actions['delete']} to delete."
+    if not report.changes and signs.keys() <= {""}:
+        words = "No changes."
+    short = {word: sum(getattr(placement, word) for placement in placements) for word in ("unplaced", "stranded")}
+    return " ".join([words, *(f"{counted(count, 'replica')} {word}." for word, count in short.items() if count)])
+
+
+def shown_warnings(warnings: Sequence[Notice]) -> Iterator[Notice]:
+    """People get the first few of each code. Programs get all."""
+    seen, totals = Counter[str](), Counter(warning.code for warning in warnings)
+    for warning in warnings:
+        seen[warning.code] += 1
+        if seen[warning.code] <= _MOST_OF_A_CODE:
+            yield warning
+        elif seen[warning.code] == _MOST_OF_A_CODE + 1:
+            yield Notice(warning.code, f"and {totals[warning.code] - _MOST_OF_A_CODE} more; -o json lists them")

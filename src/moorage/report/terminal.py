@@ -1,0 +1,67 @@
+"""A plan as a table."""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.report import summary
+from moorage.report.summary import Report
+from moorage.report.text import Line, Span, columns, counted
+
+STYLES = {"+": "green", "~": "yellow", "-": "red", "!": "bold red", "?": "cyan"}
+_MOST_UNCHANGED = 30
+_MOST_CREATED = 30
+
+
+def plan_lines(report: Report) -> Iterator[Line]:
+    for section in (_workloads(report), _objects(report), *_targets(report)):
+        if lines := list(section):
+            yield from lines
+            yield []
+    yield [Span(summary.total(report), "bold")]
+
+
+def _workloads(report: Report) -> Iterator[Line]:
+    rows = summary.rows(report)
+    quiet = sum(not (row.sign or row.note) for row in rows)
+    if quiet > _MOST_UNCHANGED:
+        rows = [row for row in rows if row.sign or row.note]
+    if report.plan.placements:
+        yield [Span("Workloads", "bold")]
+    cells = [
+        [
+            Span(f"{row.sign or ' '} {row.workload}", STYLES.get(row.sign, "")),
+            Span(row.targets + f"  ({row.note})" * bool(row.note)),
+        ]
+        for row in rows
+    ]
+    for row, line in zip(rows, columns(cells), strict=True):
+        yield line
+        if row.reason:
+            yield [Span(f"      {row.reason}", "red" if row.sign == "!" else "dim")]
+    if quiet > _MOST_UNCHANGED:
+        yield [Span(f"    and {counted(quiet, 'workload')} unchanged", "dim")]
+
+
+def _objects(report: Report) -> Iterator[Line]:
+    """Every deletion and update is shown. A long list of new objects is not."""
+    changes = list(summary.object_changes(report))
+    created = sum(sign == "+" for sign, _, _ in changes)
+    shown = changes if created <= _MOST_CREATED else [change for change in changes if change[0] != "+"]
+    if changes:
+        yield [Span("Objects", "bold")]
+    yield from columns([[Span(f"{sign} {name}", STYLES[sign]), Span(targets)] for sign, name, targets in shown])
+    if len(shown) < len(changes):
+        yield [Span(f"  + {counted(created, 'other object')}; -o json lists them", STYLES["+"])]
+
+
+def _targets(report: Report) -> Iterator[Iterator[Line]]:
+    for is_shard in (False, True):
+        if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
+            yield table_lines(summary.usage_table(usages), indent=0)
+    if bought := summary.new_nodes(report.plan):
+        yield iter([[Span("New nodes", "bold")], *([Span(f"  + {entry}", STYLES["+"])] for entry in bought)])
+
+
+def table_lines(table: Sequence[Sequence[str]], *, indent: int) -> Iterator[Line]:
+    return columns(
+        [[Span(cell, "" if number else "bold") for cell in row] for number, row in enumerate(table)], indent=indent
+    )
