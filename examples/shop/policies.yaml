@@ -3,7 +3,7 @@ apiVersion: moorage.dev/v1alpha1
 kind: PlacementPolicy
 metadata: {name: shop, namespace: shop}
 spec:
-  select: [{}]
+  select: [{kind: Deployment}, {kind: DaemonSet}]
   divide: Weighted
   spread:
   - topologyKey: topology.kubernetes.io/region

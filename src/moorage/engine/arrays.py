@@ -43,6 +43,9 @@ def rank_in_group(groups: Ints) -> Ints:
 def water_level(start: Ints, room: Ints, amount: int) -> int:
     """The highest level to which every entry can be raised, as far as its room goes, for at most `amount`."""
     low, high = int(start.min()), int((start + room).max())
+    high = min(high, int(start.max()) + amount)
+    if np.count_nonzero(room[start == low]) > amount:
+        return low
     while low < high:
         middle = (low + high + 1) // 2
         if raised_to(middle, start, room).sum() <= amount:

@@ -86,4 +86,4 @@ class Decider:
             load = Candidates(tally.outlook, everyone, tally.count).load
             choice = narrowing(tally, max(steps, 1))
             acted = steps > 0 and choice.winner is not None
-            self.trace = Trace(capacity, load, self.rules.barred | self.refused, choice, acted)
+            self.trace = Trace(capacity.copy(), load, self.rules.barred | self.refused, choice, acted)

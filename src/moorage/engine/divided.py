@@ -41,6 +41,7 @@ class Divided(Decider):
         outlook = Outlook(
             self.ledger, pods, self.holding.demand, self._others(), part.step(), warm, rules.eligible, count
         )
+        outlook.per_new_node = part.per_new_node(capacity, warm)
         if rules.filters:
             self._filter(outlook)
         return outlook, capacity
@@ -86,7 +87,7 @@ class Divided(Decider):
         count = nonzero(kept) if self.wanted else nonzero(kept) | self._at_zero(outlook, capacity)
         part.ensure(count)
         self._strand(count, before, displaced)
-        part.count = count
+        part.count = count = count or dict.fromkeys(before, 0)  # A scale-up from zero that fails deletes nothing.
         holding.unplaced = max(0, self.wanted - sum(count.values()))
         below_floor = self.rules.has_floors and bool(((kept < self.rules.floor) & self.rules.eligible).any())
         self.wants_more = bool(holding.unplaced or holding.stranded or below_floor)
@@ -127,6 +128,10 @@ class Divided(Decider):
         reached = int(kept.sum())
         if reached >= self.wanted:
             self.holding.rebalancing = False
+        elif tally.max_targets:
+            # Its first choices proved too small, and the rest would be stranded on one target too many.
+            kept[:], tally.home, self.holding.rebalancing = home, None, False
+            self._grow(tally, capacity, self.wanted - int(kept.sum()), None)
         elif self._best_rebalance is not None and reached <= self._best_rebalance.sum():
             kept[:] = self._best_rebalance  # Otherwise two such workloads could trade places for ever.
         else:

@@ -65,6 +65,11 @@ class Holding:
                 lingering[target] = extra
         return lingering
 
+    def charge_stragglers(self, *, grow_only: bool) -> None:
+        """Replicas that stay where they found no room take it if it has since come free, as they would next time."""
+        for part in self.parts if not self.finished else ():
+            part.ensure(total([part.count, self.lingering(part, grow_only=grow_only)]))
+
     def release(self, *, grow_only: bool) -> None:
         """Frees the room of replicas that have left. Those that were already retiring have not been seen gone."""
         for part in self.parts:

@@ -70,7 +70,9 @@ def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
         c.name: [Variant(ledger.pods(scene.admission.shape(c, None), namespace), c.replicas)]
         for c in workload.components
     }
-    involved = [workload.manifest, *workload.members, *scene.admission.objects_for(workload)]
+    involved = (
+        [workload.manifest, *workload.members, *scene.admission.objects_for(workload)] if scene.inputs.overrides else []
+    )
     for target, same in scene.variants.alike(involved, relevant) if scene.variants.differ(involved) else ():
         components = {c.name: c for c in scene.variants.workload_at(workload, target).components}
         for name in variants | components:

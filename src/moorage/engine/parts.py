@@ -1,6 +1,5 @@
 """One component of one workload, and its account in the ledger."""
 
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -44,14 +43,21 @@ class Part:
         return self.variants[0]
 
     def capacity(self, among: Mask, enough: int) -> tuple[Ints, Ints]:
-        """How many each target could hold, those it has included, in all and without a new node."""
+        """How many each target could hold, those it has included, in all and without a new node. Not to be kept."""
         room, warm = room_for(self.ledger, self.variants[0].pods, self.siblings, among, enough)
         for pods, _, targets in self.variants[1:]:
             assert targets is not None
             other_room, other_warm = room_for(self.ledger, pods, self.siblings, among & targets, enough)
             room, warm = np.where(targets, other_room, room), np.where(targets, other_warm, warm)
+        if not self.charged:
+            return room, warm
         own = ints(len(room), self.charged)
         return room + own, warm + own
+
+    def per_new_node(self, capacity: Ints, warm: Ints) -> Ints | None:
+        """How many replicas a bought node holds, on average. None if no node can be bought."""
+        fit = self.ledger.fit(self.variants[0].pods)
+        return None if fit.warm is fit.room else np.maximum((capacity - warm) // np.maximum(fit.unbought, 1), 1)
 
     def step(self) -> Ints:
         """What one replica adds to a target's load."""
@@ -63,19 +69,18 @@ class Part:
     def own_load(self) -> Ints:
         return self.step() * ints(self.ledger.fleet.size, self.charged)
 
-    def ensure(self, counts: Mapping[int, int], *, dense: bool = False) -> None:
+    def ensure(self, counts: Counts, *, dense: bool = False) -> None:
         """Charges up to these counts, as far as there is room."""
         charged = self.charged
-        wants = (
-            [(t, n - charged.get(t, 0)) for t, n in counts.items() if n > charged.get(t, 0)]
-            if charged
-            else counts.items()
-        )
+        wants = counts
+        if charged or not all(counts.values()):
+            wants = {t: n - charged.get(t, 0) for t, n in counts.items() if n > charged.get(t, 0)}
         for variant in self.variants if wants else ():
-            mine = wants if len(self.variants) == 1 else [want for want in wants if self.at(want[0]) is variant]
-            self.add(variant.pods, *self._choose(variant.pods, mine, dense=dense))
+            mine = wants if len(self.variants) == 1 else {t: n for t, n in wants.items() if self.at(t) is variant}
+            if mine:
+                self.add(variant.pods, *self._choose(variant.pods, mine, dense=dense))
 
-    def _choose(self, pods: Pods, wants: Iterable[tuple[int, int]], *, dense: bool) -> tuple[Spots, Counts]:
+    def _choose(self, pods: Pods, wants: Counts, *, dense: bool) -> tuple[Spots, Counts]:
         return choose_nodes(self.ledger, pods, wants, self.siblings, dense=dense)
 
     def _charge(self, pods: Pods, spots: Spots, sign: int) -> None:
@@ -135,8 +140,8 @@ class DaemonPart(Part):
         nodes = self.ledger.nodes.target_of[list(self.spots)]
         return self.step() * np.bincount(nodes, minlength=self.ledger.fleet.size)
 
-    def _choose(self, pods: Pods, wants: Iterable[tuple[int, int]], *, dense: bool) -> tuple[Spots, Counts]:
-        ledger, taken = self.ledger, {target: 1 for target, count in wants if count}
+    def _choose(self, pods: Pods, wants: Counts, *, dense: bool) -> tuple[Spots, Counts]:
+        ledger, taken = self.ledger, dict.fromkeys(wants, 1)
         suited = ledger.fit(pods).allowed & np.isin(ledger.nodes.target_of, list(taken))
         # A pod that is too large for the empty node never starts there, and so takes nothing from it.
         suited &= (ledger.empty[pods.rows] >= pods.amounts).all(axis=0)

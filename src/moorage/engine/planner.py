@@ -1,5 +1,6 @@
 """The order in which a plan is made."""
 
+import gc
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -39,7 +40,13 @@ class Decision:
 
 def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
     """Raises InputError for an override that does not apply, and PluginError."""
-    return _Planner(Scene(inputs, options), progress).run()
+    collecting = gc.isenabled()
+    gc.disable()  # Nearly all that a plan allocates lives to its end, so collecting would only scan it again and again.
+    try:
+        return _Planner(Scene(inputs, options), progress).run()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @dataclass
@@ -56,7 +63,7 @@ class _Turn:
     def urgency(self) -> tuple[object, ...]:
         """At equal priority: what already runs, then the largest pods, which are the hardest to fit later."""
         members = self.members
-        size = max(part.variants[0].pods.shape.size for member in members for part in member.parts)
+        size = max([part.variants[0].pods.size for member in members for part in member.parts])
         return members[0].rules.spec.priority, any(member.parts[0].previous for member in members), size
 
 
@@ -145,6 +152,8 @@ class _Planner:
             version = self.ledger.version
             self._release(pending)
             changed |= self.ledger.version != version
+        for member in (member for decider in placed for member in decider.members):
+            member.charge_stragglers(grow_only=self.options.grow_only)
 
     def _release(self, deciders: Iterable[Decider]) -> None:
         for decider in deciders:

@@ -73,6 +73,7 @@ class Rules:
         self.weight, self.floor, self.most, tier = table
         self.ceiling: Ints = np.where(self.weight == 0, self.floor, self.most)
         self.has_floors, self.has_maxima = bool(self.floor.any()), bool((self.most < UNLIMITED).any())
+        self.weighs_alike = len(set(self.weight.tolist())) <= 1
         self.tier: Ints | None = tier if tier.any() else None
 
     def _judge(self, number: int, target: Target, now: int, *, drained: bool) -> None:

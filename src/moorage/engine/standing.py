@@ -50,7 +50,7 @@ def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict
             if not isinstance(part, DaemonPart):
                 _charge_noted(scene, entry, part)
     loose = [(entry.priority, part) for entry in standing for part in entry.parts if part.charged != _running(part)]
-    loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.shape.size), reverse=True)
+    loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.size), reverse=True)
     _pack(scene, [part for _, part in loose])
     return frozen, notices
 

@@ -1,6 +1,7 @@
 """Single and Duplicate: whole copies of a workload, or of all the workloads that must stay together."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -33,9 +34,7 @@ class Whole(Decider):
         # Daemons first, since they take from every node. Then the largest pods, which are the hardest to fit.
         self.parts = [(member, part) for member in members if not member.finished for part in member.parts]
         if len(self.parts) > 1:
-            self.parts.sort(
-                key=lambda p: (isinstance(p[1], DaemonPart), p[1].variants[0].pods.shape.size), reverse=True
-            )
+            self.parts.sort(key=lambda p: (isinstance(p[1], DaemonPart), p[1].variants[0].pods.size), reverse=True)
 
     def _holders(self) -> set[int]:
         return self.anchors.union(*(part.count for _, part in self.parts))
@@ -65,29 +64,28 @@ class Whole(Decider):
             self._filter(outlook)
         return outlook
 
-    def _sizes(self, member: Holding, part: Part) -> Ints:
-        sizes = np.full(self.ledger.fleet.size, member.whole_at(part, None), np.int64)
-        if len(part.variants) > 1 or (member.autoscaler and part.previous):
-            sizes[:] = [member.whole_at(part, target) for target in range(len(sizes))]
-        return sizes
+    def _sizes(self, member: Holding, part: Part) -> Ints | int:
+        if self.ledger.fleet.size and (len(part.variants) > 1 or (member.autoscaler and part.previous)):
+            return np.array([member.whole_at(part, target) for target in range(self.ledger.fleet.size)], np.int64)
+        return member.whole_at(part, None)
 
     def _fit_whole(self, among: Mask, on_miss: _OnMiss | None = None) -> tuple[Mask, Mask, Ints]:
         """Where a whole copy fits, where it does so without a new node, and how many of its largest pods would."""
-        fits, warm, most = among & self._within_max(), among.copy(), np.zeros(len(among), np.int64)
-        with trial(self.ledger, [part for _, part in self.parts[:-1]]):
+        fits, warm, most = among & self._within_max() if self.rules.has_maxima else among, among, None
+        with trial(self.ledger, [part for _, part in self.parts[:-1]]) if len(self.parts) > 1 else nullcontext():
             for member, part in self.parts:
                 sizes = self._sizes(member, part)
-                capacity, open_capacity = part.capacity(fits, int(sizes.max(initial=0)))
+                capacity, open_capacity = part.capacity(fits, sizes if isinstance(sizes, int) else int(sizes.max()))
                 if on_miss:
                     for target in (fits & (capacity < sizes)).nonzero()[0].tolist():
                         on_miss(member, part, target, int(capacity[target]))
-                fits &= capacity >= sizes
-                warm &= open_capacity >= sizes
-                if not most.any() and not isinstance(part, DaemonPart):
-                    most = capacity
+                fits, warm = fits & (capacity >= sizes), warm & (open_capacity >= sizes)
+                if most is None and (not isinstance(part, DaemonPart) or part is self.parts[-1][1]):
+                    most = capacity.copy()
                 if part is not self.parts[-1][1]:
-                    part.ensure({target: int(sizes[target]) for target in fits.nonzero()[0].tolist()})
-        return fits, warm & fits, most
+                    part.ensure({target: member.whole_at(part, target) for target in fits.nonzero()[0].tolist()})
+        assert most is not None
+        return fits, warm, most
 
     def _within_max(self) -> Mask:
         within = np.ones(self.ledger.fleet.size, np.bool_)
@@ -103,7 +101,8 @@ class Whole(Decider):
         rules, mode = self.rules, self.rules.spec.divide
         fits, warm, most = self._fit_whole(among)
         outlook.warm, outlook.count = warm.astype(np.int64), ints(len(among), dict.fromkeys(fixed, 1))
-        weight = {"Capacity": most, "Pack": 1 / np.maximum(most, 1), "Scored": None}.get(mode, rules.weight)
+        outlook.per_new_node = np.ones_like(most) if self.ledger.can_buy else None
+        weight = 1 / np.maximum(most, 1) if mode == "Pack" else most if mode == "Capacity" else rules.weight
         tally = Tally(
             outlook=outlook,
             scorer=rules.adding,
@@ -112,7 +111,7 @@ class Whole(Decider):
             spreads=() if self.daemons_only else tuple(s._replace(hard=s.hard and must_fit) for s in rules.spreads),
             tier=rules.tier,
             soft=self._until_soft(outlook),
-            weight=weight,
+            weight=None if mode == "Scored" or (weight is rules.weight and rules.weighs_alike) else weight,
             home=ints(len(among), dict.fromkeys(home, 1)) if home else None,
         )
         self._note(tally, most, copies)
@@ -145,6 +144,12 @@ class Whole(Decider):
     def _place(self, holders: set[int]) -> None:
         outlook = self._look()
         eligible = outlook.eligible
+        if not holders and self.rules.spec.partial:
+            wanted = max(1, min(self.limit, int(np.count_nonzero(eligible))))
+            chosen = self._choose(outlook, set(), eligible, wanted, set())
+            if not self._grow(chosen, eligible) or len(chosen) < wanted or self.wants_more:
+                self._leave(chosen, {}, set(), absent=wanted - len(chosen))
+            return
         displaced = {target: why for target in holders if (why := self._why_leave(target))}
         staying = holders - displaced.keys()
         if len(staying) > self.limit:
@@ -237,7 +242,7 @@ class Whole(Decider):
                 None
             )
             for target in leaving:
-                needed = counts.get(target, 0) if short and displaced[target] != FAILED_OVER else 0
+                needed = counts.get(target, 0) if short else 0
                 needed = min(needed, short) if member.workload.divisible else needed
                 for part in member.parts:
                     if not needed:

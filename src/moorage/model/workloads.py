@@ -1,6 +1,7 @@
 """A workload: an object that runs pods or takes slots, read through its WorkloadKind."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -156,9 +157,15 @@ def _read_component(spec: ComponentSpec, holder: Manifest, owner: Manifest, memb
         pointer=spec.replicas if times == 1 else None,
         labels={key: value.replace("{name}", owner.ref.name) for key, value in spec.labels.items()} | labels,
         pod=pod,
-        shape=shape_of(pod),
+        shape=_shared(shape_of(pod)),
         references=tuple(named_by_pod(raw_pod or {}, owner.ref.namespace)),
     )
+
+
+@lru_cache(maxsize=4096)
+def _shared(shape: Shape) -> Shape:
+    """Equal shapes become one object, which makes them cheap to look up."""
+    return shape
 
 
 def _template_of_member(pointer: str, members: Sequence[Manifest]) -> tuple[Json | None, Json | None]:

@@ -4,13 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, Mask, raised_to, rank_in_group, sums, water_level
+from moorage.engine.arrays import Ints, Mask, raised_to, sums, water_level
+from moorage.engine.division.seats import by_quotient, by_rank, by_stride, by_turn
 from moorage.engine.division.steps import phases, pick
 from moorage.engine.division.tally import Spreading, Tally
 
 # Up to this many steps are listed one by one. More are taken in strides or domain by domain.
 MANY = 256
-_MOST_SEATS = 50_000
+_FEW_TARGETS = 200
 
 
 def advance(tally: Tally, amount: int, spreads: tuple[Spreading, ...] | None = None, among: Mask | None = None) -> int:
@@ -18,7 +19,7 @@ def advance(tally: Tally, amount: int, spreads: tuple[Spreading, ...] | None = N
     spreads = tally.spreads if spreads is None else spreads
     rest = amount
     while rest > 0 and len(able := tally.able(among)):
-        moved = _leap(tally, able, rest, spreads) if rest > 1 else 0
+        moved = _leap(tally, able, rest, spreads)
         if not moved:
             if (target := pick(tally, rest, spreads, among)) is None:
                 break
@@ -28,46 +29,108 @@ def advance(tally: Tally, amount: int, spreads: tuple[Spreading, ...] | None = N
     return amount - rest
 
 
-def _move(tally: Tally, targets: Ints | int, steps: Ints | int) -> int:
-    tally.count[targets] += steps * tally.sign
-    return steps if isinstance(steps, int) else int(steps.sum())
-
-
 def _leap(tally: Tally, able: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
-    *_, (_, group, left) = phases(tally, able)
-    hard = [spread.hard and tally.sign > 0 for spread in spreads]
+    *_, (_, group, room) = phases(tally, able)
+    left = room[group]
     openings = tally.openings()
-    if openings is not None and openings >= np.count_nonzero(tally.count[group] == 0):
+    if openings is not None and max(openings, 0) >= np.count_nonzero(tally.count[group] == 0):
         openings = None
-    if openings is None and not any(hard) and left[group].sum() <= rest:
-        return _move(tally, group, left[group])
+    hard = tally.sign > 0 and any(spread.hard for spread in spreads)
+    if openings is None and not hard and len(group) <= rest and left.sum() <= rest:
+        return tally.move(group, left)
+    if spreads:
+        return _leap_with_spread(tally, able, group, room, rest, spreads, openings) if rest > 1 else 0
 
-    # A target's turns either come ever later (it fades) or, once begun, run on (it sticks).
-    by_weight = tally.weight is not None and bool(tally.weight[group].all())
-    fades = not tally.packs and (tally.scorer.fades or (by_weight and tally.scorer.sticks and not tally.scorer.is_sum))
-    sticks = (tally.packs and tally.sign < 0) or (
-        not tally.packs and tally.weight is None and tally.scorer.sticks and tally.home is None
-    )
-    if not spreads:
-        if fades or (by_weight and rest > MANY and openings is None):
-            return _by_table(tally, group, left[group], rest, (), openings, scored=fades)
-        if tally.packs and tally.sign > 0:
-            return _pack(tally, group, left, rest)
-        target = pick(tally, rest, (), _only(tally, group)) if sticks else None
-        return 0 if target is None else _move(tally, target, min(rest, int(left[target])))
+    if _fades(tally, group):
+        if openings is not None and rest > MANY:
+            # Targets are first used in the order of their first turns, so the ones that will be used are known.
+            unused = group[tally.count[group] == 0]
+            late = unused[np.lexsort([unused, *tally.keys(unused, tally.count[unused])[::-1]])[openings:]]
+            group = group[~np.isin(group, late)]
+            return by_stride(tally, group, room[group], rest, scored=True)
+        if openings is not None:
+            return by_turn(tally, group, left, rest, (), openings)
+        if rest > MANY:
+            return by_stride(tally, group, left, rest, scored=True)
+        if rest > 1 and _by_weight(tally, group) and len(group) <= _FEW_TARGETS and left.max() > 1:
+            return by_quotient(tally, group, left, rest)
+        return by_rank(tally, group, left, rest)
+    if _by_weight(tally, group) and rest > MANY and openings is None:
+        return by_stride(tally, group, left, rest, scored=False)
+    if tally.packs and tally.sign > 0:
+        return _pack(tally, group, room, rest)
+    target = pick(tally, rest, (), _only(tally, group)) if _sticks(tally) else None
+    return 0 if target is None else tally.move(target, min(rest, int(room[target])))
 
-    if any(hard[1:]) or not _nested(spreads):
-        return 0
+
+def _by_weight(tally: Tally, group: Ints) -> bool:
+    return tally.weight is not None and np.count_nonzero(tally.weight[group]) == len(group)
+
+
+def _fades(tally: Tally, group: Ints) -> bool:
+    """Whether each target's turns come ever later, whatever the other targets do."""
+    scorer = tally.scorer
+    return not tally.packs and (scorer.fades or (scorer.sticks and not scorer.is_sum and _by_weight(tally, group)))
+
+
+def _sticks(tally: Tally) -> bool:
+    """Whether a target that has a turn also has all the turns after it."""
+    return tally.sign < 0 if tally.packs else tally.weight is None and tally.scorer.sticks and tally.home is None
+
+
+def _leap_with_spread(
+    tally: Tally, able: Ints, group: Ints, room: Ints, rest: int, spreads: tuple[Spreading, ...], openings: int | None
+) -> int:
+    hard, scorer = [spread.hard and tally.sign > 0 for spread in spreads], tally.scorer
     level = all(spread.max_skew == 1 for spread in spreads)
-    separable = fades or (level and sticks and not tally.scorer.is_sum and (tally.scorer.fades or tally.scorer.sticks))
-    if rest > MANY and openings is None and separable and (level or len(spreads) == 1):
+    if any(hard[1:]) or not (level or (len(spreads) == 1 and not tally.packs)) or not _nested(spreads):
+        return 0
+    fades, moved = _fades(tally, group), 0
+    if rest > MANY and tally.packs and tally.sign > 0:
+        moved = _pack_by_domain(tally, able if hard[0] else group, rest, spreads)
+    elif rest > MANY and hard[0] and scorer.fades:
         # A hard spread comes before tiers and floors, so these are then worked out inside each domain.
-        members, room = (able, tally.left()) if hard[0] else (group, left)
-        if (openings := tally.openings()) is None or openings >= len(members):
-            openings = None
-            if moved := _by_domain(tally, members, room[members], rest, spreads):
-                return moved
-    return _by_table(tally, group, left[group], rest, spreads, openings, scored=True) if fades and level else 0
+        moved = _by_domain_within_max(tally, able, tally.left()[able], rest, spreads)
+    elif rest > MANY and (
+        fades or (level and _sticks(tally) and not scorer.is_sum and (scorer.fades or scorer.sticks))
+    ):
+        moved = _by_domain_within_max(tally, group, room[group], rest, spreads)
+    if moved or not (fades and level):
+        return moved
+    if tally.buys_by_score() and (tally.count + np.minimum(room, rest) > tally.outlook.warm)[group].any():
+        return 0
+    return by_turn(tally, group, room[group], rest, spreads, openings)
+
+
+def _by_domain_within_max(tally: Tally, group: Ints, left: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
+    """Domains know nothing of each other's targets, so a leap that uses too many is taken back and made shorter."""
+    limit, start = tally.max_targets, tally.count.copy()
+    tally.max_targets = None
+    allowed = max(limit or len(start), int(np.count_nonzero(start)))
+    while (moved := _by_domain(tally, group, left, rest, spreads)) and np.count_nonzero(tally.count) > allowed:
+        tally.count[:] = start
+        rest //= 4
+    tally.max_targets = limit
+    return moved
+
+
+def _pack_by_domain(tally: Tally, able: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
+    """While each domain has one target in use, Pack gives it all of the domain's share."""
+    domain, chosen, room = spreads[-1].domain, [], tally.left()
+    for number in np.unique(domain[able]).tolist():
+        *_, (_, group, left) = phases(tally, able[domain[able] == number])
+        holders = group[tally.count[group] > 0]
+        if len(holders) != 1:
+            return 0
+        chosen.append(holder := int(holders[0]))
+        # Which target comes after a full one depends on all that is left to place.
+        rest = min(rest, int(left[holder]))
+    group = np.array(chosen, np.int64)
+    if len(spreads) > 1 and spreads[0].hard:
+        return 0
+    return _by_domain(
+        tally, group, room[group], rest - 2 * len(group) ** 2 * (len(spreads) > 1), spreads, whole_rounds=True
+    )
 
 
 def _only(tally: Tally, group: Ints) -> Mask:
@@ -86,7 +149,9 @@ def _nested(spreads: tuple[Spreading, ...]) -> bool:
     return True
 
 
-def _by_domain(tally: Tally, group: Ints, left: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
+def _by_domain(
+    tally: Tally, group: Ints, left: Ints, rest: int, spreads: tuple[Spreading, ...], *, whole_rounds: bool = False
+) -> int:
     """Raises the domains to one level, then divides each one's share inside it."""
     spread = spreads[0]
     levels = tally.levels(spread)
@@ -101,7 +166,11 @@ def _by_domain(tally: Tally, group: Ints, left: Ints, rest: int, spreads: tuple[
     for domain, share in zip(domains.tolist(), raised_to(level, levels[domains], room[domains]).tolist(), strict=True):
         members = group[spread.domain[group] == domain]
         if len(members) == 1:
-            moved += _move(tally, int(members[0]), share)
+            moved += tally.move(int(members[0]), share)
+        elif whole_rounds:
+            moved += _by_domain(
+                tally, members, left[spread.domain[group] == domain], share, spreads[1:], whole_rounds=True
+            )
         else:
             moved += advance(tally, share, spreads[1:], _only(tally, members))
     return moved
@@ -112,7 +181,11 @@ def _pack(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
     room = tally.left()
     if len(holders) < 2 or room[holders].max() >= rest:
         target = pick(tally, rest, (), _only(tally, group))
-        return 0 if target is None else _move(tally, target, min(rest, int(left[target])))
+        if target is None:
+            return 0
+        # A smaller holder becomes the tightest once it can take all the rest.
+        smaller = room[holders[(room[holders] < rest) & (holders != target)]]
+        return tally.move(target, min(rest - int(smaller.max(initial=0)), int(left[target])))
     # The roomiest holder is next, until one of them can take all the rest.
     low, high = 0, int(room[holders].max())
     while low < high:
@@ -122,70 +195,4 @@ def _pack(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
             high = middle
         else:
             low = middle + 1
-    return _move(tally, holders, np.maximum(room[holders] - low, 0))
-
-
-def _by_table(
-    tally: Tally,
-    group: Ints,
-    left: Ints,
-    rest: int,
-    spreads: tuple[Spreading, ...],
-    openings: int | None,
-    *,
-    scored: bool,
-) -> int:
-    """Lists each target's next turns as seats, sorts them, and takes as many from the front as are sure."""
-    count, sign = tally.count, tally.sign
-    stride = 1 if spreads or openings is not None or rest <= MANY else max(1, rest // (8 * len(group)))
-    # A seat of several turns is sure only while enough steps remain for every other target's turns before it.
-    sure = rest - len(group) * (stride - scored)
-    if sure <= 0:
-        return 0
-    if not spreads and stride == 1 and scored and len(group) > 2 * rest:
-        best = np.sort(np.lexsort(tally.keys(group, count[group])[::-1])[:rest])
-        group, left = group[best], left[best]
-    depth = np.minimum(
-        _depth(tally, group, min(rest // stride, _MOST_SEATS), stride) + bool(spreads), -(-left // stride)
-    )
-    owner = np.arange(len(group)).repeat(depth)
-    before = (np.arange(len(owner)) - (depth.cumsum() - depth)[owner]) * stride
-    reached = np.minimum(before + stride, left[owner]) if stride > 1 else before + 1
-    targets = group[owner]
-    keys = (tally.keys if scored else tally.mode_key)(targets, count[targets] + (reached - 1) * sign)
-    order = np.lexsort(keys[::-1]) if keys else np.arange(len(owner))
-
-    end = len(order)
-    for spread in reversed(spreads):
-        levels, domains = tally.levels(spread), spread.domain[targets[order]]
-        turn = levels[domains] + rank_in_group(domains)
-        by_level = turn.argsort(kind="stable")
-        order = order[by_level]
-        if spread.hard and sign > 0:
-            top = tally.lowest_level(spread, levels + np.bincount(domains, minlength=len(levels)), group)
-            end = int(turn[by_level].searchsorted(top, side="right"))
-    order = order[: min(end, sure)]
-    owner, before, reached = owner[order], before[order], reached[order]
-    # Past a target's last listed seat, its unlisted ones might come first.
-    stops = (before == (depth[owner] - 1) * stride) & (reached < left[owner])
-    if openings is not None:
-        stops |= ((before == 0) & (count[group[owner]] == 0)).cumsum() >= openings
-    end = int(stops.argmax()) + 1 if stops.any() else len(order)
-    sizes = (reached - before)[:end]
-    if stride > 1:
-        end = int(sizes.cumsum().searchsorted(sure, side="right"))
-    return _move(tally, group, sums(owner[:end], sizes[:end], len(group)))
-
-
-def _depth(tally: Tally, group: Ints, seats: int, stride: int) -> Ints:
-    """A guess at how many seats each target will take, and one to look ahead. Too few only costs another leap."""
-    counts = tally.count[group]
-    if tally.weight is not None and (total := (weights := tally.weight[group]).sum()) > 0:
-        due = (weights * ((counts.sum() + tally.sign * seats * stride) / total) - counts) * (tally.sign / stride)
-        depth: Ints = np.minimum(np.maximum(due + 2, 2), seats).astype(np.int64)
-        return depth
-    keys = tally.keys(group, counts)
-    ranks = np.arange(1, len(group) + 1)
-    if keys:
-        ranks[np.lexsort(keys[::-1])] = ranks.copy()
-    return seats // ranks + 1
+    return tally.move(holders, np.maximum(room[holders] - low, 0))

@@ -46,6 +46,10 @@ class Tally:
         """How many more steps each target can take."""
         return (self.bound - self.count) * self.sign
 
+    def move(self, targets: Ints | int, steps: Ints | int) -> int:
+        self.count[targets] += steps * self.sign
+        return steps if isinstance(steps, int) else int(steps.sum())
+
     def openings(self) -> int | None:
         """How many more targets may be used."""
         return None if self.max_targets is None else self.max_targets - int(np.count_nonzero(self.count))
@@ -72,9 +76,17 @@ class Tally:
             return [self.weight[index] / (2 * counts + self.sign) * -self.sign]
         return [counts] if self.packs and self.sign < 0 else []
 
+    def buys_by_score(self) -> bool:
+        """Whether scores alone decide where nodes are bought. A bought node then fills before the next is bought."""
+        return self.outlook.per_new_node is not None and self.scorer.is_default and self.weight is None
+
     def keys(self, index: Ints, counts: Ints) -> list[Numbers]:
-        """The mode's and the scores' columns for targets at these counts. The lowest is next."""
-        return self.mode_key(index, counts) + self.score_keys(index, counts)
+        """The order of future turns: the mode's and the scores' columns for targets at these counts."""
+        if self.outlook.per_new_node is None or not self.buys_by_score():
+            return self.mode_key(index, counts) + self.score_keys(index, counts)
+        # Every turn on a node that is yet to be bought ranks as the turn that buys it.
+        beyond = np.maximum(counts - self.outlook.warm_now()[index], 0)
+        return self.score_keys(index, counts - beyond % self.outlook.per_new_node[index])
 
     def score_keys(self, index: Ints, counts: Ints) -> list[Numbers]:
         keys = self.scorer.keys(Candidates(self.outlook, index, counts))

@@ -47,7 +47,7 @@ class MostLoaded(Ranker, frozen=True):
 
 
 class NoNewNode(Ranker, frozen=True):
-    trend = Trend.FALLS
+    trend = Trend.UNKNOWN
 
     def values(self, targets: Candidates, *, removing: bool) -> Numbers:
         return np.where(targets.need_new_node(), 0, 1)

@@ -23,6 +23,14 @@ class Outlook:
     warm: Ints
     eligible: Mask
     count: Ints
+    per_new_node: Ints | None = None
+
+    def warm_now(self) -> Ints:
+        """The count up to which each target needs no node beyond those that `count` has already bought."""
+        if self.per_new_node is None:
+            return self.warm
+        bought: Ints = -(np.minimum(self.warm - self.count, 0) // self.per_new_node)
+        return self.warm + bought * self.per_new_node
 
 
 class Candidates:
@@ -62,4 +70,6 @@ class Candidates:
         return shares
 
     def need_new_node(self) -> Mask:
-        return self.counts >= self.outlook.warm[self.index]
+        beyond, per_node = self.counts - self.outlook.warm[self.index], self.outlook.per_new_node
+        needs: Mask = beyond >= 0 if per_node is None else (beyond >= 0) & (beyond % per_node[self.index] == 0)
+        return needs

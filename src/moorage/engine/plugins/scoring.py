@@ -26,11 +26,14 @@ class Scorer:
         trends = {p.plugin.trend if isinstance(p.plugin, Ranker) else Trend.UNKNOWN for p in self.plugins}
         gets_worse, gets_better = (Trend.RISES, Trend.FALLS) if removing else (Trend.FALLS, Trend.RISES)
         # A sum is normalised over the candidates, so one target's score says nothing without the others.
-        self.fades = not self.is_sum and trends <= {Trend.CONSTANT, gets_worse}
+        self.is_default = not plugins and not removing
+        self.fades = self.is_default or (not self.is_sum and trends <= {Trend.CONSTANT, gets_worse})
         self.sticks = trends <= {Trend.CONSTANT} or (not self.is_sum and trends == {gets_better})
 
     def keys(self, targets: Candidates) -> list[Numbers]:
         """Columns to sort by in turn. The lowest is the best."""
+        if self.is_default and targets.outlook.per_new_node is None:
+            return [targets.shares()]
         if not self.is_sum:
             return [-self._raw(use, targets) for use in self.plugins]
         total = np.sum([use.weight * _normalised(self._raw(use, targets)) for use in self.plugins], axis=0)

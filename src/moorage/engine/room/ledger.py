@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from moorage.model.shapes import PORT, PORT_SHARES, SLOTS, Amounts, NodeNeeds, S
 from moorage.model.targets import MAX_COUNT, ShardSpec
 
 CPU, MEMORY = 0, 1
+NO_MERIT = -(2.0**70)
 _CACHED_NODE_FITS = 20_000_000
 
 # How many pods are on each node.
@@ -21,13 +23,16 @@ Spots = dict[int, int]
 
 
 class Pods(NamedTuple):
-    """A shape in a namespace, in the ledger's terms. `amounts` and `load` are columns."""
+    """A shape in a namespace, for the ledger. `amounts` and `load` are columns; `each` pairs rows with amounts."""
 
     shape: Shape
     rows: Ints
     amounts: Ints
     load: Ints
     draws: tuple[Draw, ...]
+    each: tuple[tuple[int, int], ...]
+    fit_key: int
+    size: tuple[int, int, int]
 
 
 class Fit:
@@ -38,14 +43,18 @@ class Fit:
 
     def __init__(self, nodes: Nodes, allowed: Mask, targets: int) -> None:
         self.allowed = allowed
+        self.allows_all = bool(allowed.all())
         self.seen = -1
         self.per_node = np.zeros(nodes.size, np.int32)
         self.room = np.zeros(targets, np.int64)
         all_exist = bool(nodes.existing.all())
         self.per_open_node = self.per_node if all_exist else np.zeros(nodes.size, np.int32)
         self.warm = self.room if all_exist else np.zeros(targets, np.int64)
-        # How well kube-scheduler likes each open node that has room. Negative for all other nodes.
+        # How many of the nodes that are still to be bought can take one.
+        self.unbought = np.zeros(targets, np.int64)
+        # How well kube-scheduler likes each open node that has room. NO_MERIT for all others.
         self.merit = np.zeros(nodes.size, np.float32)
+        self.merit_by_target = [self.merit[first:end] for first, end in pairwise(nodes.bounds)]
 
 
 class Ledger:
@@ -72,11 +81,13 @@ class Ledger:
         self._per_unit: Floats = 1 / np.maximum(self.usable[:2], 1)
         # Above zero for a node that exists, or that some pod has caused to be bought.
         self.occupants: Ints = nodes.existing.astype(np.int64)
+        self.can_buy = not nodes.existing.all()
         self.version = 0
         self._changed = np.zeros(nodes.size, np.int32)
         self._journal: list[tuple[Pods, Ints, Ints, bool]] | None = None
         self._pods: dict[tuple[Shape, str], Pods] = {}
-        self._fits: dict[tuple[Amounts, NodeNeeds, bool], Fit] = {}
+        self._fit_keys: dict[tuple[Amounts, NodeNeeds, bool], int] = {}
+        self._fits: dict[int, Fit] = {}
         self._costs: dict[Shape, Floats] = {}
         for number, target in enumerate(fleet.targets):
             if isinstance(target.spec, ShardSpec):
@@ -87,9 +98,12 @@ class Ledger:
         if (found := self._pods.get((shape, namespace))) is None:
             rows = np.array([self._row(name) for name, _ in shape.requests], np.int64)
             amounts = np.array([min(amount, UNCHECKED) for _, amount in shape.requests], np.int64)[:, None]
-            requests = dict(shape.requests)
+            requests, each = dict(shape.requests), tuple(zip(rows.tolist(), amounts[:, 0].tolist(), strict=True))
             load = np.array([min(requests.get(name, 0), UNCHECKED) for name in self.resources], np.int64)[:, None]
-            found = self._pods[shape, namespace] = Pods(shape, rows, amounts, load, self.quotas.draws(namespace, shape))
+            fit_key = self._fit_keys.setdefault((shape.requests, shape.needs, bool(shape.refusal)), len(self._fit_keys))
+            found = self._pods[shape, namespace] = Pods(
+                shape, rows, amounts, load, self.quotas.draws(namespace, shape), each, fit_key, shape.size
+            )
         return found
 
     def _row(self, resource: str) -> int:
@@ -102,13 +116,12 @@ class Ledger:
         return self.row_of[resource]
 
     def fit(self, pods: Pods) -> Fit:
-        shape = pods.shape
-        key = (shape.requests, shape.needs, bool(shape.refusal))
-        if (fit := self._fits.get(key)) is None:
+        if (fit := self._fits.get(pods.fit_key)) is None:
+            shape = pods.shape
             if len(self._fits) * self.nodes.size > _CACHED_NODE_FITS:
                 del self._fits[next(iter(self._fits))]
             allowed = self.nodes.selected(shape.needs) & self.nodes.tolerated(shape.needs) & (not shape.refusal)
-            fit = self._fits[key] = Fit(self.nodes, allowed, self.fleet.size)
+            fit = self._fits[pods.fit_key] = Fit(self.nodes, allowed, self.fleet.size)
         if fit.seen < self.version:
             self._catch_up(fit, pods)
         return fit
@@ -117,26 +130,31 @@ class Ledger:
         nodes = (self._changed > fit.seen).nonzero()[0]
         fit.seen = self.version
         free = self.free.take(nodes, axis=1)
-        counts = self._holds(free, pods).astype(np.int32)
-        counts *= fit.allowed[nodes]
-        targets = self.nodes.target_of[nodes]
-        np.add.at(fit.room, targets, (counts - fit.per_node[nodes]).astype(np.int64))
-        fit.per_node[nodes] = counts
-        if fit.warm is not fit.room:
-            counts *= self.occupants[nodes] > 0
-            np.add.at(fit.warm, targets, (counts - fit.per_open_node[nodes]).astype(np.int64))
-            fit.per_open_node[nodes] = counts
+        counts = self._holds(free, pods)
+        if not fit.allows_all:
+            counts *= fit.allowed[nodes]
+        targets, before = self.nodes.target_of[nodes], fit.per_node[nodes]
+        np.add.at(fit.room, targets, counts - before)
+        if self.can_buy:
+            is_open, open_before = self.occupants[nodes] > 0, fit.per_open_node[nodes]
+            np.add.at(fit.unbought, targets, ((counts > 0) & ~is_open).astype(np.int64) - (before > open_before))
+            fit.per_node[nodes] = counts
+            counts *= is_open
+            np.add.at(fit.warm, targets, counts - open_before)
+        fit.per_open_node[nodes] = counts
         # kube-scheduler's LeastAllocated and BalancedAllocation scores add up to the smaller share left free.
         left = (free[:2] - pods.load[:2]) * self._per_unit.take(nodes, axis=1)
-        fit.merit[nodes] = np.where(counts > 0, np.maximum(np.minimum(left[CPU], left[MEMORY]), 0), -1)
+        merit = np.minimum(left[CPU], left[MEMORY])
+        merit[counts == 0] = NO_MERIT
+        fit.merit[nodes] = merit
 
     @staticmethod
     def _holds(free: Ints, pods: Pods) -> Ints:
-        counts = np.full(free.shape[1], MAX_COUNT, np.int64)
-        for row, (_, amount) in zip(pods.rows.tolist(), pods.shape.requests, strict=True):
-            np.minimum(counts, free[row] // min(amount, UNCHECKED), out=counts)
-        np.maximum(counts, 0, out=counts)
-        return counts
+        counts: Ints | int = MAX_COUNT
+        for row, amount in pods.each:
+            counts = np.minimum(counts, free[row] if amount == 1 else free[row] // amount)
+        held: Ints = np.maximum(counts, 0)
+        return held
 
     def holds(self, pods: Pods, nodes: Ints) -> Ints:
         """By resources alone: a pod that already runs stays, whatever labels and taints its node has now."""
@@ -167,14 +185,14 @@ class Ledger:
     def _charge(self, pods: Pods, nodes: Ints, counts: Ints, buys: bool) -> None:
         if self._journal is not None:
             self._journal.append((pods, nodes, counts, buys))
-        for row, (_, amount) in zip(pods.rows.tolist(), pods.shape.requests, strict=True):
-            self.free[row][nodes] -= counts * min(amount, UNCHECKED)
+        for row, amount in pods.each:
+            np.subtract.at(self.free[row], nodes, counts if amount == 1 else counts * amount)
         targets = self.nodes.target_of[nodes]
         per_target = sums(targets, counts, self.fleet.size)
         self.used += pods.load * per_target
-        if buys:
-            self.occupants[nodes] += counts
-        elif pods.draws:
+        if buys and self.can_buy:
+            np.add.at(self.occupants, nodes, counts)
+        elif pods.draws and not buys:
             per_target = sums(targets, counts * self.nodes.existing[nodes], self.fleet.size)
         for allowance, drawn in pods.draws:
             np.subtract(allowance.left, per_target * (drawn or 0), out=allowance.left)

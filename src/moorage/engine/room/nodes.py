@@ -50,6 +50,7 @@ class Nodes:
         self.pool_of = self.per_node(list(range(len(self.pools))))
         self.target_of = self.per_node([pool.target for pool in self.pools])
         self.bounds: list[int] = self.target_of.searchsorted(np.arange(fleet.size + 1)).tolist()
+        self.nodeless = {target for target in range(fleet.size) if self.bounds[target] == self.bounds[target + 1]}
         offsets = np.arange(self.size) - self.per_node(self.first_of_pool[:-1])
         self.existing: Mask = offsets < self.per_node([pool.existing for pool in self.pools])
         self._by_group = {(pool.target, pool.group): number for number, pool in enumerate(self.pools)}

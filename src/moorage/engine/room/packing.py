@@ -1,10 +1,10 @@
 """Which of a target's nodes take a number of pods."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from moorage.engine.arrays import Floats, Ints, Mask, in_turn, level_out, nonzero
+from moorage.engine.arrays import Ints, Mask, in_turn, level_out, nonzero
 from moorage.engine.room.ledger import Fit, Ledger, Pods, Spots
 from moorage.engine.room.topology import Site, repels_by_host_only
 
@@ -35,7 +35,7 @@ def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough
 
 
 def choose_nodes(
-    ledger: Ledger, pods: Pods, wants: Iterable[tuple[int, int]], siblings: Siblings, *, dense: bool = False
+    ledger: Ledger, pods: Pods, wants: Mapping[int, int], siblings: Siblings, *, dense: bool = False
 ) -> tuple[Spots, dict[int, int]]:
     """Nodes for as many of each target's pods as fit, and how many that is.
 
@@ -43,35 +43,40 @@ def choose_nodes(
     only when none has room. `dense` fills node after node, which wastes the least.
     """
     fit = ledger.fit(pods)
-    bounds, merit = ledger.nodes.bounds, fit.merit
+    bounds, merits = ledger.nodes.bounds, fit.merit_by_target
+    if pods.draws:
+        allowed = np.minimum.reduce([draw.room() for draw in pods.draws]).tolist()
+        wants = {target: min(count, allowed[target]) for target, count in wants.items()}
     constrained = bool(pods.shape.apart or pods.shape.even)
-    allowed = np.minimum.reduce([draw.room() for draw in pods.draws]).tolist() if pods.draws else None
+    if not constrained and not dense and ledger.nodes.nodeless.isdisjoint(wants):
+        # Nearly always each pod finds an open node of its own, so that is tried first and checked once.
+        nodes: list[int] = []
+        for target, count in wants.items():
+            if count == 1:
+                nodes.append(bounds[target] + int(merits[target].argmax()))
+            elif 0 < count <= len(merits[target]):
+                nodes += ((-merits[target]).argsort(kind="stable")[:count] + bounds[target]).tolist()
+            else:
+                break
+        else:
+            if np.count_nonzero(fit.per_open_node.take(nodes)) == len(nodes):
+                return dict.fromkeys(nodes, 1), dict(wants)
+
     spots: Spots = {}
     taken = {}
-    for target, wanted in wants:
-        count = wanted if allowed is None else min(wanted, allowed[target])
-        first, end = bounds[target], bounds[target + 1]
-        if count <= 0 or first == end:
-            continue
-        if not constrained and not dense and count <= end - first:
-            merits = merit[first:end]
-            best = [int(merits.argmax())] if count == 1 else (-merits).argsort(kind="stable")[:count].tolist()
-            if merits[best[-1]] >= 0:
-                for node in best:
-                    spots[first + node] = 1
-                taken[target] = count
-                continue
-        if constrained:
-            shares = Site(ledger, pods, fit, target, siblings).pack(count)
-        else:
-            shares = _shares(fit, slice(first, end), count, dense=dense)
-        spots.update((first + node, share) for node, share in nonzero(shares).items())
-        taken[target] = int(shares.sum())
+    for target, count in wants.items():
+        if count > 0 and fit.room[target]:
+            if constrained:
+                shares = Site(ledger, pods, fit, target, siblings).pack(count)
+            else:
+                shares = _shares(fit, ledger.nodes.of(target), count, dense=dense)
+            spots.update((bounds[target] + node, share) for node, share in nonzero(shares).items())
+            taken[target] = int(shares.sum())
     return spots, taken
 
 
 def _shares(fit: Fit, nodes: slice, count: int, *, dense: bool) -> Ints:
     room, warm = fit.per_node[nodes].astype(np.int64), fit.per_open_node[nodes].astype(np.int64)
-    merit: Floats = fit.merit[nodes].astype(np.float64)
-    shares = in_turn(warm, count) if dense else level_out(np.zeros_like(warm), warm, count, merit)
-    return shares + in_turn(room - warm, count - int(shares.sum()))
+    shares = in_turn(warm, count) if dense else level_out(np.zeros_like(warm), warm, count, fit.merit[nodes])
+    rest = count - int(shares.sum())
+    return shares + in_turn(room - warm, rest) if rest else shares

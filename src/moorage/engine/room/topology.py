@@ -29,7 +29,7 @@ class Site:
         here = nodes.of(target)
         self.cap: Ints = fit.per_node[here].astype(np.int64)
         self.is_open: Mask = ledger.occupants[here] > 0
-        self.merit = fit.merit[here]
+        self.merit = np.maximum(fit.merit[here], -1)
         self.rules: list[_Rule] = []
 
         def tally(key: str, peers: tuple[str, ...]) -> tuple[Ints, Ints, Mask]:

@@ -1,0 +1,150 @@
+"""Small builders for the objects that tests need."""
+
+import os
+from datetime import UTC, datetime
+
+import moorage
+from moorage.engine.planner import decide
+from moorage.engine.scene import Options
+from moorage.manifests.records import records_of
+
+API = "moorage.dev/v1alpha1"
+ZONE = "topology.kubernetes.io/zone"
+HOST = "kubernetes.io/hostname"
+NOW = datetime(2027, 3, 1, 12, tzinfo=UTC)
+DRAINING = [{"key": "maintenance", "effect": "NoExecute"}]
+CORDONED = [{"key": "maintenance", "effect": "NoSchedule"}]
+
+
+def seeds(count):
+    """MOORAGE_TEST_EFFORT=50 runs fifty times as many."""
+    return range(count * int(os.environ.get("MOORAGE_TEST_EFFORT", "1")))
+
+
+def thing(kind, name, spec=None, api=API, *, namespace=None, labels=None, annotations=None, **top):
+    metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
+    body = {"apiVersion": api, "kind": kind, "metadata": {key: value for key, value in metadata.items() if value}}
+    return body | ({} if spec is None else {"spec": spec}) | top
+
+
+def group(cpu=100, nodes=1, name="general", memory="1Ti", extra=None, **fields):
+    return {"name": name, "nodes": nodes, "allocatable": {"cpu": cpu, "memory": memory, **(extra or {})}, **fields}
+
+
+def cluster(name, cpu=100, nodes=1, *, groups=None, labels=None, taints=(), down_since=None, **fields):
+    spec = {"nodeGroups": groups or [group(cpu, nodes, **fields)], "taints": list(taints)}
+    down = {"status": {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": down_since}]}}
+    return thing("Cluster", name, spec, labels=labels, **(down if down_since else {}))
+
+
+def shard(name, capacity=100, *, labels=None, **spec):
+    return thing("Shard", name, {"capacity": capacity, **spec}, labels=labels)
+
+
+def policy(divide="Weighted", name="p", *, kind="PlacementPolicy", namespace=None, **spec):
+    return thing(kind, name, {"select": [{}], "divide": divide, **spec}, namespace=namespace)
+
+
+def override(*rules, select=({},), kind="OverridePolicy", name="o"):
+    return thing(kind, name, {"select": list(select), "rules": list(rules)})
+
+
+def container(cpu=1, name="app", **fields):
+    resources = {"resources": {"requests": {"cpu": cpu}}} if cpu else {}
+    return {"name": name, "image": "example.com/app:1", **resources, **fields}
+
+
+def deployment(name="web", replicas=1, cpu=1, *, kind="Deployment", pod=None, spec=None, **metadata):
+    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container(cpu)], **(pod or {})}}
+    counted = {} if replicas is None else {"replicas": replicas}
+    body = {**counted, "selector": {"matchLabels": {"app": name}}, "template": template, **(spec or {})}
+    return thing(kind, name, body, "apps/v1", **metadata)
+
+
+def daemon_set(name="logs", cpu=1, **fields):
+    return deployment(name, None, cpu, kind="DaemonSet", **fields)
+
+
+def database(name="db", replicas=3, cpu=1, **fields):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {"serviceName": name, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}
+    return deployment(name, replicas, cpu, kind="StatefulSet", spec=spec, **fields)
+
+
+def job(name="migrate", cpu=1, spec=None, **fields):
+    template = {"spec": {"restartPolicy": "Never", "containers": [container(cpu)]}}
+    return thing("Job", name, {"template": template, **(spec or {})}, "batch/v1", **fields)
+
+
+def tenant(name="t", replicas=1, **metadata):
+    return thing("Tenant", name, {"replicas": replicas}, **metadata)
+
+
+def record(workload, targets, **spec):
+    named = {"apiVersion": workload["apiVersion"], "kind": workload["kind"], "name": workload["metadata"]["name"]}
+    spec = {"workload": named, "targets": [{"name": t, "replicas": n} for t, n in targets.items()], **spec}
+    name = f"{named['name']}-{named['kind'].lower()}"
+    return thing("Placement", name, spec, namespace=workload["metadata"].get("namespace"))
+
+
+def config_map(name="conf", value="v", **metadata):
+    return thing("ConfigMap", name, api="v1", data={"k": value}, **metadata)
+
+
+def secret(name="key", value="hunter2", **metadata):
+    return thing("Secret", name, api="v1", stringData={"k": value}, **metadata)
+
+
+def service(name="web", app="web", spec=None, **metadata):
+    return thing("Service", name, {"selector": {"app": app}, "ports": [{"port": 80}], **(spec or {})}, "v1", **metadata)
+
+
+def hpa(target="web", least=1, most=10):
+    scaled = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
+    spec = {"scaleTargetRef": scaled, "minReplicas": least, "maxReplicas": most}
+    return thing("HorizontalPodAutoscaler", target, spec, "autoscaling/v2")
+
+
+def using(*names, kind="configMapRef", cpu=1):
+    """A pod that takes its environment from these ConfigMaps or Secrets."""
+    return {"containers": [container(cpu, envFrom=[{kind: {"name": name}} for name in names])]}
+
+
+def apart(app="web", key=HOST):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+def even(*keys, app="web", skew=1, **fields):
+    rule = {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": app}}}
+    return {"topologySpreadConstraints": [{"topologyKey": key, **rule, **fields} for key in keys]}
+
+
+def as_list(objects):
+    return {"apiVersion": "v1", "kind": "List", "items": list(objects)}
+
+
+def decision(*objects, drain=(), **options):
+    return decide(moorage.load(as_list(objects)), Options(now=int(NOW.timestamp()), drain=frozenset(drain), **options))
+
+
+def plan(*objects, **options):
+    return moorage.plan(moorage.load(as_list(objects)), now=NOW, **options)
+
+
+def records(*objects, **options):
+    return records_of(decision(*objects, **options))
+
+
+def placed(*objects, **options):
+    """The only placement."""
+    (placement,) = plan(*objects, **options).placements
+    return placement
+
+
+def where(*objects, **options):
+    return {p.workload.name: dict(p.targets) for p in plan(*objects, **options).placements}
+
+
+def warnings(result, code):
+    return [warning.message for warning in result.warnings if warning.code == code]
