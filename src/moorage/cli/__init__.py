@@ -12,10 +12,13 @@ from moorage.cli.output import fail
 from moorage.model.errors import MoorageError
 
 app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for module, command in ((plan, plan.plan), (explain, explain.explain), (render, render.render)):
-    app.command(epilog="\n\n".join(["Examples:", *module.EXAMPLES]))(command)
+    app.command(epilog="\b\nExamples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES))(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -89,7 +89,7 @@ def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") 
     if len(found) == 1:
         return found[0]
     if found:
-        choices = [f"{ref.namespace}/{ref.kind}{'.' * bool(ref.group)}{ref.group}/{ref.name}" for ref in found]
+        choices = [f"{ref.namespace}/{ref.kind}{'.' * bool(ref.group)}{ref.group}/{ref.name}" for ref in sorted(found)]
         raise InputError([Problem(flag, 0, "", f'several objects are "{given}"', f"Name one of: {listed(choices)}.")])
     names = sorted({f"{ref.kind}/{ref.name}" for ref in among})
     remedy = (

@@ -168,8 +168,11 @@ class Divided(Decider):
             return
         short = self.wanted - sum(count.values()) if before else 0
         leaving = {t: displaced.get(t, (0, REBALANCED))[1] for t in before} if short > 0 else {}
+        gained = sum(max(0, held - before.get(target, 0)) for target, held in count.items()) if leaving else 0
         for target in sorted(leaving, key=lambda t: (leaving[t] == FAILED_OVER, leaving[t] == NO_ROOM, t)):
-            if (staying := min(short, before[target] - count.get(target, 0))) > 0:
+            replaced = min(gained, before[target]) if leaving[target] == FAILED_OVER else 0
+            gained -= replaced
+            if (staying := min(short, before[target] - count.get(target, 0) - replaced)) > 0:
                 count[target] = count.get(target, 0) + staying
                 stranded[target] = staying, leaving[target]
                 short -= staying

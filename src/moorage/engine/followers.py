@@ -99,7 +99,11 @@ class FollowerGraph:
         while queue:
             referrer, (named, required) = queue.pop()
             ref = self._resolve(named)
-            if ref is None and required:
+            if (
+                ref is None
+                and required
+                and not (named.kind == "ConfigMap" and named.name in catalog.CLUSTER_CONFIG_MAPS)
+            ):
                 missing[named] = referrer
             if ref in found or (ref and not cluster_wide and ref.namespace != leader.namespace):
                 continue

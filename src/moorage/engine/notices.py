@@ -20,6 +20,7 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     for ref in scene.inputs.workloads:
         if ref not in holdings:
             yield Notice("Unselected", f"no policy selects {ref}")
+    without_requests = []
     for ref, holding in holdings.items():
         manifest, parts = holding.workload.manifest, holding.parts
         if manifest.annotations and not holding.paused and annotations.switch(manifest, annotations.DRY_RUN):
@@ -28,13 +29,15 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
                 f"{ref} is already placed, so it is handled as usual; {annotations.HOLD} previews a change",
             )
         if any(part.variants[-1].pods.shape.asks_nothing for part in parts) and not holding.finished:
-            yield Notice("NoRequests", f"{ref} has pods without requests, which count only as pod slots")
-        for part in parts:
-            for target in part.count if isinstance(part, DaemonPart) and not holding.paused else ():
-                if isinstance(part, DaemonPart) and (nodes := part.nodes_without_room(target)):
+            without_requests.append(str(ref))
+        if isinstance(daemon := parts[0], DaemonPart) and not holding.paused:
+            for target in daemon.count:
+                if nodes := daemon.nodes_without_room(target):
                     yield Notice(
                         "DaemonSetShort", f"{ref} does not fit on {nodes} of the nodes of {scene.fleet.names[target]}"
                     )
+    if without_requests:
+        yield Notice("NoRequests", f"pods without requests count only as pod slots: {listed(without_requests)}")
 
 
 def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:

@@ -52,12 +52,13 @@ def explanation(
     if trace is None:
         return None
     before, after = total(part.previous for part in holding.parts), holding.counts()
+    has_one_shape = len(decider.members) == len(holding.parts) == 1 and not holding.workload.is_daemon
     verdicts = tuple(
         Verdict(
             target=name,
             before=before.get(target),
             after=after.get(target),
-            capacity=None if target in trace.barred or holding.workload.is_daemon else int(trace.capacity[target]),
+            capacity=None if target in trace.barred or not has_one_shape else int(trace.capacity[target]),
             load=trace.load[target],
             excluded=str(trace.barred.get(target, "")),
             lost_at=trace.choice.dropped.get(target, ""),

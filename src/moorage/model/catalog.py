@@ -13,6 +13,7 @@ HPA = ("autoscaling", "HorizontalPodAutoscaler")
 TENANT = (GROUP, "Tenant")
 
 BUILT_IN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+CLUSTER_CONFIG_MAPS = ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert")
 # Deleting one of these deletes data, or other objects with it.
 PRECIOUS = (NAMESPACE, CRD, ("", "PersistentVolume"), ("", "PersistentVolumeClaim"))
 
@@ -66,7 +67,7 @@ def is_cluster_made(manifest: Manifest, inputs: Container[Ref]) -> bool:
         return False
     match ref.kind:
         case "ConfigMap":
-            return ref.name in ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert")
+            return ref.name in CLUSTER_CONFIG_MAPS
         case "Secret":
             return body.get("type") in ("kubernetes.io/service-account-token", "helm.sh/release.v1")
         case "Service":

@@ -103,6 +103,8 @@ def _check_fields(
             kept[key] = _check(fields[key].type, value, (*path, key), faults)
         elif key in _NEVER_NULL:
             kept[key] = []
+        elif getattr(expected.cls, "null_is_empty", False) and isinstance(fields[key].type, inspect.StrType):
+            kept[key] = ""
     missing = [key for key, field in fields.items() if field.required and key not in kept]
     for key in missing:
         if not any(f'"{key}"?' in fault.remedy for fault in faults[before:]):

@@ -84,7 +84,7 @@ class Rule(Strict, frozen=True):
     targets: TargetSelector = TargetSelector()
     images: tuple[ImageEdit, ...] = ()
     env: tuple[EnvEdit, ...] | dict[str, str] = ()
-    args: tuple[ArgsEdit, ...] = ()
+    args: tuple[ArgsEdit | str, ...] = ()
     labels: dict[str, str | None] = {}
     annotations: dict[str, str | None] = {}
     merge: dict[str, Any] = {}
@@ -129,7 +129,8 @@ class Rule(Strict, frozen=True):
         for env in edits:
             if env.covers(container) and "name" in container:
                 container["env"] = env.applied(list(dig_maps(container, "/env/*")))
-        for args in self.args:
+        words = tuple(entry for entry in self.args if isinstance(entry, str))
+        for args in [ArgsEdit(set=words)] * bool(words) + [entry for entry in self.args if isinstance(entry, ArgsEdit)]:
             if args.covers(container) and "name" in container and (args.containers or not is_init):
                 container["args"] = args.applied(container["args"] if isinstance(container.get("args"), list) else [])
 

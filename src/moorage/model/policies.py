@@ -1,7 +1,7 @@
 """PlacementPolicy and ClusterPlacementPolicy: which objects go where."""
 
 import hashlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -22,6 +22,7 @@ Signed = Annotated[int, Meta(ge=-MAX_COUNT, le=MAX_COUNT)]
 
 
 class ObjectSelector(Strict, frozen=True):
+    null_is_empty: ClassVar[bool] = True
     api_version: str | msgspec.UnsetType = msgspec.UNSET
     kind: str | msgspec.UnsetType = msgspec.UNSET
     namespace: str | msgspec.UnsetType = msgspec.UNSET

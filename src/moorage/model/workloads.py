@@ -84,7 +84,14 @@ def read_workload(manifest: Manifest, kind: WorkloadKind, members: Sequence[Mani
 
     references = [*named_by_object(manifest, kind), *(found for c in components for found in c.references)]
     references += [found for member in members for found in named_by_object(member, None)]
-    templated = dig(manifest.body, "/spec/volumeClaimTemplates") or ()
+    # A StatefulSet replaces a volume that is named like one of its claim templates.
+    templated = [dig(claim, "/metadata/name") for claim in dig_maps(manifest.body, "/spec/volumeClaimTemplates/*")]
+    if templated:
+        volumes = dig_maps(manifest.body, "/spec/template/spec/volumes/*")
+        replaced = [
+            dig(volume, "/persistentVolumeClaim/claimName") for volume in volumes if volume.get("name") in templated
+        ]
+        references = [r for r in references if r.ref.kind != "PersistentVolumeClaim" or r.ref.name not in replaced]
     divisible = annotations.switch(manifest, annotations.DIVISIBLE)
     return Workload(
         manifest=manifest,

@@ -31,14 +31,15 @@ def explanation_lines(placement: Placement, explanation: Explanation | None) -> 
 def _cells(verdict: Verdict, explanation: Explanation) -> list[str]:
     before, after = ("-" if count is None else str(count) for count in (verdict.before, verdict.after))
     outcome = "chosen" if verdict.target == explanation.winner else verdict.lost_at
-    if not outcome and verdict.excluded:
-        outcome = f"excluded: {verdict.excluded}"
+    no_more = verdict.no_more
+    if not outcome and (verdict.excluded or (no_more and verdict.after == verdict.before)):
+        outcome, no_more = f"excluded: {verdict.excluded or no_more}", ""
     return [
         verdict.target,
         after if before in (after, "-") else f"{before} → {verdict.after or 0}",
-        "-" if verdict.capacity is None else f"{verdict.capacity:,}",
+        "" if verdict.capacity is None else f"{verdict.capacity:,}",
         f"{verdict.load:.0%}",
-        outcome or "not a candidate",
+        outcome or ("has its copy" if verdict.after and explanation.choice != "remove" else "-"),
         ", ".join(f"{name} {score:g}" for name, score in verdict.scores.items()),
-        verdict.no_more,
+        no_more,
     ]

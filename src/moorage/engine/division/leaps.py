@@ -85,6 +85,8 @@ def _leap_with_spread(
     level = all(spread.max_skew == 1 for spread in spreads)
     if any(hard[1:]) or not (level or (len(spreads) == 1 and not tally.packs)) or not _nested(spreads):
         return 0
+    if not level and 0 < (tally.openings() or 0) < np.count_nonzero(tally.count[able] == 0):
+        return 0  # Which targets get the last places depends on which domains run ahead.
     fades, moved = _fades(tally, group), 0
     if rest > MANY and tally.packs and tally.sign > 0:
         moved = _pack_by_domain(tally, able if hard[0] else group, rest, spreads)

@@ -1,0 +1,69 @@
+"""Every example in the README and the manual runs, and prints what is shown."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def install_example_plugin(site):
+    """As pip would, without a build."""
+    project = tomllib.loads((ROOT / "examples/plugin/pyproject.toml").read_text())["project"]
+    info = site / "moorage_carbon-1.0.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: 1.0\n")
+    ((group, entries),) = project["entry-points"].items()
+    (info / "entry_points.txt").write_text(f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in entries.items()))
+    shutil.copy(ROOT / "examples/plugin/moorage_carbon.py", site)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    install_example_plugin(tmp_path / ".site")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "PYTHONPATH": str(tmp_path / ".site"), "LC_ALL": "C"}
+
+    def run(command):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+        return subprocess.run(command, shell=isinstance(command, str), cwd=tmp_path, env=env, **options)
+
+    def as_it_runs(block):
+        language, notes, body = block.groups()
+        if source := re.search('source="(.*)"', notes):
+            body = (ROOT / source[1]).read_text()
+        elif language == "yaml":
+            name = title[1] if (title := re.search('title="(.*)"', notes)) else "example.yaml"
+            (tmp_path / name).write_text(body)
+            done = run(["moorage", "plan", "-f", name])
+            assert (done.returncode == 1) == ("invalid" in notes), done.stdout
+        elif language == "python":
+            done = run([sys.executable, "-c", body])
+            assert done.returncode == 0, done.stdout
+        elif language == "console":
+            steps, body = re.findall(r"^\$ (.*)\n(\.\.\.\n)?", body, re.MULTILINE), ""
+            for command, elided in steps:
+                done = run(command)
+                assert not elided or done.returncode == 0, done.stdout
+                body += f"$ {command}\n{elided or done.stdout}"
+        return f"```{language}{notes}\n{body}```"
+
+    text = BLOCK.sub(as_it_runs, page.read_text())
+    if os.environ.get("MOORAGE_UPDATE_DOCS"):
+        page.write_text(text)
+    assert text == page.read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
