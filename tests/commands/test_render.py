@@ -182,3 +182,13 @@ def test_names_stay_inside_the_folder_and_apart(cli):
 def test_the_output_may_lie_among_the_inputs(cli):
     cli.render(WORLD)
     assert cli.run("render", "-f", ".", "--out", "out", "-o", "json").changes == set()
+
+
+def test_an_empty_file_is_no_reason_to_prune(cli):
+    cli.render([cluster("a"), policy(), deployment()])
+    before = cli.files()
+    Path("apps.yaml").write_text("")
+    assert "EmptyFile" in cli.render([cluster("a"), policy()], "-f", "apps.yaml").codes
+    refused = cli.render([cluster("a"), policy()], "-f", "apps.yaml", "--prune")
+    assert (refused.status, cli.files()) == (1, before)
+    assert "apps.yaml is empty" in refused.err

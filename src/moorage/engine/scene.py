@@ -37,6 +37,9 @@ class Scene:
             raise InputError(
                 Problem("--drain", 0, "", f'no target is named "{n}"', suggest(n, self.fleet.names)) for n in strangers
             )
+        if options.prune and (empty := [notice.message for notice in inputs.notices if notice.code == "EmptyFile"]):
+            remedy = "A failed export leaves such a file. Write it again, delete it, or put a comment in it."
+            raise InputError(Problem("--prune", 0, "", message, remedy) for message in empty)
         self.ledger = Ledger(self.fleet)
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)

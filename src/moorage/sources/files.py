@@ -48,6 +48,8 @@ class Reading:
             cause = f"the file passes the limit of {MAX_FILE_BYTES // 2**20} MiB"
             self.problems.append(Problem(file, 0, "", cause, "Split it."))
             return True
+        if not data.strip():
+            self.notices.append(Notice("EmptyFile", f"{file} is empty"))
         text = data.decode(errors="replace")
         try:
             text = decode_text(data)
