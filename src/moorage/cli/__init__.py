@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import explain, plan, render
+from moorage.cli import apply, explain, plan, render, sandbox, snapshot
 from moorage.cli.output import fail
+from moorage.kube.errors import KubeError
 from moorage.model.errors import MoorageError
 
 app = typer.Typer(
@@ -17,8 +18,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module, command in ((plan, plan.plan), (explain, explain.explain), (render, render.render)):
+for module in (plan, explain, render, snapshot, apply):
+    command = getattr(module, module.__name__.rpartition(".")[2])
     app.command(epilog="\b\nExamples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES))(command)
+app.add_typer(sandbox.app, name="sandbox")
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,6 +51,6 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
-    except MoorageError as error:
+    except (MoorageError, KubeError) as error:
         fail(error)
         sys.exit(1)

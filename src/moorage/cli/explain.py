@@ -30,6 +30,10 @@ def explain(
     target: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this target.")] = None,
     namespace: flag.Namespace = "default",
     against: flag.Against = None,
+    is_live: flag.Live = False,
+    kubeconfig: flag.Kubeconfig = None,
+    state: flag.State = flag.STATE,
+    fleet: flag.Fleet = None,
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
@@ -43,8 +47,14 @@ def explain(
 
     with output.progress() as say:
         inputs, _ = planning.read(files, namespace, against, say)
-        ref = planning.find(workload, {*inputs.workloads, *inputs.records}, namespace)
         options = planning.options_of(now, drain, prune=prune, rebalance=rebalance)
+        if is_live and against:
+            inputs = planning.observe(inputs, kubeconfig, options, say)
+        elif is_live:
+            from moorage.cli import live
+
+            inputs = live.starting_point(inputs, kubeconfig, state, fleet, options.now, say)
+        ref = planning.find(workload, {*inputs.workloads, *inputs.records}, namespace)
         decision = planning.run(inputs, replace(options, explain=frozenset([ref])), say)
     placement = next((found for found in decision.plan.placements if found.workload == ref), None)
     if placement is None:

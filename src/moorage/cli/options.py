@@ -1,8 +1,9 @@
 """The flags that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import BadParameter, Option
 
@@ -18,13 +19,41 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
 
 
+def _fleet(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[a-z0-9](?:[a-z0-9-]{0,38}[a-z0-9])?", name):
+        raise BadParameter("use at most 40 lower-case letters, digits and dashes")
+    return name
+
+
+def moment(meaning: str) -> Any:
+    return Option(metavar="TIME", parser=_time, help=meaning)
+
+
 def _time(text: str) -> int:
     from moorage.model.units import parse_time
 
     try:
-        return parse_time(text)
+        return int(parse_time(text))
     except FieldError as fault:
         raise BadParameter(f"{fault.cause}. {fault.remedy}") from None
+
+
+def _duration(text: str) -> int:
+    from moorage.model.units import parse_duration
+
+    try:
+        return int(parse_duration(text))
+    except FieldError as fault:
+        raise BadParameter(f"{fault.cause}. {fault.remedy}") from None
+
+
+def duration(meaning: str) -> Any:
+    return Option(metavar="DURATION", parser=_duration, help=meaning)
+
+
+def seconds(default: str) -> int:
+    """A default for a `duration`. It stays text, which --help shows and the parser then reads."""
+    return cast(int, default)
 
 
 def _gates(given: list[str] | None) -> list[str]:
@@ -35,20 +64,14 @@ def _gates(given: list[str] | None) -> list[str]:
     return gates
 
 
-Files = Annotated[
-    list[str],
-    Option(
-        "-f",
-        "--filename",
-        metavar="PATH",
-        help="A file, a folder, - for standard input, or NAMESPACE=PATH. Repeatable.",
-    ),
-]
+_FILES = Option(
+    "-f", "--filename", metavar="PATH", help="A file, a folder, - for standard input, or NAMESPACE=PATH. Repeatable."
+)
+Files = Annotated[list[str], _FILES]
+OptionalFiles = Annotated[list[str] | None, _FILES]
 Namespace = Annotated[str, Option("-n", "--namespace", metavar="NAME", help="The namespace of objects that name none.")]
 Against = Annotated[Path | None, Option(metavar="DIR", help="Start from this rendered folder, and compare with it.")]
-Now = Annotated[
-    int | None, Option(metavar="TIME", parser=_time, help="Plan as if it were this time: 2027-03-01T12:00:00Z.")
-]
+Now = Annotated[int | None, moment("Plan as if it were this time: 2027-03-01T12:00:00Z.")]
 Prune = Annotated[bool, Option("--prune", help="Remove what was placed but is no longer among the inputs or selected.")]
 Rebalance = Annotated[bool, Option("--rebalance", help="Divide placed replicas anew, moving them where needed.")]
 Drain = Annotated[list[str] | None, Option(metavar="TARGET", help="Move everything off this target. Repeatable.")]
@@ -65,3 +88,12 @@ FailOn = Annotated[
 Output = Annotated[Format, Option("-o", "--output", help="The form of the result.")]
 WithSecrets = Annotated[bool, Option("--with-secrets", help="Include Secrets, in the clear.")]
 GrowOnly = Annotated[bool, Option("--grow-only", help="Add, but take nothing away: the first commit of a safe move.")]
+Live = Annotated[bool, Option("--live", help="Read the clusters first. Nothing is written to them.")]
+Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="In place of KUBECONFIG and ~/.kube/config.")]
+State = Annotated[Path, Option(metavar="FILE", help="Where apply keeps its records.")]
+STATE = Path(".moorage-state.json")
+Fleet = Annotated[
+    str | None,
+    Option(metavar="NAME", callback=_fleet, help="The label that tells this fleet's objects from another's."),
+]
+Adopt = Annotated[bool, Option("--adopt", help="Take over objects that exist and are not this fleet's.")]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from moorage.model.errors import InputError, MoorageError, Notice
+from moorage.kube.errors import ConfigError, KubeError
+from moorage.model.errors import InputError, MoorageError, Notice, Problem
 from moorage.report.text import Line, Span, counted, plain, printable
 
 _MOST_PROBLEMS = 100
@@ -50,8 +51,10 @@ def warn(warnings: Iterable[Notice]) -> None:
     show(([Span("warning", "yellow"), Span(f" [{w.code}] ", "dim"), Span(w.message)] for w in warnings), sys.stderr)
 
 
-def fail(error: MoorageError) -> None:
+def fail(error: MoorageError | KubeError) -> None:
     lines: list[Line] = []
+    if isinstance(error, ConfigError):
+        error = InputError([Problem(error.file, error.line, "", error.cause, error.remedy)])
     if not isinstance(error, InputError):
         show([[Span("error: ", "bold red"), Span(str(error))]], sys.stderr)
         return

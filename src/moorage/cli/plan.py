@@ -6,6 +6,7 @@ from moorage.cli import output
 EXAMPLES = (
     "moorage plan -f fleet.yaml -f apps/",
     "helm template shop ./chart | moorage plan -f fleet.yaml -f -",
+    "moorage plan -f fleet.yaml -f apps/ --live",
     "moorage plan -f fleet.yaml -f apps/ --against rendered --drain eu-1",
     "moorage plan -f fleet.yaml -f apps/ --against rendered -o markdown --fail-on removal",
 )
@@ -15,6 +16,11 @@ def plan(
     files: flag.Files,
     namespace: flag.Namespace = "default",
     against: flag.Against = None,
+    is_live: flag.Live = False,
+    kubeconfig: flag.Kubeconfig = None,
+    state: flag.State = flag.STATE,
+    fleet: flag.Fleet = None,
+    adopt: flag.Adopt = False,
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
@@ -32,13 +38,25 @@ def plan(
     with output.progress() as say:
         inputs, folder = planning.read(files, namespace, against, say)
         options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
-        decision = planning.run(inputs, options, say)
-        named = planning.named_for_deletion(delete, folder.objects if folder else {}, namespace)
-        if folder:
-            delivery = deliver(decision, folder.objects, with_secrets=with_secrets or folder.has_secrets, delete=named)
+        if is_live and not folder:
+            from moorage.cli import live
+
+            course, delivery = live.preview(
+                inputs, kubeconfig, state, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
+            )
+            decision = course.decision
         else:
-            delivery = Delivery(changes=presumed_changes(decision))
+            decision = planning.run(
+                planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say
+            )
+            named = planning.named_for_deletion(delete, folder.objects if folder else {}, namespace)
+            if folder:
+                delivery = deliver(
+                    decision, folder.objects, with_secrets=with_secrets or folder.has_secrets, delete=named
+                )
+            else:
+                delivery = Delivery(changes=presumed_changes(decision))
     report = planning.report_of(decision, delivery)
     planning.present(report, form)
-    planning.check_gates(report, inputs, fail_on)
+    planning.check_gates(report, decision.scene.inputs, fail_on)
     planning.finish(report, fail_on)

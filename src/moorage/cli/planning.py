@@ -62,6 +62,20 @@ def options_of(
     return Options(now=seconds, prune=prune, rebalance=rebalance, grow_only=grow_only, drain=frozenset(drain or ()))
 
 
+def observe(inputs: Inputs, kubeconfig: Path | None, options: Options, say: Say) -> Inputs:
+    """The clusters' nodes and use, for a plan whose records and objects are in a folder."""
+    import asyncio
+
+    from moorage.fleet.contact import members_of, observed
+
+    async def read_all() -> Inputs:
+        async with members_of(inputs, kubeconfig) as members:
+            return observed(inputs, members, options.now)
+
+    say("Reading the clusters")
+    return asyncio.run(read_all())
+
+
 def run(inputs: Inputs, options: Options, say: Say) -> Decision:
     say("Planning")
     decision = decide(inputs, options, lambda done, total: say(f"Planning: {done:,} of {total:,}"))

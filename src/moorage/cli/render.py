@@ -19,6 +19,8 @@ def render(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write, and to start from.")],
     namespace: flag.Namespace = "default",
     against: flag.Against = None,
+    is_live: flag.Live = False,
+    kubeconfig: flag.Kubeconfig = None,
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
@@ -40,7 +42,7 @@ def render(
         inputs, start = planning.read(files, namespace, against or out, say, may_be_new=against is None)
         assert start is not None
         options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
-        decision = planning.run(inputs, options, say)
+        decision = planning.run(planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say)
         named = planning.named_for_deletion(delete, start.objects, namespace)
         delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
         report = planning.report_of(decision, delivery)

@@ -1,8 +1,13 @@
-"""The quotas, LimitRanges and RuntimeClasses among the inputs, brought to bear on pods."""
+"""Quotas, LimitRanges and RuntimeClasses, observed or among the inputs, brought to bear on pods."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from moorage.engine.arrays import Mask
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.variants import Variants
-from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.admission import Limit, LimitRangeSpec, QuotaSpec, RuntimeClass
 from moorage.model.decoding import decode
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Manifest, Ref
@@ -11,18 +16,34 @@ from moorage.model.workloads import Component, Workload
 
 
 class Admission:
-    """These hold on every cluster, whether or not a policy ships them."""
+    """Those among the inputs hold on every cluster, shipped or not, in place of any that are observed under
+    their name.
+    """
 
     def __init__(self, inputs: Inputs, variants: Variants, ledger: Ledger) -> None:
-        self._passive, self._variants = inputs.passive, variants
+        self._passive, self._variants, fleet = inputs.passive, variants, ledger.fleet
         self._limit_ranges: dict[str, list[Manifest]] = {}
         for ref, manifest in inputs.passive.items():
             if ref.type == ("", "LimitRange"):
                 self._limit_ranges.setdefault(ref.namespace, []).append(manifest)
             elif ref.type == ("", "ResourceQuota"):
-                for target, same in variants.alike([manifest], ~ledger.fleet.is_shard):
+                for target, same in variants.alike([manifest], ~fleet.is_shard):
                     spec = decode(QuotaSpec, variants.object_at(manifest, target).body.get("spec"))
                     ledger.quotas.add(ref.namespace, ref.name, spec, same)
+        self._seen_limits: dict[str, dict[int, list[Limit]]] = {}
+        self._seen_runtimes: dict[str, dict[int, RuntimeClass]] = {}
+        for cluster, snapshot in inputs.snapshots.items():
+            target = fleet.index[cluster]
+            for key, quota in snapshot.quotas.items():
+                namespace, _, name = key.partition("/")
+                if Ref(namespace, name, "ResourceQuota", "") not in inputs.passive:
+                    ledger.quotas.add(namespace, name, quota, np.arange(fleet.size) == target)
+            for key, ranges in snapshot.limit_ranges.items():
+                namespace, _, name = key.partition("/")
+                if Ref(namespace, name, "LimitRange", "") not in inputs.passive:
+                    self._seen_limits.setdefault(namespace, {}).setdefault(target, []).extend(ranges.limits)
+            for name, runtime in snapshot.runtime_classes.items():
+                self._seen_runtimes.setdefault(name, {})[target] = runtime
 
     def objects_for(self, workload: Workload) -> list[Manifest]:
         runtimes = [self._runtime(component) for component in workload.components if component.pod.runtime_class_name]
@@ -31,13 +52,32 @@ class Admission:
     def _runtime(self, component: Component) -> Manifest | None:
         return self._passive.get(Ref("", component.pod.runtime_class_name, "RuntimeClass", "node.k8s.io"))
 
+    def differs(self, workload: Workload) -> bool:
+        """Whether what was observed makes this workload's pods come out differently on some cluster."""
+        return workload.ref.namespace in self._seen_limits or (
+            bool(self._seen_runtimes) and any(c.pod.runtime_class_name for c in workload.components)
+        )
+
+    def alike(self, workload: Workload, among: Mask) -> Iterator[tuple[int, Mask]]:
+        limits = self._seen_limits.get(workload.ref.namespace, {})
+        runtimes = [self._seen_runtimes.get(c.pod.runtime_class_name, {}) for c in workload.components]
+        sets: dict[str, Mask] = {}
+        for target in among.nonzero()[0].tolist():
+            seen = repr([limits.get(target), *(found.get(target) for found in runtimes)])
+            sets.setdefault(seen, np.zeros_like(among))[target] = True
+        return ((int(same.argmax()), same) for same in sets.values())
+
     def shape(self, component: Component, target: int | None) -> Shape:
         def body(manifest: Manifest) -> dict[str, object]:
             return (manifest if target is None else self._variants.object_at(manifest, target)).body
 
-        ranges = self._limit_ranges.get(component.holder.namespace, ())
-        runtime = self._runtime(component) if component.pod.runtime_class_name else None
-        if component.shape is SLOT or not (ranges or runtime):
+        namespace, runtime_name = component.holder.namespace, component.pod.runtime_class_name
+        ranges = self._limit_ranges.get(namespace, ())
+        if component.shape is SLOT or not (ranges or runtime_name or namespace in self._seen_limits):
             return component.shape
         limits = [limit for found in ranges for limit in decode(LimitRangeSpec, body(found).get("spec")).limits]
-        return component.admitted(limits, decode(RuntimeClass, body(runtime)) if runtime else None)
+        runtime = decode(RuntimeClass, body(written)) if (written := self._runtime(component)) else None
+        if target is not None:
+            limits += self._seen_limits.get(namespace, {}).get(target, ())
+            runtime = runtime or self._seen_runtimes.get(runtime_name, {}).get(target)
+        return component.admitted(limits, runtime) if limits or runtime else component.shape

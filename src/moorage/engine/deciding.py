@@ -38,6 +38,7 @@ class Decider:
         self.trace: Trace | None = None
         self.refused: dict[int, Obstacle] = {}
         self.wants_more = False
+        self.has_filters = bool(self.rules.filters) or any(member.unserved for member in members)
 
     def advance(self, *, growth: int | None) -> bool:
         """Says whether anything changed. `growth` limits the replicas added; 0 only shrinks."""
@@ -60,8 +61,13 @@ class Decider:
         return used
 
     def _filter(self, outlook: Outlook) -> Mask:
-        """Narrows the outlook's eligible targets by the filter plugins."""
+        """Narrows the outlook's eligible targets to those that serve the kind and pass the filter plugins."""
         self.refused = {}
+        for member in self.members:
+            if lacking := [target for target in sorted(member.unserved) if outlook.eligible[target]]:
+                self.refused |= dict.fromkeys(lacking, Obstacle(f"not serving {member.workload.ref.kind}"))
+                outlook.eligible = outlook.eligible.copy()
+                outlook.eligible[lacking] = False
         for use in self.rules.filters:
             for member in self.members:
                 if len(index := outlook.eligible.nonzero()[0]):

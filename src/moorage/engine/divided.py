@@ -42,7 +42,7 @@ class Divided(Decider):
             self.ledger, pods, self.holding.demand, self._others(), part.step(), warm, rules.eligible, count
         )
         outlook.per_new_node = part.per_new_node(capacity, warm)
-        if rules.filters:
+        if self.has_filters:
             self._filter(outlook)
         return outlook, capacity
 

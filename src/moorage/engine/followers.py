@@ -80,8 +80,11 @@ class FollowerGraph:
         """What an object that runs no pods needs."""
         return self._closure(ref, self._named_by(ref), cluster_wide=cluster_wide, pointers=False)
 
+    def definition_of(self, ref: Ref) -> Ref | None:
+        return self._definitions.get(ref.type) if "." in ref.group else None
+
     def _definition_of(self, ref: Ref) -> list[Reference]:
-        definition = self._definitions.get(ref.type) if "." in ref.group else None
+        definition = self.definition_of(ref)
         return [Reference(definition, required=False)] if definition else []
 
     def _named_by(self, ref: Ref) -> list[Reference]:

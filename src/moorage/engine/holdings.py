@@ -26,6 +26,10 @@ class Holding:
     finished: bool = False
     released: frozenset[int] = frozenset()
     rebalancing: bool = False
+    unserved: frozenset[int] = frozenset()
+    # The count that an HPA was seen to have set on each target. With `foreign_hpa`, that HPA is not among the inputs.
+    autoscaled: Counts = field(default_factory=dict)
+    foreign_hpa: bool = False
     unplaced: int = 0
     # For each target with replicas that should leave and cannot: how many, and why they should.
     stranded: dict[int, tuple[int, str]] = field(default_factory=dict)

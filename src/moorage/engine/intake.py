@@ -13,7 +13,7 @@ from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import AutoscalerSpec
 from moorage.model.objects import Ref
 from moorage.model.policies import Policy
-from moorage.model.records import RecordedTarget
+from moorage.model.records import Record, RecordedTarget
 from moorage.model.workloads import Workload
 
 
@@ -43,10 +43,13 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
     relevant = rules.selected
     if record:
         relevant = relevant.copy()
-        relevant[[scene.fleet.index[t.name] for t in (*record.spec.targets, *record.spec.retiring)]] = True
+        relevant[[scene.fleet.index[t.name] for t in record.spec.entries]] = True
     holding = Holding(workload, rules, parts_of(scene, workload, relevant), record, autoscaler)
     holding.finished = workload.finished or bool(record and record.spec.finished)
     holding.movable = not workload.stateful
+    if scene.inputs.snapshots:
+        holding.unserved = scene.unserved(workload, policy)
+        record = holding.record = record and _as_autoscaled(scene, holding, record)
     if record:
         recall(scene, holding.parts, record.spec.targets, record.spec.retiring)
         changed = record.spec.policy.digest not in ("", rules.digest)
@@ -63,6 +66,22 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
     return holding
 
 
+def _as_autoscaled(scene: Scene, holding: Holding, record: Record) -> Record:
+    """Where an HPA sets the count, the one that is seen replaces the recorded one, except in the middle of a move."""
+    seen = {name: found for name, found in scene.sightings.own.get(record.workload, {}).items() if found.is_running}
+    if holding.autoscaler is None:
+        if not (seen := {name: found for name, found in seen.items() if found.scale.min_replicas is not None}):
+            return record
+        holding.foreign_hpa = True
+        holding.autoscaler = AutoscalerSpec.unbounded(record.workload)
+    holding.autoscaled = {scene.fleet.index[name]: found.replicas for name, found in seen.items()}
+    counts = {entry.name: entry.replicas for entry in record.spec.targets}
+    retiring = {entry.name for entry in record.spec.retiring}
+    for name in (seen.keys() & counts.keys()) - retiring:
+        counts[name] = max(seen[name].replicas, counts[name] * (name in record.spec.awaiting))
+    return record.with_counts(counts)
+
+
 def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
     """Overrides are applied only for the `relevant` targets: a patch need not suit a cluster that never gets it."""
     ledger, namespace = scene.ledger, workload.ref.namespace
@@ -73,7 +92,10 @@ def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
     involved = (
         [workload.manifest, *workload.members, *scene.admission.objects_for(workload)] if scene.inputs.overrides else []
     )
-    for target, same in scene.variants.alike(involved, relevant) if scene.variants.differ(involved) else ():
+    sets = list(scene.variants.alike(involved, relevant)) if scene.variants.differ(involved) else []
+    if scene.admission.differs(workload):
+        sets = [found for _, same in sets or [(0, relevant)] for found in scene.admission.alike(workload, same)]
+    for target, same in sets:
         components = {c.name: c for c in scene.variants.workload_at(workload, target).components}
         for name in variants | components:
             if component := components.get(name):
@@ -84,9 +106,12 @@ def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
             if variant.pods is not first.pods or variant.replicas != first.replicas:
                 variants[name].append(variant._replace(targets=same))
     siblings: dict[str, Spots] = {}
-    return [
+    parts = [
         (DaemonPart if workload.is_daemon else Part)(ledger, name, found, siblings) for name, found in variants.items()
     ]
+    for part, known in zip(parts, workload.components, strict=False):
+        part.labels = known.labels
+    return parts
 
 
 def recall(

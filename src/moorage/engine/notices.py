@@ -11,6 +11,9 @@ from moorage.model.objects import Ref
 from moorage.model.policies import TargetSelector
 from moorage.model.references import ANY_GROUP
 from moorage.model.shapes import SLOT
+from moorage.model.units import format_duration
+
+_STALE_SECONDS = 3600
 
 
 def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
@@ -27,6 +30,11 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
             yield Notice(
                 "DryRunSkipped",
                 f"{ref} is already placed, so it is handled as usual; {annotations.HOLD} previews a change",
+            )
+        if holding.foreign_hpa:
+            yield Notice(
+                "ForeignAutoscaler",
+                f"an HPA that is not among the inputs scales {ref}, so its count is the observed one",
             )
         if any(part.variants[-1].pods.shape.asks_nothing for part in parts) and not holding.finished:
             without_requests.append(str(ref))
@@ -67,6 +75,9 @@ def _unknown_names(scene: Scene, owner: Ref, selectors: Iterable[TargetSelector]
 
 
 def _about_targets(scene: Scene) -> Iterator[Notice]:
+    for name, snapshot in scene.inputs.snapshots.items():
+        if (age := scene.options.now - snapshot.time) > _STALE_SECONDS:
+            yield Notice("StaleSnapshot", f"the Snapshot of {name} is {format_duration(age)} old")
     for target in scene.fleet.unknown.nonzero()[0].tolist():
         name = scene.fleet.names[target]
         if name not in scene.options.drain:

@@ -7,6 +7,7 @@ import numpy as np
 from moorage.engine.arrays import UNLIMITED, Ints, Mask, in_turn, ints, level_out
 from moorage.engine.room.ledger import Ledger, Pods, Spots
 from moorage.engine.room.packing import choose_nodes, room_for
+from moorage.model.selectors import Labels
 
 Counts = dict[int, int]
 
@@ -22,10 +23,23 @@ class Variant(NamedTuple):
 class Part:
     """`count` is what the plan puts on each target. `charged` is what the ledger holds for it there, on `spots`.
 
-    They differ while replicas are on their way out, and where placed replicas have no room.
+    They differ while replicas are on their way out, and where placed replicas have no room. A target on which pods
+    are seen to find no node has a `limit`.
     """
 
-    __slots__ = ("charged", "count", "ledger", "name", "previous", "retiring", "siblings", "spots", "variants")
+    __slots__ = (
+        "charged",
+        "count",
+        "labels",
+        "ledger",
+        "limit",
+        "name",
+        "previous",
+        "retiring",
+        "siblings",
+        "spots",
+        "variants",
+    )
 
     def __init__(self, ledger: Ledger, name: str, variants: list[Variant], siblings: dict[str, Spots]) -> None:
         self.ledger, self.name, self.variants, self.siblings = ledger, name, variants, siblings
@@ -33,6 +47,8 @@ class Part:
         self.previous: Counts = {}
         self.retiring: Counts = {}
         self.charged: Counts = {}
+        self.limit: Counts = {}
+        self.labels: Labels = {}
         self.spots: Spots = {}
         siblings[name] = self.spots
 
@@ -49,10 +65,13 @@ class Part:
             assert targets is not None
             other_room, other_warm = room_for(self.ledger, pods, self.siblings, among & targets, enough)
             room, warm = np.where(targets, other_room, room), np.where(targets, other_warm, warm)
-        if not self.charged:
+        if not (self.charged or self.limit):
             return room, warm
         own = ints(len(room), self.charged)
-        return room + own, warm + own
+        room, warm = room + own, warm + own
+        for target, limit in self.limit.items():
+            room[target], warm[target] = min(room[target], limit), min(warm[target], limit)
+        return room, warm
 
     def per_new_node(self, capacity: Ints, warm: Ints) -> Ints | None:
         """How many replicas a bought node holds, on average. None if no node can be bought."""
@@ -72,7 +91,7 @@ class Part:
     def ensure(self, counts: Counts, *, dense: bool = False) -> None:
         """Charges up to these counts, as far as there is room."""
         charged = self.charged
-        wants = counts
+        wants = counts = {t: min(n, self.limit.get(t, n)) for t, n in counts.items()} if self.limit else counts
         if charged or not all(counts.values()):
             wants = {t: n - charged.get(t, 0) for t, n in counts.items() if n > charged.get(t, 0)}
         for variant in self.variants if wants else ():
@@ -97,11 +116,12 @@ class Part:
 
     def trim(self, target: int, keep: int) -> None:
         """Releases all but `keep`. Bought nodes are emptied first; then, as a ReplicaSet does, the most crowded."""
-        excess = self.charged.get(target, 0) - keep
-        if excess > 0:
-            self._release(target, self._leaving(self.spots_on(target), excess), keep)
+        if self.charged.get(target, 0) > keep:
+            self._release(target, self._leaving(self.spots_on(target), keep), keep)
 
-    def _leaving(self, spots: Spots, excess: int) -> Spots:
+    def _leaving(self, spots: Spots, keep: int) -> Spots:
+        if (excess := sum(spots.values()) - keep) <= 0:
+            return {}
         nodes = np.array(sorted(spots, reverse=True), np.int64)
         counts = np.array([spots[node] for node in nodes.tolist()], np.int64)
         exists = self.ledger.nodes.existing[nodes]
@@ -150,7 +170,7 @@ class DaemonPart(Part):
     def _charge(self, pods: Pods, spots: Spots, sign: int) -> None:
         self.ledger.charge(pods, spots, sign=sign, buys=False)
 
-    def _leaving(self, spots: Spots, excess: int) -> Spots:
+    def _leaving(self, spots: Spots, keep: int) -> Spots:
         return spots
 
     def nodes_without_room(self, target: int) -> int:

@@ -1,8 +1,10 @@
 """The order in which a plan is made."""
 
 import gc
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
 
 from moorage.engine import reasons
 from moorage.engine.arrays import UNLIMITED
@@ -36,6 +38,26 @@ class Decision:
     holdings: Mapping[Ref, Holding]
     explanations: Mapping[Ref, Explanation]
     order: Sequence[Ref]
+    # For each workload, the targets on which replicas that the plan takes away are to stay for now.
+    kept: Mapping[Ref, Collection[int]] = field(default_factory=dict)
+
+    def lingering(self, holding: Holding, part: Part) -> Counts:
+        """The replicas that are `retiring`."""
+        lingering = holding.lingering(part, grow_only=self.scene.options.grow_only)
+        if kept := self.kept.get(holding.workload.ref):
+            return lingering | {t: n for t, n in holding.lingering(part, grow_only=True).items() if t in kept}
+        return lingering
+
+    def keeping(self, kept: Mapping[Ref, Collection[int]]) -> "Decision":
+        decision = replace(self, kept=kept)
+
+        def updated(placement: Placement) -> Placement:
+            holding = self.holdings[placement.workload]
+            counts = total(decision.lingering(holding, part) for part in holding.parts)
+            return structs.replace(placement, retiring={self.scene.fleet.names[t]: counts[t] for t in sorted(counts)})
+
+        placements = tuple(updated(p) if p.workload in kept else p for p in self.plan.placements) if kept else None
+        return replace(decision, plan=replace(self.plan, placements=placements)) if placements else decision
 
 
 def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
@@ -80,8 +102,9 @@ class _Planner:
     def run(self) -> Decision:
         self.frozen, uncharged = charge_standing(self.scene, self.holdings)
         before = read_use(self.ledger)
-        if self.options.prune and not self.options.grow_only:
-            _release_all(part for ref, parts in self.frozen.items() if ref not in self.holdings for part in parts)
+        for ref, parts in self.frozen.items():
+            if ref not in self.holdings and self._is_removed(self.scene.inputs.records[ref]):
+                _release_all(parts)
         turns = sorted(self._turns(), key=_Turn.urgency, reverse=True)
         deciders = [turn.decider for turn in turns if turn.decider]
         self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
@@ -95,7 +118,7 @@ class _Planner:
         plan = Plan(
             placements=tuple(placements.values()),
             new_nodes=new_nodes(self.ledger),
-            usage=usage(self.ledger, before, self.options.drain),
+            usage=usage(self.scene, before),
             warnings=tuple(sorted(set(warnings))),
         )
         order = [member.workload.ref for turn in turns for member in turn.members]
@@ -235,9 +258,12 @@ class _Planner:
             policy=holding.rules.policy.ref,
         )
 
+    def _is_removed(self, orphan: Record) -> bool:
+        return (self.options.prune or orphan.spec.removed) and not self.options.grow_only
+
     def _orphan(self, record: Record) -> Placement:
         previous, ref = self._recorded(record.spec.targets), record.workload
-        removed = self.options.prune and not self.options.grow_only
+        removed = self._is_removed(record)
         cause = "no policy selects it" if ref in self.scene.inputs.workloads else "it is not among the inputs"
         return Placement(
             workload=ref,

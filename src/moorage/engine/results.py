@@ -9,6 +9,7 @@ from msgspec import Struct
 from moorage.model.errors import Notice
 from moorage.model.objects import Ref
 
+Action = Literal["create", "update", "delete"]
 State = Literal["Placed", "Partial", "Unplaced", "Reserved", "DryRun", "Held", "Orphaned", "Removed"]
 
 
@@ -51,6 +52,8 @@ class Usage(NamedTuple):
     max_nodes: int
     before: Mapping[str, Use]
     after: Mapping[str, Use]
+    # Seconds since its Snapshot was taken. None if its nodes are the declared ones.
+    age: int | None = None
 
 
 class Verdict(NamedTuple):
@@ -90,10 +93,20 @@ class Plan:
         return not any(placement.unplaced or placement.stranded for placement in self.placements)
 
 
+class Difference(NamedTuple):
+    """One field's values as JSON, cut short or hidden. None: the field is absent."""
+
+    path: str
+    old: str | None
+    new: str | None
+
+
 class Change(NamedTuple):
     """`remains` says of a deleted object that some other target still has it."""
 
     target: str
-    action: Literal["create", "update", "delete"]
+    action: Action
     object: Ref
     remains: bool = True
+    fields: tuple[Difference, ...] = ()
+    adopts: bool = False

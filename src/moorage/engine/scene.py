@@ -1,17 +1,19 @@
 """Everything that one plan works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from moorage.engine.admission import Admission
 from moorage.engine.fleet import Fleet
 from moorage.engine.followers import FollowerGraph, Following
 from moorage.engine.room.ledger import Ledger
+from moorage.engine.room.nodes import Nodes
 from moorage.engine.rules import Rules
 from moorage.engine.selection import Selection
+from moorage.engine.sightings import Sightings
 from moorage.engine.variants import Variants
 from moorage.model.errors import InputError, Problem, suggest
 from moorage.model.inputs import Inputs
-from moorage.model.objects import Manifest, Ref
+from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.workloads import Workload
 
@@ -30,8 +32,11 @@ class Options:
 
 class Scene:
     def __init__(self, inputs: Inputs, options: Options) -> None:
-        self.inputs, self.options = inputs, options
-        recorded = {t.name for record in inputs.records.values() for t in (*record.spec.targets, *record.spec.retiring)}
+        self.selection = Selection(inputs.policies)
+        self.sightings = Sightings(inputs, self.selection)
+        self.inputs = inputs = replace(inputs, records=self.sightings.records)
+        self.options = options
+        recorded = {t.name for record in inputs.records.values() for t in record.spec.entries}
         self.fleet = Fleet(inputs.targets, recorded)
         if strangers := sorted(options.drain - self.fleet.index.keys()):
             raise InputError(
@@ -40,11 +45,11 @@ class Scene:
         if options.prune and (empty := [notice.message for notice in inputs.notices if notice.code == "EmptyFile"]):
             remedy = "A failed export leaves such a file. Write it again, delete it, or put a comment in it."
             raise InputError(Problem("--prune", 0, "", message, remedy) for message in empty)
-        self.ledger = Ledger(self.fleet)
+        self.ledger = Ledger(self.fleet, Nodes(self.fleet, inputs.snapshots, self.sightings.foreign))
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)
-        self.selection = Selection(inputs.policies)
         self._rules: dict[tuple[Ref, bool], Rules] = {}
+        self._unserved: dict[tuple[str, str], frozenset[int]] = {}
         self._graphs: dict[tuple[int, ...], FollowerGraph] = {}
         self._following: dict[tuple[Ref, tuple[int, ...]], Following] = {}
 
@@ -55,6 +60,19 @@ class Scene:
                 policy, self.fleet, for_shards=for_shards, now=self.options.now, drain=self.options.drain
             )
         return self._rules[key]
+
+    def unserved(self, workload: Workload, policy: Policy) -> frozenset[int]:
+        """The clusters that were seen not to serve its kind. They will, if its definition goes with it."""
+        key = (workload.manifest.api_version, workload.ref.kind)
+        if key not in self._unserved:
+            snapshots = self.inputs.snapshots.items() if workload.ref.group != GROUP else ()
+            self._unserved[key] = frozenset(self.fleet.index[name] for name, seen in snapshots if not seen.serves(*key))
+        if (
+            self._unserved[key]
+            and self.graph(None).definition_of(workload.ref) in self.following(workload, policy, None).found
+        ):
+            return frozenset()
+        return self._unserved[key]
 
     def graph(self, target: int | None) -> FollowerGraph:
         """The objects that run no pods, as a target would get them. None: as they were written."""

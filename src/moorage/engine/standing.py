@@ -7,6 +7,7 @@ import numpy as np
 
 from moorage.engine.holdings import Holding, total, trial
 from moorage.engine.intake import parts_of, recall
+from moorage.engine.observed import charge_foreign, charge_foreign_pending, own_pods
 from moorage.engine.parts import Counts, DaemonPart, Part, Variant
 from moorage.engine.room.ledger import Spots
 from moorage.engine.scene import Scene
@@ -16,6 +17,7 @@ from moorage.model.objects import Ref, ref_order
 from moorage.model.records import Record, RecordedPods
 from moorage.model.selectors import Toleration
 from moorage.model.shapes import SLOT, NodeNeeds, Shape, digest_of
+from moorage.model.targets import MAX_COUNT
 from moorage.model.units import amounts
 
 
@@ -33,18 +35,31 @@ def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict
     for ref in sorted(scene.inputs.records, key=ref_order):
         record, holding = scene.inputs.records[ref], holdings.get(ref)
         if record.spec.finished or (holding and holding.finished):
+            standing.append(_Standing(record, [], 0, as_recorded=True))
             continue
         priority = holding.rules.spec.priority if holding else 0
         if holding and not holding.paused:
             standing.append(_Standing(record, holding.parts, priority, as_recorded=False))
             continue
         parts = frozen[ref] = _recorded_parts(scene, record)
-        if not parts and record.spec.targets:
+        if not parts and any(entry.name not in scene.inputs.snapshots for entry in record.spec.targets):
             notices.append(
                 Notice("UnknownShape", f"{ref} is not charged: its record does not say what its pods ask for")
             )
         standing.append(_Standing(record, parts, priority, as_recorded=True))
 
+    charge_foreign(scene)
+    _charge(scene, standing)
+    charge_foreign_pending(scene)
+    return frozen, notices
+
+
+def _charge(scene: Scene, standing: Sequence[_Standing]) -> None:
+    """What is seen comes first, then what is noted on a node, then the rest."""
+    observed = [own for e in standing for own in own_pods(scene, e.record, e.parts, as_recorded=e.as_recorded)]
+    for own in observed:
+        own.charge()
+        own.set_limits()
     for entry in standing:
         for part in entry.parts:
             if not isinstance(part, DaemonPart):
@@ -52,7 +67,8 @@ def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict
     loose = [(entry.priority, part) for entry in standing for part in entry.parts if part.charged != _running(part)]
     loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.size), reverse=True)
     _pack(scene, [part for _, part in loose])
-    return frozen, notices
+    for own in observed:
+        own.excuse(_running)
 
 
 def _running(part: Part) -> Counts:
@@ -60,7 +76,7 @@ def _running(part: Part) -> Counts:
 
 
 def _notes(record: Record, component: str) -> Iterator[tuple[str, RecordedPods]]:
-    for entry in (*record.spec.targets, *record.spec.retiring):
+    for entry in record.spec.entries:
         yield from ((entry.name, pods) for pods in entry.pods if pods.component == component)
 
 
@@ -83,7 +99,8 @@ def _charge_noted(scene: Scene, entry: _Standing, part: Part) -> None:
         per_target: Counts = {}
         room, targets = ledger.holds(variant.pods, nodes).tolist(), ledger.nodes.target_of[nodes].tolist()
         for (node, count), fits, target in zip(noted.items(), room, targets, strict=True):
-            if (taken := min(count, fits, running[target] - per_target.get(target, 0))) > 0:
+            due = min(running[target], part.limit.get(target, MAX_COUNT)) - part.charged.get(target, 0)
+            if (taken := min(count - part.spots.get(node, 0), fits, due - per_target.get(target, 0))) > 0:
                 spots[node] = taken
                 per_target[target] = per_target.get(target, 0) + taken
         part.add(variant.pods, spots, per_target)
@@ -112,7 +129,7 @@ def _pack(scene: Scene, parts: Sequence[Part]) -> None:
 
 
 def _recorded_parts(scene: Scene, record: Record) -> list[Part]:
-    ref, entries = record.workload, (*record.spec.targets, *record.spec.retiring)
+    ref, entries = record.workload, record.spec.entries
     variants: dict[str, list[Variant]] = {}
     for entry in entries:
         for pods in entry.pods:

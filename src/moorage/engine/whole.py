@@ -60,7 +60,7 @@ class Whole(Decider):
         outlook = Outlook(
             self.ledger, pods, self.members[0].demand, self._others(), step, copies, eligible, copies.copy()
         )
-        if self.rules.filters:
+        if self.has_filters:
             self._filter(outlook)
         return outlook
 

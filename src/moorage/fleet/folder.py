@@ -12,7 +12,7 @@ from moorage.manifests.records import records_from_copies
 from moorage.model import catalog
 from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import Inputs, assemble, split_workloads
-from moorage.model.objects import Json, Manifest, Origin, Ref
+from moorage.model.objects import Json, Manifest, Ref
 from moorage.model.records import Record
 from moorage.sources.files import RENDERED_MARK, Reading
 from moorage.sources.identities import identify
@@ -104,9 +104,7 @@ class Folder:
             for name, held in self.objects.items()
             for workload in split_workloads(held, inputs.kinds)[0].values()
         ]
-        return replace(
-            inputs, records=records_from_copies(copies, Origin(str(self.path))) | inputs.records | self.records
-        )
+        return replace(inputs, records=records_from_copies(copies) | inputs.records | self.records)
 
     def write(self, delivery: Delivery, records: list[Json]) -> None:
         """Records go last. A run that is cut short leaves the old ones, from which the next run makes the same plan."""

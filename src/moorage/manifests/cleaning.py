@@ -10,6 +10,8 @@ from moorage.model.objects import Json, Manifest, dig, dig_maps, with_value
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LOCAL_ANNOTATIONS = (
     *annotations.STEERING,
+    annotations.DIGEST,
+    annotations.RETIRING,
     _LAST_APPLIED,
     "deployment.kubernetes.io/",
     "deprecated.daemonset.template.generation",
@@ -26,7 +28,8 @@ _JOB_LABELS = tuple(prefix + key for prefix in ("", "batch.kubernetes.io/") for 
 def portable(manifest: Manifest) -> Json:
     ref = manifest.ref
     kept = {key: value for key, value in manifest.annotations.items() if not key.startswith(_LOCAL_ANNOTATIONS)}
-    fields = {"name": ref.name, "namespace": ref.namespace, "labels": manifest.labels, "annotations": kept}
+    labels = {key: value for key, value in manifest.labels.items() if key != annotations.MANAGED_BY}
+    fields = {"name": ref.name, "namespace": ref.namespace, "labels": labels, "annotations": kept}
     body = {
         "apiVersion": manifest.api_version,
         "kind": ref.kind,

@@ -1,10 +1,10 @@
 """What each cluster should hold, and how that differs from what it holds."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from moorage.engine.planner import Decision
-from moorage.engine.results import Change
+from moorage.engine.results import Action, Change
 from moorage.manifests.holdovers import Fate, Holdovers
 from moorage.manifests.shipments import Shipment, Shipments, copy_of, shipments_of
 from moorage.model import catalog
@@ -13,6 +13,8 @@ from moorage.model.objects import Json, Manifest, Ref, natural
 
 # The objects that were last delivered to each cluster.
 Baseline = Mapping[str, Mapping[Ref, Manifest]]
+# For a shipment to a target: the copy, and what must be done for the target to hold it.
+Send = Callable[[Shipment, int], tuple[Json, Action | None] | None]
 
 
 @dataclass
@@ -25,9 +27,24 @@ class Delivery:
     notices: list[Notice] = field(default_factory=list)
 
 
-def deliver(decision: Decision, baseline: Baseline, *, with_secrets: bool, delete: Collection[Ref] = ()) -> Delivery:
+def deliver(
+    decision: Decision,
+    baseline: Baseline,
+    *,
+    with_secrets: bool,
+    delete: Collection[Ref] = (),
+    send: Send | None = None,
+) -> Delivery:
     """Raises InputError if an override does not apply."""
     fleet, delivery = decision.scene.fleet, Delivery()
+
+    def as_file(shipment: Shipment, target: int) -> tuple[Json, Action | None]:
+        body, there = (
+            copy_of(decision, shipment, target),
+            baseline.get(fleet.names[target], {}).get(shipment.manifest.ref),
+        )
+        return body, "create" if there is None else "update" if there.body != body else None
+
     present = {fleet.index[name]: held for name, held in baseline.items() if name in fleet.index}
     shipments = shipments_of(decision, present=present)
     _check_overrides(decision, shipments)
@@ -46,10 +63,10 @@ def deliver(decision: Decision, baseline: Baseline, *, with_secrets: bool, delet
                 secrets.add(ref.path)
             if ref in held and (shipment.standing or withheld or ref in holdovers.frozen):
                 objects[ref] = held[ref].body
-            elif not (shipment.tentative or withheld):
-                objects[ref], fresh[ref] = copy_of(decision, shipment, fleet.index[name]), shipment
-                if ref not in held or held[ref].body != objects[ref]:
-                    delivery.changes.append(Change(name, "update" if ref in held else "create", ref))
+            elif not (shipment.tentative or withheld) and (made := (send or as_file)(shipment, fleet.index[name])):
+                (objects[ref], action), fresh[ref] = made, shipment
+                if action:
+                    delivery.changes.append(Change(name, action, ref))
                 if ref in placements and placements[ref].state == "Held":
                     message = (
                         f"{ref} is on hold, but there is no earlier copy for {name} to keep, so the inputs are used"

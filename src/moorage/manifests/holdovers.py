@@ -8,9 +8,10 @@ from moorage.engine.followers import FollowerGraph
 from moorage.engine.planner import Decision
 from moorage.engine.results import Placement
 from moorage.manifests.shipments import Shipment
-from moorage.model import catalog
-from moorage.model.inputs import split_workloads
+from moorage.model import annotations, catalog
+from moorage.model.inputs import Kinds, split_workloads
 from moorage.model.objects import Manifest, Ref
+from moorage.model.workloads import Workload
 
 
 class Fate(Enum):
@@ -29,8 +30,18 @@ class Holdovers:
         self.decision, self.scene, self.target, self.held = decision, decision.scene, target, held
         self.number = self.scene.fleet.index.get(target)
         self.placements = placements
-        self.workloads, self.passive, _ = split_workloads(held, self.scene.inputs.kinds)
-        self.owner_of = {m.ref: ref for ref, w in self.workloads.items() for m in (w.manifest, *w.members)}
+
+    @cached_property
+    def _split(self) -> tuple[dict[Ref, Workload], dict[Ref, Manifest], object]:
+        return split_workloads(self.held, self.scene.inputs.kinds)
+
+    @property
+    def workloads(self) -> dict[Ref, Workload]:
+        return self._split[0]
+
+    @property
+    def passive(self) -> dict[Ref, Manifest]:
+        return self._split[1]
 
     @cached_property
     def _graph(self) -> FollowerGraph:
@@ -52,14 +63,15 @@ class Holdovers:
     def frozen(self) -> set[Ref]:
         """Held workloads and their followers, shared ones too."""
         return self._with_followers(
-            [ref for ref in self.workloads if ref in self.placements and self.placements[ref].state == "Held"]
+            [ref for ref in self.held if ref in self.placements and self.placements[ref].state == "Held"]
         )
 
     def fates(self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref]) -> dict[Ref, Fate]:
         """For each object that is here and is not `sent`. `named` are those that the user asked to delete."""
         unsent = [ref for ref in self.held if ref not in sent]
-        if not unsent:
-            return {}
+        if all(ref.type == catalog.NAMESPACE and ref not in named for ref in unsent):
+            return dict.fromkeys(unsent, Fate.PRECIOUS)
+        owner_of = {m.ref: ref for ref, w in self.workloads.items() for m in w.members}
         options = self.scene.options
         is_unknown = self.number is None or self.scene.fleet.unknown[self.number]
         # Copies that stay unchanged need the followers that they came with, whatever the inputs say now.
@@ -70,7 +82,7 @@ class Holdovers:
         still_led = self._still_led(sent)
         fates = {}
         for ref in unsent:
-            owner = self.owner_of.get(ref, ref)
+            owner = owner_of.get(ref, ref)
             if ref in needed or options.grow_only:
                 fate = Fate.KEEP
             elif owner in self.placements:
@@ -80,7 +92,8 @@ class Holdovers:
             elif ref in still_led:
                 fate = Fate.LEFTOVER
             else:
-                fate = Fate.DELETE if ref in ever_led or self._policy_has_left(ref, unchanged) else Fate.LEFTOVER
+                was_led = ref in ever_led or annotations.RETIRING in self.held[ref].annotations
+                fate = Fate.DELETE if was_led or self._policy_has_left(ref, unchanged) else Fate.LEFTOVER
             if fate is not Fate.KEEP and ref.type in catalog.PRECIOUS:
                 fate = Fate.DELETE if ref in named else Fate.PRECIOUS
             fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and options.prune else fate
@@ -120,3 +133,13 @@ class Holdovers:
             if self._stays(ref) or ref in self.held:
                 found[self._stays(ref)].add(placement.policy)
         return found
+
+
+def users_of(held: Mapping[Ref, Manifest], pods: Mapping[Ref, Manifest], kinds: Kinds) -> dict[Ref, Manifest]:
+    """For each held object that some pod or held workload still needs, one that does. A lasting user comes first."""
+    workloads, passive, _ = split_workloads({**held, **pods}, kinds)
+    graph, users = FollowerGraph(passive, kinds), dict[Ref, Manifest]()
+    for workload in sorted(workloads.values(), key=lambda w: "deletionTimestamp" not in w.manifest.body["metadata"]):
+        if not (workload.finished and workload.ref in pods):
+            users |= dict.fromkeys(graph.of_workload(workload, cluster_wide=True).found, workload.manifest)
+    return users

@@ -1,6 +1,5 @@
 """A plan as Placement records, from which the next plan starts."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,48 +9,51 @@ from moorage.engine.parts import DaemonPart, Part
 from moorage.engine.planner import Decision
 from moorage.engine.results import Placement
 from moorage.engine.scene import Scene
-from moorage.model.decoding import decode
-from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, dig
-from moorage.model.records import Record, RecordedPods, RecordedTarget, RecordedWorkload, RecordSpec
-from moorage.model.shapes import SLOT, Amounts, digest_of
-from moorage.model.units import format_amount
+from moorage.model.objects import Json, Ref, dig
+from moorage.model.records import (
+    Record,
+    RecordedPods,
+    RecordedTarget,
+    RecordedWorkload,
+    RecordSpec,
+    envelope_for,
+    presumed_record,
+    unique_record_name,
+)
+from moorage.model.shapes import SLOT, digest_of
+from moorage.model.units import quantities
 from moorage.model.workloads import Workload
 
 
 def records_of(decision: Decision) -> list[Json]:
+    return list(records_by_workload(decision).values())
+
+
+def records_by_workload(decision: Decision) -> dict[Ref, Json]:
     """Held and orphaned workloads keep their records as they are. A dry run has none."""
     records, before = {}, decision.scene.inputs.records
     for placement in decision.plan.placements:
         ref, holding = placement.workload, decision.holdings.get(placement.workload)
         if holding and not holding.paused:
-            records[ref] = _record(decision.scene, holding, placement)
+            records[ref] = _record(decision, holding, placement)
         elif ref in before and (placement.targets or placement.retiring):
             records[ref] = before[ref].manifest.body
     taken = Counter((ref.namespace, body["metadata"]["name"]) for ref, body in records.items())
-    return [
-        body
+    return {
+        ref: body
         if taken[ref.namespace, body["metadata"]["name"]] == 1
-        else body | {"metadata": body["metadata"] | {"name": _unique_name(ref)}}
+        else body | {"metadata": body["metadata"] | {"name": unique_record_name(ref)}}
         for ref, body in records.items()
-    ]
+    }
 
 
-def record_name(ref: Ref) -> str:
-    name = f"{ref.name}-{ref.kind.lower()}"
-    return name if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", name) else _unique_name(ref)
-
-
-def _unique_name(ref: Ref) -> str:
-    return f"{re.sub('[^a-z0-9]+', '-', f'{ref.name}-{ref.kind}'.lower())[:200].strip('-')}-{ref.digest}"
-
-
-def _record(scene: Scene, holding: Holding, placement: Placement) -> Json:
-    ref, rules = placement.workload, holding.rules
+def _record(decision: Decision, holding: Holding, placement: Placement) -> Json:
+    scene, ref, rules = decision.scene, placement.workload, holding.rules
     old = holding.record.manifest.body if holding.record else {}
     # A rebalance that fell short is taken up again by the next plan.
     digest = holding.record.spec.policy.digest if holding.record and holding.rebalancing else rules.digest
     nodes = {part.name: _nodes_by_target(scene, part) for part in holding.parts}
-    lingering = {part.name: holding.lingering(part, grow_only=scene.options.grow_only) for part in holding.parts}
+    lingering = {part.name: decision.lingering(holding, part) for part in holding.parts}
 
     def entries(field: str, counts: Mapping[str, int], by_part: Mapping[str, Mapping[int, int]]) -> list[Json]:
         earlier = {entry["name"]: entry for entry in dig(old, f"/spec/{field}") or ()}
@@ -85,15 +87,7 @@ def _record(scene: Scene, holding: Holding, placement: Placement) -> Json:
         "unplaced": placement.unplaced or None,
         "stranded": placement.stranded or None,
     }
-    return (old or _envelope(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
-
-
-def _envelope(ref: Ref) -> Json:
-    return {
-        "apiVersion": API_VERSION,
-        "kind": "Placement",
-        "metadata": {"name": record_name(ref), "namespace": ref.namespace or "default"},
-    }
+    return (old or envelope_for(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
 
 
 def _keeping_unknown(old: Json | None, new: Json, known: Any) -> Json:
@@ -122,29 +116,17 @@ def _pods(part: Part, target: int, count: int, unnoted: dict[int, list[tuple[str
         "component": part.name or None,
         "replicas": count,
         "shape": digest_of(shape),
-        "requests": _quantities(shape.requests),
-        "limits": _quantities(shape.limits) or None,
+        "requests": quantities(shape.requests),
+        "limits": quantities(shape.limits) or None,
         "nodes": nodes or None,
     }
 
 
-def _quantities(amounts: Amounts) -> dict[str, str]:
-    return {name: format_amount(name, amount) for name, amount in amounts}
-
-
-def records_from_copies(copies: Iterable[tuple[str, Workload]], origin: Origin) -> dict[Ref, Record]:
+def records_from_copies(copies: Iterable[tuple[str, Workload]]) -> dict[Ref, Record]:
     """A workload without a record starts from where its copies are."""
-    targets: dict[Ref, list[Json]] = {}
+    counts: dict[Ref, dict[str, int]] = {}
     versions = {}
     for target, workload in copies:
-        replicas = sum(component.replicas for component in workload.components)
-        targets.setdefault(workload.ref, []).append({"name": target, "replicas": replicas})
+        counts.setdefault(workload.ref, {})[target] = workload.replicas
         versions[workload.ref] = workload.manifest.api_version
-    records = {}
-    for ref, entries in targets.items():
-        spec = {"workload": {"apiVersion": versions[ref], "kind": ref.kind, "name": ref.name}, "targets": entries}
-        manifest = Manifest(
-            Ref(ref.namespace, record_name(ref), "Placement", GROUP), _envelope(ref) | {"spec": spec}, origin
-        )
-        records[ref] = Record(manifest, decode(RecordSpec, spec))
-    return records
+    return {ref: presumed_record(ref, versions[ref], found) for ref, found in counts.items()}

@@ -68,7 +68,7 @@ def shipments_of(
 
 class _Shipper:
     def __init__(self, decision: Decision, present: Mapping[int, set[Ref]]) -> None:
-        self.scene, self.present = decision.scene, present
+        self.decision, self.scene, self.present = decision, decision.scene, present
         self.passive = decision.scene.inputs.passive
         self.shipments: Shipments = {}
         self.led: dict[Ref, set[Ref]] = {}
@@ -76,13 +76,10 @@ class _Shipper:
 
     def add_workload(self, holding: Holding, *, recorded: bool) -> None:
         scene, workload, policy = self.scene, holding.workload, holding.rules.policy
-        grow_only = scene.options.grow_only
         staying = total(part.previous if recorded else part.count for part in holding.parts)
         counts = {
             part.name: total(
-                [part.previous, part.retiring]
-                if recorded
-                else [part.count, holding.lingering(part, grow_only=grow_only)]
+                [part.previous, part.retiring] if recorded else [part.count, self.decision.lingering(holding, part)]
             )
             for part in holding.parts
         }
@@ -121,6 +118,7 @@ class _Shipper:
         workload = holding.workload
         components = self.scene.variants.workload_at(workload, target).components
         autoscaled = holding.autoscaler is not None and bool(components[0].pointer)
+        autoscaled &= not holding.foreign_hpa or target in holding.autoscaled
         for manifest in (workload.manifest, *workload.members):
             edits = tuple(
                 (component.pointer, count)

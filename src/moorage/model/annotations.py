@@ -13,6 +13,10 @@ FOLLOW = "moorage.dev/follow"
 FOLLOWERS = "moorage.dev/followers"
 RESERVED = "moorage.dev/reserved"
 CLAIM = "moorage.dev/claim"
+# Moorage's own marks on what it applies: a label, and two annotations.
+MANAGED_BY = "moorage.dev/managed-by"
+DIGEST = "moorage.dev/digest"
+RETIRING = "moorage.dev/retiring"
 
 _SWITCHES = (DRY_RUN, HOLD, DIVISIBLE, MOVABLE, FOLLOW, RESERVED)
 STEERING = (*_SWITCHES, RELEASE, FOLLOWERS, CLAIM)
@@ -33,7 +37,7 @@ def check_annotations(manifest: Manifest) -> None:
     faults = []
     for key, value in manifest.annotations.items():
         path = ("metadata", "annotations", key)
-        if key.startswith(PREFIX) and key not in STEERING:
+        if key.startswith(PREFIX) and key not in (*STEERING, DIGEST, RETIRING):
             faults.append(FieldError("unknown annotation", suggest(key, STEERING), *path))
         elif key in _SWITCHES and str(value).strip().lower() not in ("true", "false"):
             faults.append(FieldError("expected true or false", 'Write "true" or "false".', *path))

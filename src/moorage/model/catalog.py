@@ -10,6 +10,7 @@ NAMESPACE = ("", "Namespace")
 SECRET = ("", "Secret")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
+JOB = ("batch", "Job")
 TENANT = (GROUP, "Tenant")
 
 BUILT_IN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")

@@ -15,7 +15,8 @@ from moorage.model.policies import Policy, PolicySpec, Positive, check_reach
 from moorage.model.records import Record, RecordSpec
 from moorage.model.reservations import ReservationSpec
 from moorage.model.selectors import LabelSelector
-from moorage.model.targets import ClusterSpec, Count, ShardSpec, Target, TargetStatus
+from moorage.model.snapshots import SnapshotSpec
+from moorage.model.targets import MAX_COUNT, ClusterSpec, Count, ShardSpec, Target, TargetStatus
 from moorage.model.workload_kinds import WorkloadKind
 from moorage.model.workloads import Workload, read_workload
 
@@ -53,6 +54,10 @@ class AutoscalerSpec(Lenient, frozen=True):
         if self.min_replicas > self.max_replicas:
             raise FieldError("minReplicas is above maxReplicas", "Lower minReplicas.", "minReplicas")
 
+    @classmethod
+    def unbounded(cls, workload: Ref) -> "AutoscalerSpec":
+        return cls(_ScaleTarget(workload.kind, workload.name), MAX_COUNT, 0)
+
 
 @dataclass
 class Inputs:
@@ -65,6 +70,7 @@ class Inputs:
     workloads: dict[Ref, Workload] = field(default_factory=dict)
     passive: dict[Ref, Manifest] = field(default_factory=dict)
     records: dict[Ref, Record] = field(default_factory=dict)
+    snapshots: dict[str, SnapshotSpec] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
 
 
@@ -88,12 +94,25 @@ def assemble(
         except (FieldError, InvalidFieldsError) as error:
             problems += manifest.problems(error)
     inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds)
+    _match_snapshots(inputs)
     inputs.targets.sort(key=lambda target: natural(target.name))
     nodes = sum(g.ceiling for t in inputs.targets if isinstance(t.spec, ClusterSpec) for g in t.spec.node_groups)
     if nodes > MAX_FLEET_NODES:
         cause = f"the clusters may grow to {nodes:,} nodes, which passes the limit of {MAX_FLEET_NODES:,}"
         problems.append(Problem("", 0, "", cause, "Lower maxNodes."))
     return inputs, problems + unreadable
+
+
+def _match_snapshots(inputs: Inputs) -> None:
+    """Snapshots alone make a fleet.
+
+    Beside Clusters they do not, or one left lying about would bring its cluster back.
+    """
+    if not inputs.targets:
+        inputs.targets = [Target(name=name, labels={}, spec=ClusterSpec()) for name in inputs.snapshots]
+    for name in sorted(inputs.snapshots.keys() - {target.name for target in inputs.targets if not target.is_shard}):
+        del inputs.snapshots[name]
+        inputs.notices.append(Notice("UnknownTarget", f"the Snapshot {name} is not used: no Cluster has that name"))
 
 
 def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicySpec], object]) -> None:
@@ -123,6 +142,8 @@ def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicyS
             if other.manifest.body["spec"] != spec:
                 cause = f"{other.manifest.ref} in {other.manifest.origin.file} also records {record.workload}"
                 raise FieldError(cause, "Keep the one that is true.", "spec", "workload")
+        case "Snapshot":
+            inputs.snapshots[ref.name] = decode(SnapshotSpec, spec, "spec")
         case "Tenant":
             decode(_TenantSpec, spec, "spec")
         case "Grant":

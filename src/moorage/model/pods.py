@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from moorage.model.decoding import Lenient, Strict
-from moorage.model.selectors import LabelSelector, Requirement, Toleration
+from moorage.model.selectors import Labels, LabelSelector, Requirement, Toleration
 from moorage.model.units import Quantity
 
 
@@ -33,6 +33,13 @@ class Container(Lenient, frozen=True):
 class NodeTerm(Lenient, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
+
+    def matches(self, labels: Labels, name: str) -> bool:
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and all(requirement.matches(labels) for requirement in self.match_expressions)
+            and all(requirement.matches({"metadata.name": name}) for requirement in self.match_fields)
+        )
 
 
 class NodeTerms(Lenient, frozen=True):

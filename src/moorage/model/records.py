@@ -1,10 +1,14 @@
 """Placement: the record of where one workload is."""
 
-from msgspec import Struct
+import re
+from collections.abc import Mapping
 
-from moorage.model.decoding import Lenient
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import FieldError
-from moorage.model.objects import Manifest, Ref, group_of
+from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, group_of
 from moorage.model.targets import Count
 from moorage.model.units import Quantity
 
@@ -47,6 +51,15 @@ class RecordSpec(Lenient, frozen=True):
     finished: bool = False
     unplaced: Count = 0
     stranded: Count = 0
+    # The targets that must be ready before anything retires, and those on which a Job is known to have been created.
+    awaiting: tuple[str, ...] = ()
+    started: tuple[str, ...] = ()
+    # Its removal was decided, and some copies have not been seen gone.
+    removed: bool = False
+
+    @property
+    def entries(self) -> tuple[RecordedTarget, ...]:
+        return (*self.targets, *self.retiring)
 
     def __post_init__(self) -> None:
         for field in ("targets", "retiring"):
@@ -64,3 +77,40 @@ class Record(Struct, frozen=True):
         named = self.spec.workload
         namespace = "" if named.cluster_scoped else self.manifest.ref.namespace
         return Ref(namespace, named.name, named.kind, group_of(named.api_version))
+
+    def with_spec(self, **fields: object) -> "Record":
+        """A field that is None or empty goes, but for `targets`. All others stay as they were written."""
+        spec = {
+            k: v for k, v in (self.manifest.body["spec"] | fields).items() if k not in fields or v or k == "targets"
+        }
+        return Record(replace(self.manifest, body=self.manifest.body | {"spec": spec}), decode(RecordSpec, spec))
+
+    def with_counts(self, counts: Mapping[str, int]) -> "Record":
+        """Its targets become these. What was noted about one that stays is kept."""
+        earlier = {entry["name"]: entry for entry in self.manifest.body["spec"]["targets"]}
+        return self.with_spec(targets=[earlier.get(n, {}) | {"name": n, "replicas": counts[n]} for n in counts])
+
+
+def record_name(ref: Ref) -> str:
+    name = f"{ref.name}-{ref.kind.lower()}"
+    return name if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", name) else unique_record_name(ref)
+
+
+def unique_record_name(ref: Ref) -> str:
+    return f"{re.sub('[^a-z0-9]+', '-', f'{ref.name}-{ref.kind}'.lower())[:200].strip('-')}-{ref.digest}"
+
+
+def envelope_for(ref: Ref) -> Json:
+    metadata = {"name": record_name(ref), "namespace": ref.namespace or "default"}
+    return {"apiVersion": API_VERSION, "kind": "Placement", "metadata": metadata}
+
+
+def presumed_record(ref: Ref, api_version: str, counts: Mapping[str, int], earlier: Record | None = None) -> Record:
+    """The record of a workload that is known only by where it is found."""
+    if earlier:
+        return earlier.with_counts(counts)
+    workload: Json = {"apiVersion": api_version, "kind": ref.kind, "name": ref.name}
+    workload |= {} if ref.namespace else {"clusterScoped": True}
+    spec = {"workload": workload, "targets": [{"name": name, "replicas": count} for name, count in counts.items()]}
+    own = Ref(ref.namespace or "default", record_name(ref), "Placement", GROUP)
+    return Record(Manifest(own, envelope_for(ref) | {"spec": spec}, Origin("")), decode(RecordSpec, spec))

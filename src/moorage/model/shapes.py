@@ -9,7 +9,7 @@ import msgspec
 
 from moorage.model.admission import Limit, RuntimeClass
 from moorage.model.pods import Container, NodeTerm, PodSpec
-from moorage.model.selectors import Toleration
+from moorage.model.selectors import Labels, Toleration
 from moorage.model.units import amounts
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -46,6 +46,24 @@ class NodeNeeds(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     name: str = ""
     keys: tuple[str, ...] = ()
+
+    @property
+    def names_hosts(self) -> bool:
+        terms = self.terms or ()
+        return (
+            bool(self.name)
+            or HOSTNAME in dict(self.selector)
+            or any(term.match_fields or any(r.key == HOSTNAME for r in term.match_expressions) for term in terms)
+        )
+
+    def suits(self, labels: Labels, name: str) -> bool:
+        """Whether a node is one that the pod asks for, whatever its taints."""
+        return (
+            self.name in ("", name)
+            and all(labels.get(key) == value for key, value in self.selector)
+            and all(key in labels for key in self.keys)
+            and (self.terms is None or any(term.matches(labels, name) for term in self.terms))
+        )
 
 
 class Shape(NamedTuple):

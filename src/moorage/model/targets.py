@@ -17,6 +17,13 @@ DEFAULT_PODS = 110
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 NodeCount = Annotated[int, Meta(ge=0, le=MAX_NODES)]
 
+ZONE = "topology.kubernetes.io/zone"
+NODE_GROUP = "moorage.dev/node-group"
+IMPLIED_LABELS = {
+    f"{prefix}kubernetes.io/{key}": value
+    for prefix in ("", "beta.")
+    for key, value in (("os", "linux"), ("arch", "amd64"))
+}
 _PLAIN_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 
 

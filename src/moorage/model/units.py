@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from fractions import Fraction
 from functools import lru_cache
@@ -59,9 +59,9 @@ def parse_quantity(value: object) -> Quantity:
     return _parse_quantity(str(value).strip())
 
 
-def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+def amounts(given: Mapping[str, Quantity]) -> dict[str, int]:
     """Resources in the scheduler's units: millicores for CPU, whole units for the rest."""
-    return {name: int(value) if _is_cpu(name) else -(-value // 1000) for name, value in quantities.items()}
+    return {name: int(value) if _is_cpu(name) else -(-value // 1000) for name, value in given.items()}
 
 
 def _is_cpu(resource: str) -> bool:
@@ -83,6 +83,10 @@ def format_amount(resource: str, amount: int) -> str:
     return str(amount)
 
 
+def quantities(resources: Iterable[tuple[str, int]]) -> dict[str, str]:
+    return {name: format_amount(name, amount) for name, amount in resources}
+
+
 def approximate_amount(resource: str, amount: int) -> str:
     """A quantity for people, rounded down to a tenth of its unit."""
     if _is_cpu(resource) and amount >= 1000:
@@ -102,6 +106,16 @@ def parse_duration(value: object) -> Duration:
         raise FieldError(f'"{text}" is not a duration', "Write it with units, such as 90s, 5m, 1h30m or 2d.")
     parts = re.findall(_DURATION_PART, text)
     return Duration(math.ceil(sum(Fraction(number) * _SECONDS[unit] for number, unit in parts)))
+
+
+def format_duration(seconds: int) -> str:
+    """The two largest units."""
+    parts, rest = list[str](), seconds
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" * bool(count))
+    return "".join(parts[:2]) or "0s"
 
 
 def parse_time(value: object) -> Time:

@@ -60,6 +60,10 @@ class Workload(Struct, frozen=True):
         return self.manifest.ref
 
     @property
+    def replicas(self) -> int:
+        return sum(component.replicas for component in self.components)
+
+    @property
     def is_daemon(self) -> bool:
         return self.ref.type == ("apps", "DaemonSet")
 
@@ -103,7 +107,7 @@ def read_workload(manifest: Manifest, kind: WorkloadKind, members: Sequence[Mani
         and len(components) == 1
         and bool(components[0].pointer),
         stateful=kind.stateful or bool(templated) or any(r.ref.kind == "PersistentVolumeClaim" for r in references),
-        finished=_is_finished(manifest),
+        finished=is_finished(manifest),
     )
 
 
@@ -227,7 +231,7 @@ def _repelling_terms(component: Component) -> Iterator[PodTerm]:
             yield term
 
 
-def _is_finished(manifest: Manifest) -> bool:
+def is_finished(manifest: Manifest) -> bool:
     if manifest.ref.type == ("", "Pod"):
         return dig(manifest.body, "/status/phase") in ("Succeeded", "Failed")
     return manifest.ref.type == ("batch", "Job") and (

@@ -28,7 +28,9 @@ def plan_data(report: Report) -> Json:
                 "namespace": ref.namespace,
                 "name": ref.name,
             }
-            for target, action, ref, _ in report.changes
+            | ({"fields": [field._asdict() for field in fields]} if fields else {})
+            | ({"adopts": True} if adopts else {})
+            for target, action, ref, _, fields, adopts in report.changes
         ],
         "usage": [_usage(usage) for usage in plan.usage],
         "warnings": [{"code": warning.code, "message": warning.message} for warning in report.warnings],
@@ -69,6 +71,7 @@ def _usage(usage: Usage) -> Json:
 
     return {
         "target": usage.target,
+        "ageSeconds": usage.age,
         "before": side(usage.nodes_before, usage.before),
         "after": side(usage.nodes_after, usage.after),
     }

@@ -8,7 +8,7 @@ from moorage.report.summary import Report
 from moorage.report.text import counted, printable
 
 # With these limits a comment stays below GitHub's 65,536 characters.
-_SECTION_CHARACTERS = 12_000
+_SECTION_CHARACTERS = 9_000
 _WORDS = {"+": "new", "~": "changed", "-": "**removed**", "!": "**short**", "?": "preview", "": ""}
 _OBJECT_WORDS = {"+": "create", "~": "update", "-": "**delete**"}
 
@@ -26,6 +26,8 @@ def plan_markdown(report: Report) -> str:
         lines += [f"{counted(len(rows) - len(changed), 'workload')} unchanged.", ""]
     objects = [[_OBJECT_WORDS[sign], _code(name), _code(where)] for sign, name, where in summary.object_changes(report)]
     lines += _table(["", "Object", "Targets"], objects)
+    fields = [[_code(title), _code(line)] for title, found in summary.differences(report) for line in found]
+    lines += _table(["Object", "Field"], fields)
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             header, *body = ([_code(cell) for cell in row] for row in summary.usage_table(usages))

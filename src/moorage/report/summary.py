@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from moorage.engine.results import Change, Placement, Plan, Usage, Use
+from moorage.engine.results import Change, Difference, Placement, Plan, Usage, Use
 from moorage.model.errors import Notice, listed
 from moorage.model.shapes import SLOTS
-from moorage.model.units import approximate_amount
+from moorage.model.units import approximate_amount, format_duration
 from moorage.report.text import counted
 
 SIGNS = {"create": "+", "update": "~", "delete": "-"}
 _STATE_NOTES = {"DryRun": "dry run", "Held": "on hold", "Orphaned": "orphaned", "Removed": "removed"}
 _MOST_TARGETS = 12
+_MOST_FIELDS = 20
 _MOST_OF_A_CODE = 8
 
 
@@ -71,16 +72,26 @@ def moves(placement: Placement) -> bool:
 
 def usage_table(usages: Sequence[Usage]) -> list[list[str]]:
     """A header and a row for each target. They must all be clusters, or all shards."""
-    resources = [SLOTS] if usages[0].is_shard else list(dict.fromkeys(name for usage in usages for name in usage.after))
+    resources = [SLOTS] if usages[0].is_shard else _worth_showing(usages)
     table = [["SHARD", "SLOTS"] if usages[0].is_shard else ["CLUSTER", "NODES", *map(str.upper, resources)]]
     for usage in usages:
         nodes = _from_to(str(usage.nodes_before), str(usage.nodes_after))
         nodes += f" (max {usage.max_nodes})" * (usage.max_nodes > usage.nodes_before)
         cells = [_use(name, usage.before.get(name), usage.after.get(name)) for name in resources]
         table.append([usage.target, *[nodes] * (not usage.is_shard), *cells])
-    if any(usage.note for usage in usages):
-        table = [[*row, note] for row, note in zip(table, ["NOTE", *(usage.note for usage in usages)], strict=True)]
+    ages = ["" if u.age is None else f"{format_duration(u.age)} ago" if u.age >= 60 else "just now" for u in usages]
+    for title, cells in (("OBSERVED", ages), ("NOTE", [usage.note for usage in usages])):
+        if any(cells):
+            table = [[*row, cell] for row, cell in zip(table, [title, *cells], strict=True)]
     return table
+
+
+def _worth_showing(usages: Sequence[Usage]) -> list[str]:
+    """Real nodes offer much that nothing asks for."""
+    uses = [(name, use) for usage in usages for name, use in usage.after.items()]
+    return list(
+        dict.fromkeys(name for name, use in uses if name in ("cpu", "memory", "pods") or "/" in name or use.used)
+    )
 
 
 def _from_to(before: str, after: str) -> str:
@@ -117,6 +128,23 @@ def object_changes(report: Report) -> Iterator[tuple[str, str, str]]:
             grouped.setdefault((SIGNS[change.action], str(change.object)), []).append(change.target)
     for (sign, name), targets in sorted(grouped.items(), key=lambda item: ("-~+".index(item[0][0]), item[0][1])):
         yield sign, name, listed(targets, most=_MOST_TARGETS)
+
+
+def differences(report: Report) -> Iterator[tuple[str, list[str]]]:
+    """Each changed object with the targets on which it changes alike, and a line for each field."""
+    grouped: dict[tuple[str, tuple[Difference, ...]], list[str]] = {}
+    told = {placement.workload for placement in report.plan.placements if action(placement)}
+    for change in report.changes:
+        fields = tuple(f for f in change.fields if not (change.object in told and f.path == "spec.replicas"))
+        if fields or change.adopts:
+            grouped.setdefault((f"{change.object}{', adopted' * change.adopts}", fields), []).append(change.target)
+    for (name, fields), targets in sorted(grouped.items(), key=lambda item: item[0][0]):
+        lines = [
+            f"+ {path}: {new}" if old is None else f"- {path}: {old}" if new is None else f"~ {path}: {old} → {new}"
+            for path, old, new in fields[:_MOST_FIELDS]
+        ]
+        more = [f"and {len(fields) - _MOST_FIELDS} more; -o json lists them"] * (len(fields) > _MOST_FIELDS)
+        yield f"{name} on {listed(targets, most=_MOST_TARGETS)}", lines + more
 
 
 def total(report: Report) -> str:

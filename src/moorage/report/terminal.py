@@ -12,7 +12,7 @@ _MOST_CREATED = 30
 
 
 def plan_lines(report: Report) -> Iterator[Line]:
-    for section in (_workloads(report), _objects(report), *_targets(report)):
+    for section in (_workloads(report), _objects(report), _differences(report), *_targets(report)):
         if lines := list(section):
             yield from lines
             yield []
@@ -51,6 +51,14 @@ def _objects(report: Report) -> Iterator[Line]:
     yield from columns([[Span(f"{sign} {name}", STYLES[sign]), Span(targets)] for sign, name, targets in shown])
     if len(shown) < len(changes):
         yield [Span(f"  + {counted(created, 'other object')}; -o json lists them", STYLES["+"])]
+
+
+def _differences(report: Report) -> Iterator[Line]:
+    for number, (title, lines) in enumerate(summary.differences(report)):
+        if not number:
+            yield [Span("Differences", "bold")]
+        yield [Span(f"  {title}")]
+        yield from ([Span(f"    {line}", STYLES.get(line[0], "dim"))] for line in lines)
 
 
 def _targets(report: Report) -> Iterator[Iterator[Line]]:

@@ -40,7 +40,7 @@ class Reading:
                 with open(given, "rb") as file:  # noqa: PTH123 - Path would turn an empty name into "."
                     self.add_bytes(file.read(MAX_FILE_BYTES + 1), given, namespace)
         except OSError as error:
-            self.problems.append(_unreadable(error, given))
+            self.problems.append(unreadable(error, given))
 
     def add_bytes(self, data: bytes, file: str, namespace: str, *, found_in_folder: bool = False) -> bool:
         """Whether it is a file of Kubernetes objects. In a folder, other files may lie about."""
@@ -89,7 +89,7 @@ class Reading:
                 with path.open("rb") as file:
                     data = file.read(MAX_FILE_BYTES + 1)
             except OSError as error:
-                self.problems.append(_unreadable(error, str(path)))
+                self.problems.append(unreadable(error, str(path)))
                 continue
             if not self.add_bytes(data, str(path), namespace, found_in_folder=True):
                 skipped.append(str(path))
@@ -132,7 +132,7 @@ def _is_tool_setting(body: object) -> bool:
     return isinstance(body, dict) and str(body.get("apiVersion")).startswith(_TOOL_GROUPS)
 
 
-def _unreadable(error: OSError, given: str) -> Problem:
+def unreadable(error: OSError, given: str) -> Problem:
     name = str(error.filename or given)
     remedy = "Check the path and its permissions."
     if re.match("https?://", given):

@@ -12,7 +12,7 @@ from moorage.model.objects import API_VERSION, GROUP, Manifest, Ref, dig, group_
 from moorage.sources.documents import Document
 
 NAMESPACE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
-_TARGET_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,251}[A-Za-z0-9])?")
+TARGET_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,251}[A-Za-z0-9])?")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x20\x7f-\x9f]{1,253}")
 _TYPE = re.compile(r"(?:[a-z0-9][a-z0-9.-]{0,252}/)?[a-z][a-z0-9]{0,62} [A-Za-z][A-Za-z0-9-]{0,62}")
 _APPS_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
@@ -72,7 +72,9 @@ def _manifest(document: Document, default_namespace: str, scopes: dict[tuple[str
     if namespace and not NAMESPACE_NAME.fullmatch(namespace):
         remedy = "Use at most 63 lower-case letters, digits and dashes."
         raise FieldError(f'"{namespace}" is not a namespace name', remedy, "metadata", "namespace")
-    if not (_TARGET_NAME if key in ((GROUP, "Cluster"), (GROUP, "Shard")) else _NAME).fullmatch(metadata.name):
+    if not (TARGET_NAME if key in ((GROUP, "Cluster"), (GROUP, "Shard"), (GROUP, "Snapshot")) else _NAME).fullmatch(
+        metadata.name
+    ):
         remedy = "Use at most 253 letters, digits, dashes and dots."
         raise FieldError(f'"{metadata.name}" is not a valid name', remedy, "metadata", "name")
 

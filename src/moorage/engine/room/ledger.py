@@ -58,9 +58,8 @@ class Fit:
 
 
 class Ledger:
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
-        self.nodes = nodes = Nodes(fleet)
+    def __init__(self, fleet: Fleet, nodes: Nodes) -> None:
+        self.fleet, self.nodes = fleet, nodes
         self.quotas = Quotas()
         self.resources = list(
             dict.fromkeys(["cpu", "memory", "pods", *sorted({r for p in nodes.pools for r in p.usable})])

@@ -1,49 +1,30 @@
 """Every node that the fleet has or may buy, in one row of numbers. A shard is one node made of slots."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import count
 
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask
 from moorage.engine.fleet import Fleet
-from moorage.model.pods import NodeTerm
-from moorage.model.selectors import Labels, Taint, barring
-from moorage.model.shapes import HOSTNAME, SLOTS, NodeNeeds
-from moorage.model.targets import DEFAULT_PODS, NodeGroup, ShardSpec, Target
-from moorage.model.units import amounts
+from moorage.engine.room.pools import pools_of
+from moorage.model.selectors import barring
+from moorage.model.shapes import HOSTNAME, NodeNeeds
+from moorage.model.snapshots import PodGroup, SnapshotSpec
 
 UNCHECKED = 2**60
 STORAGE = "ephemeral-storage"
-_IMPLIED_LABELS = {
-    f"{prefix}kubernetes.io/{key}": value
-    for prefix in ("", "beta.")
-    for key, value in (("os", "linux"), ("arch", "amd64"))
-}
-
-
-class Pool(NamedTuple):
-    """A run of like nodes. The first `existing` are there; the rest can be bought."""
-
-    target: int
-    group: str
-    size: int
-    existing: int
-    usable: dict[str, int]
-    labels: Labels
-    taints: tuple[Taint, ...] = ()
-    hourly_cost: float | None = None
-
-    def node_name(self, offset: int) -> str:
-        return f"{self.group}-{offset}"
-
-    def labels_of(self, offset: int) -> Labels:
-        return {HOSTNAME: self.node_name(offset), **self.labels}
 
 
 class Nodes:
-    def __init__(self, fleet: Fleet) -> None:
-        self.pools = [pool for number, target in enumerate(fleet.targets) for pool in _pools(number, target)]
+    def __init__(
+        self, fleet: Fleet, snapshots: Mapping[str, SnapshotSpec], foreign: Mapping[str, Sequence[PodGroup]]
+    ) -> None:
+        self.pools = [
+            pool
+            for number, target in enumerate(fleet.targets)
+            for pool in pools_of(number, target, snapshots.get(target.name), foreign.get(target.name, ()))
+        ]
         self._sizes = np.array([pool.size for pool in self.pools], np.int64)
         self.first_of_pool: list[int] = [0, *self._sizes.cumsum().tolist()]
         self.size = self.first_of_pool[-1]
@@ -53,7 +34,11 @@ class Nodes:
         self.nodeless = {target for target in range(fleet.size) if self.bounds[target] == self.bounds[target + 1]}
         offsets = np.arange(self.size) - self.per_node(self.first_of_pool[:-1])
         self.existing: Mask = offsets < self.per_node([pool.existing for pool in self.pools])
-        self._by_group = {(pool.target, pool.group): number for number, pool in enumerate(self.pools)}
+        self._by_group = {(pool.target, pool.group): number for number, pool in enumerate(self.pools) if not pool.names}
+        self._by_name: dict[int, dict[str, int]] = {}
+        for pool, first in zip(self.pools, self.first_of_pool, strict=False):
+            if pool.names:
+                self._by_name.setdefault(pool.target, {}).update(zip(pool.names, count(first)))
         self._selected: dict[NodeNeeds, Mask] = {}
         self._tolerated: dict[object, Mask] = {}
         self._domains: dict[str, Ints] = {}
@@ -68,7 +53,14 @@ class Nodes:
         number = int(self.pool_of[node])
         return self.pools[number].node_name(node - self.first_of_pool[number])
 
+    def spots(self, target: int, named: Mapping[str, int]) -> dict[int, int]:
+        """Counts by observed nodes' names into counts by their numbers, without the nodes that are not there."""
+        numbers = self._by_name.get(target, {})
+        return {numbers[name]: pods for name, pods in named.items() if name in numbers}
+
     def find(self, target: int, name: str) -> int | None:
+        if target in self._by_name:
+            return self._by_name[target].get(name)
         group, _, offset = name.rpartition("-")
         number = self._by_group.get((target, group))
         if number is None or not offset.isdecimal() or len(offset) > 9 or int(offset) >= self.pools[number].size:
@@ -79,13 +71,13 @@ class Nodes:
         """The nodes whose labels suit the pod. Unless it asks for a host, one answer serves a whole pool."""
         needs = needs._replace(tolerations=())
         if needs not in self._selected:
-            if _names_hosts(needs):
+            if needs.names_hosts:
                 answers = (
-                    _suits(needs, pool.labels_of(i), pool.node_name(i)) for pool in self.pools for i in range(pool.size)
+                    needs.suits(pool.labels_of(i), pool.node_name(i)) for pool in self.pools for i in range(pool.size)
                 )
                 self._selected[needs] = np.fromiter(answers, np.bool_, self.size)
             else:
-                self._selected[needs] = self.per_node([_suits(needs, pool.labels_of(0), "") for pool in self.pools]) > 0
+                self._selected[needs] = self.per_node([needs.suits(pool.labels_of(0), "") for pool in self.pools]) > 0
         return self._selected[needs]
 
     def tolerated(self, needs: NodeNeeds) -> Mask:
@@ -101,47 +93,3 @@ class Nodes:
             by_pool = [numbers.setdefault(pool.labels.get(key), len(numbers) - 1) for pool in self.pools]
             self._domains[key] = np.arange(self.size) if key == HOSTNAME else self.per_node(by_pool)
         return self._domains[key]
-
-
-def _pools(number: int, target: Target) -> Iterator[Pool]:
-    if isinstance(target.spec, ShardSpec):
-        yield Pool(number, "shard", 1, 1, {SLOTS: target.spec.capacity}, target.labels)
-        return
-    for group in sorted(target.spec.node_groups, key=_buying_order):
-        overhead = amounts(group.overhead)
-        allocatable = {"pods": DEFAULT_PODS} | amounts(group.allocatable)
-        usable = {name: max(0, amount - overhead.get(name, 0)) for name, amount in allocatable.items()}
-        labels = _IMPLIED_LABELS | target.labels | group.labels
-        yield Pool(number, group.name, group.ceiling, group.nodes, usable, labels, group.taints, group.hourly_cost)
-
-
-def _buying_order(group: NodeGroup) -> tuple[bool, bool, float]:
-    """Plain nodes before those with accelerators, then the cheaper, then as declared."""
-    return any("/" in name for name in group.allocatable), group.hourly_cost is None, group.hourly_cost or 0
-
-
-def _names_hosts(needs: NodeNeeds) -> bool:
-    return (
-        bool(needs.name)
-        or HOSTNAME in dict(needs.selector)
-        or any(
-            term.match_fields or any(r.key == HOSTNAME for r in term.match_expressions) for term in needs.terms or ()
-        )
-    )
-
-
-def _suits(needs: NodeNeeds, labels: Labels, name: str) -> bool:
-    return (
-        needs.name in ("", name)
-        and all(labels.get(key) == value for key, value in needs.selector)
-        and all(key in labels for key in needs.keys)
-        and (needs.terms is None or any(_term_suits(term, labels, name) for term in needs.terms))
-    )
-
-
-def _term_suits(term: NodeTerm, labels: Labels, name: str) -> bool:
-    return (
-        bool(term.match_expressions or term.match_fields)
-        and all(requirement.matches(labels) for requirement in term.match_expressions)
-        and all(requirement.matches({"metadata.name": name}) for requirement in term.match_fields)
-    )

@@ -41,6 +41,9 @@ class Quotas:
             left = np.full(len(applies), amount, np.int64)
             self._by_namespace.setdefault(namespace, []).append(Allowance(name, key, spec, applies, left))
 
+    def limit(self, namespace: str) -> bool:
+        return namespace in self._by_namespace
+
     def draws(self, namespace: str, shape: Shape) -> tuple[Draw, ...]:
         allowances = self._by_namespace.get(namespace)
         return tuple(_draws(allowances, shape)) if allowances else ()

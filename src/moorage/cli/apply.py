@@ -1,0 +1,116 @@
+"""moorage apply"""
+
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from moorage.cli import options as flag
+from moorage.cli import output
+from moorage.model.errors import MoorageError
+
+if TYPE_CHECKING:
+    from moorage.fleet.survey import Survey
+    from moorage.manifests.rounds import Course
+    from moorage.report.summary import Report
+
+EXAMPLES = (
+    "moorage apply -f fleet.yaml -f apps/",
+    "moorage apply -f fleet.yaml -f apps/ --drain eu-1",
+    "moorage apply -f fleet.yaml -f apps/ --state prod.json --prune --yes --timeout 15m",
+)
+_DONE = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
+
+
+def apply(
+    files: flag.Files,
+    namespace: flag.Namespace = "default",
+    kubeconfig: flag.Kubeconfig = None,
+    state: flag.State = flag.STATE,
+    fleet: flag.Fleet = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    adopt: flag.Adopt = False,
+    timeout: Annotated[int, flag.duration("How long to wait for readiness.")] = flag.seconds("5m"),
+    now: flag.Now = None,
+    prune: flag.Prune = False,
+    rebalance: flag.Rebalance = False,
+    drain: flag.Drain = None,
+    delete: flag.Delete = None,
+    grow_only: flag.GrowOnly = False,
+    fail_on: flag.FailOn = None,
+    form: flag.Output = flag.Format.TABLE,
+    is_live: Annotated[bool, typer.Option("--live", hidden=True)] = True,
+) -> None:
+    """Show the plan, ask, and carry it out on the clusters. Destinations are ready before sources shrink."""
+    import asyncio
+
+    from moorage.cli import live, planning
+    from moorage.fleet.contact import members_of
+    from moorage.fleet.state import State, locked
+    from moorage.fleet.survey import Survey
+
+    async def run() -> "Report":
+        async with members_of(inputs, kubeconfig) as members:
+            survey = Survey(members, State.read(state), for_writing=True)
+            is_new = not survey.state.fleet
+            with output.progress() as say:
+                course, delivery = await live.course_of(
+                    survey, inputs, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
+                )
+            report = planning.report_of(course.decision, delivery)
+            planning.present(report, form)
+            planning.check_gates(report, course.decision.scene.inputs, fail_on, then=". Nothing was changed.")
+            if conflicts := sum(warning.code == "Conflict" for warning in report.warnings):
+                raise MoorageError(f"{conflicts} of the objects are somebody else's. Nothing was changed. See --adopt.")
+            if is_new and prune and not fleet and any(change.action == "delete" for change in report.changes):
+                raise MoorageError(
+                    "--prune does not delete by a state that was only just rebuilt. Apply without it first."
+                )
+            if report.changes and not yes:
+                _confirm()
+            await _carry_out(course, survey, report, timeout)
+            return report
+
+    inputs, _ = planning.read(files, namespace, None, lambda doing: None)
+    options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+    with locked(state):
+        planning.finish(asyncio.run(run()), fail_on)
+
+
+def _confirm() -> None:
+    if not sys.stdin.isatty():
+        raise MoorageError("there is no terminal to ask on. Nothing was changed. Add --yes to apply this plan.")
+    if not typer.confirm("Apply this plan?", err=True):
+        raise MoorageError("the plan was not confirmed. Nothing was changed.")
+
+
+async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeout: int) -> None:
+    from moorage.fleet.courier import Cause
+    from moorage.fleet.rollout import Rollout, Unfinished
+    from moorage.manifests.rounds import Step
+    from moorage.model.errors import Notice
+
+    made = Counter[str]()
+
+    def done(target: str, step: Step) -> None:
+        if step.verb in _DONE:
+            made[step.verb] += 1
+            output.tell(f"  {_DONE[step.verb][0]} {target}: {step.ref}", _DONE[step.verb][1])
+
+    def told(entry: Unfinished) -> str:
+        return ": ".join(str(part) for part in entry[:3] if part)
+
+    approved = {(change.target, change.object) for change in report.changes if change.action == "delete"}
+    with output.progress() as say:
+        rollout = Rollout(course, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
+        unfinished = await rollout.run(timeout)
+    output.warn(Notice("InUse", told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE)
+    faults = [e for e in unfinished if e.cause is not Cause.IN_USE and (timeout or e.cause is not Cause.WAITING)]
+    for entry in faults:
+        output.tell(f"  ! {told(entry)}", "red")
+    counts = ", ".join(f"{made[verb]} {verb}d" for verb in _DONE)
+    if faults:
+        raise MoorageError(f"the apply is not finished ({counts}). Run it again to go on from here.")
+    is_waiting = any(entry.cause is Cause.WAITING for entry in unfinished)
+    output.tell(f"Applied: {counts}. {'Run it again to wait for the rest.' if is_waiting else 'All is ready.'}", "bold")

@@ -1,0 +1,58 @@
+"""What the commands that touch clusters do alike."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from moorage.cli import planning
+from moorage.cli.planning import Say
+from moorage.engine.scene import Options
+from moorage.fleet.contact import members_of
+from moorage.fleet.state import State
+from moorage.fleet.survey import Survey
+from moorage.manifests.delivery import Delivery
+from moorage.manifests.rounds import Course
+from moorage.model.inputs import Inputs
+
+
+class Choices(TypedDict):
+    fleet: str | None
+    adopt: bool
+    delete: Iterable[str] | None
+    namespace: str
+
+
+def starting_point(
+    inputs: Inputs, kubeconfig: Path | None, state: Path, fleet: str | None, now: int, say: Say
+) -> Inputs:
+    async def run() -> Inputs:
+        async with members_of(inputs, kubeconfig) as members:
+            survey = Survey(members, State.read(state), for_writing=False)
+            return await survey.starting_point(inputs, now, fleet=fleet, adopt=False)
+
+    say("Reading the clusters")
+    return asyncio.run(run())
+
+
+async def course_of(
+    survey: Survey, inputs: Inputs, options: Options, say: Say, **choices: Unpack[Choices]
+) -> tuple[Course, Delivery]:
+    start = await survey.starting_point(inputs, options.now, fleet=choices["fleet"], adopt=choices["adopt"])
+    held = {name: holdings.own for name, holdings in survey.holdings().items()}
+    named = planning.named_for_deletion(choices["delete"], held, choices["namespace"])
+    course = Course(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
+    return course, await survey.preview(course)
+
+
+def preview(
+    inputs: Inputs, kubeconfig: Path | None, state: Path, options: Options, say: Say, **choices: Unpack[Choices]
+) -> tuple[Course, Delivery]:
+    async def run() -> tuple[Course, Delivery]:
+        async with members_of(inputs, kubeconfig) as members:
+            return await course_of(
+                Survey(members, State.read(state), for_writing=False), inputs, options, say, **choices
+            )
+
+    say("Reading the clusters")
+    return asyncio.run(run())

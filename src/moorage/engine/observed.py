@@ -1,0 +1,117 @@
+"""Charging the pods that Snapshots show."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from moorage.engine.parts import Counts, DaemonPart, Part
+from moorage.engine.room.ledger import Ledger, Pods, Spots
+from moorage.engine.room.packing import choose_nodes
+from moorage.engine.scene import Scene
+from moorage.engine.sightings import Sighting
+from moorage.model.records import Record
+from moorage.model.shapes import PORT, Amounts, Shape, digest_of
+from moorage.model.snapshots import PodGroup
+
+
+def charge_foreign(scene: Scene) -> None:
+    for name, groups in scene.sightings.foreign.items():
+        charge_bound(scene.ledger, scene.fleet.index[name], groups)
+
+
+def charge_bound(ledger: Ledger, target: int, groups: Iterable[PodGroup]) -> None:
+    alike: dict[int, tuple[Pods, Spots]] = {}
+    for group in groups:
+        pods = _pods(ledger, group.shape(), group.namespace)
+        spots = alike.setdefault(id(pods), (pods, {}))[1]
+        for named in (group.nodes, group.terminating):
+            for node, count in ledger.nodes.spots(target, named).items():
+                spots[node] = spots.get(node, 0) + count
+    for pods, spots in alike.values():
+        ledger.charge(pods, spots)
+
+
+def charge_foreign_pending(scene: Scene) -> None:
+    """They are ahead in the scheduler's queue, so they take what room they can find."""
+    ledger = scene.ledger
+    for name, groups in scene.sightings.foreign.items():
+        for group in groups:
+            if group.pending:
+                pods = _pods(ledger, group.shape(), group.namespace)
+                ledger.charge(pods, choose_nodes(ledger, pods, {scene.fleet.index[name]: group.pending}, {})[0])
+
+
+def _pods(ledger: Ledger, shape: Shape, namespace: str) -> Pods:
+    """A host port gets a row in the ledger only if the plan asks for it."""
+    requests = tuple(item for item in shape.requests if item[0] in ledger.row_of or not item[0].startswith(PORT))
+    return ledger.pods(shape._replace(requests=requests), namespace if ledger.quotas.limit(namespace) else "")
+
+
+class OwnPods:
+    """One workload's observed pods on one target."""
+
+    def __init__(
+        self, parts: Sequence[Part], target: int, sighting: Sighting, shapes: Mapping[str, str] | None
+    ) -> None:
+        """`shapes` has the digest that was recorded for each component. None: the parts are as recorded."""
+        self._ledger, self._target, self._sighting = parts[0].ledger, target, sighting
+        self._groups: dict[Part, list[PodGroup]] = {part: [] for part in parts}
+        for group in sighting.groups:
+            self._groups[max(parts, key=lambda part: self._likeness(part, group))].append(group)
+        self._unchanged = [
+            part for part in parts if not isinstance(part, DaemonPart) and self._is_unchanged(part, shapes)
+        ]
+
+    def _likeness(self, part: Part, group: PodGroup) -> tuple[bool, bool, int]:
+        same = part.at(self._target).pods.shape.requests == group.shape().requests
+        return part.labels.items() <= group.labels.items(), same, len(part.labels)
+
+    def _is_unchanged(self, part: Part, shapes: Mapping[str, str] | None) -> bool:
+        shape = part.at(self._target).pods.shape
+        if shapes is not None and not shapes.get(part.name):
+            return all(group.shape().requests == shape.requests for group in self._groups[part])
+        return shapes is None or shapes[part.name] == digest_of(shape)
+
+    def charge(self) -> None:
+        """Pods that are about to be replaced by another shape are left out: the new shape is packed in their stead."""
+        ledger, target = self._ledger, self._target
+        for part, groups in self._groups.items():
+            pods = part.at(target).pods
+            for group in groups:
+                shape = group.shape()
+                ledger.charge(_pods(ledger, shape, group.namespace), ledger.nodes.spots(target, group.terminating))
+                if part in self._unchanged and not _beyond(pods.shape.requests, shape.requests):
+                    spots = ledger.nodes.spots(target, group.nodes)
+                    part.add(pods, spots, {target: sum(spots.values())})
+                    # What a webhook added, such as a sidecar, takes room too.
+                    extra = Shape(_beyond(shape.requests, pods.shape.requests), scopes=shape.scopes)
+                    if extra.requests:
+                        ledger.charge(_pods(ledger, extra, group.namespace), spots)
+
+    def set_limits(self) -> None:
+        for part in self._unchanged:
+            if stuck := sum(group.stuck for group in self._groups[part]):
+                part.limit[self._target] = sum(group.count for group in self._groups[part]) - stuck
+
+    def excuse(self, running: Callable[[Part], Counts]) -> None:
+        """A replica that has only just lost its room does not move yet. One that a quota refuses never gets a pod."""
+        target = self._target
+        for part in self._unchanged if self._sighting.is_running else ():
+            if all(draw.room()[target] for draw in part.at(target).pods.draws):
+                due = min(running(part).get(target, 0), self._sighting.replicas)
+                part.charged[target] = max(part.charged.get(target, 0), min(due, part.limit.get(target, due)))
+
+
+def _beyond(asked: Amounts, other: Amounts) -> Amounts:
+    less = dict(other)
+    return tuple((name, amount - less.get(name, 0)) for name, amount in asked if amount > less.get(name, 0))
+
+
+def own_pods(scene: Scene, record: Record, parts: Sequence[Part], *, as_recorded: bool) -> list[OwnPods]:
+    found = []
+    for name, sighting in scene.sightings.own.get(record.workload, {}).items():
+        target = scene.fleet.index[name]
+        if parts:
+            shapes = {pods.component: pods.shape for e in record.spec.entries if e.name == name for pods in e.pods}
+            found.append(OwnPods(parts, target, sighting, None if as_recorded else shapes))
+        else:
+            charge_bound(scene.ledger, target, sighting.groups)
+    return found

@@ -1,0 +1,83 @@
+"""Whose the observed pods are."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from moorage.engine.selection import Selection
+from moorage.model.inputs import Inputs
+from moorage.model.objects import Ref
+from moorage.model.records import Record, presumed_record
+from moorage.model.snapshots import PodGroup, Scale
+
+
+@dataclass
+class Sighting:
+    """What is seen of one workload on one cluster."""
+
+    groups: list[PodGroup] = field(default_factory=list)
+    scale: Scale = field(default_factory=Scale)
+
+    @property
+    def replicas(self) -> int:
+        """The object's own count is better than that of its pods, which a rollout swells."""
+        return sum(group.count for group in self.groups) if self.scale.replicas is None else self.scale.replicas
+
+    @property
+    def is_running(self) -> bool:
+        return self.scale.replicas is not None or self.replicas > 0
+
+
+class Sightings:
+    """`own` has each workload's sightings on the clusters that its record names. All other pods are `foreign`.
+
+    `records` are those among the inputs, and one for each selected workload that has none and is seen to run.
+    """
+
+    def __init__(self, inputs: Inputs, selection: Selection) -> None:
+        self.own: dict[Ref, dict[str, Sighting]] = {}
+        self.foreign: dict[str, list[PodGroup]] = {name: [] for name in inputs.snapshots}
+        self.records = inputs.records
+        if not inputs.snapshots:
+            return
+        selected = {ref: w for ref, w in inputs.workloads.items() if selection.policy_of(w.manifest)}
+        self._by_key = {f"{ref.namespace}/{ref.kind}/{ref.name}": ref for ref in (*inputs.records, *selected)}
+        self._by_labels: dict[str, list[tuple[dict[str, str], Ref]]] = {}
+        for ref, workload in selected.items():
+            if any(component.labels for component in workload.kind.components):  # An operator's pods.
+                marks = [(component.labels, ref) for component in workload.components if component.labels]
+                self._by_labels.setdefault(ref.namespace, []).extend(marks)
+        for name, snapshot in sorted(inputs.snapshots.items()):
+            for key, scale in snapshot.scales.items():
+                if scaled := self._by_key.get(key):
+                    self._sighting(scaled, name).scale = scale
+            for group in snapshot.pods:
+                owner = self._owner(group)
+                (self._sighting(owner, name).groups if owner else self.foreign[name]).append(group)
+        self.records = inputs.records | dict(self._presumed(inputs, selected))
+        for ref, seen in self.own.items():
+            self._disown(seen, self.records.get(ref))
+
+    def _sighting(self, ref: Ref, cluster: str) -> Sighting:
+        return self.own.setdefault(ref, {}).setdefault(cluster, Sighting())
+
+    def _owner(self, group: PodGroup) -> Ref | None:
+        for owner in group.owners:
+            if ref := self._by_key.get(f"{group.namespace}/{owner}"):
+                return ref
+        marks = self._by_labels.get(group.namespace, ())
+        return next((ref for labels, ref in marks if labels.items() <= group.labels.items()), None)
+
+    def _presumed(self, inputs: Inputs, selected: Collection[Ref]) -> Iterator[tuple[Ref, Record]]:
+        for ref, seen in self.own.items():
+            record = inputs.records.get(ref)
+            if ref in selected and not (record and record.spec.entries):
+                workload = inputs.workloads[ref]
+                if counts := {
+                    name: 1 if workload.is_daemon else s.replicas for name, s in seen.items() if s.is_running
+                }:
+                    yield ref, presumed_record(ref, workload.manifest.api_version, counts, record)
+
+    def _disown(self, seen: dict[str, Sighting], record: Record | None) -> None:
+        recorded = {entry.name for entry in record.spec.entries} if record else set()
+        for name in seen.keys() - recorded:
+            self.foreign[name] += seen.pop(name).groups

@@ -1,0 +1,85 @@
+"""Reaching the clusters that the inputs name, and planning from what they show."""
+
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from moorage.fleet.member import Member
+from moorage.kube.client import Client
+from moorage.kube.config import Kubeconfig
+from moorage.kube.errors import ConfigError
+from moorage.kube.tasks import together
+from moorage.model.decoding import decode
+from moorage.model.errors import InputError, Notice, Problem, closest
+from moorage.model.inputs import Inputs
+from moorage.model.objects import Json
+from moorage.model.snapshots import SnapshotSpec
+from moorage.model.targets import ClusterSpec, Condition, Connection, Target, TargetStatus
+from moorage.sources.observation import snapshot_of
+
+_DOWN = TargetStatus(conditions=(Condition(type="Ready", status="False"),))
+
+
+def current_cluster(context: str) -> Target:
+    """A context's name may be an ARN, or hold an @."""
+    name = re.sub("[^A-Za-z0-9._-]+", "-", context)[-253:].strip("._-") or "local"
+    return Target(name=name, labels={}, spec=ClusterSpec(connection=Connection(context=context)))
+
+
+@asynccontextmanager
+async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[dict[str, Member]]:
+    """Contacts every Cluster at once. With no target among the inputs, it adds the current context to them."""
+    config, members, problems = Kubeconfig.load(kubeconfig), {}, []
+    inputs.targets = inputs.targets or [current_cluster(config.current)]
+    for target in inputs.targets:
+        if isinstance(target.spec, ClusterSpec):
+            context = target.name if (given := target.spec.connection.context) is None else given
+            if context and context not in config.contexts:
+                match = closest(context, config.contexts)
+                remedy = f'Did you mean "{match}"?' if match else "Check KUBECONFIG, or set spec.connection.context."
+                file = ", ".join(config.files) or "kubeconfig"
+                problems.append(Problem(file, 0, f"Cluster {target.name}", f'there is no context "{context}"', remedy))
+            else:
+                members[target.name] = Member(target.name, Client.to(config.access(context)))
+    if problems:
+        raise InputError(problems)
+    try:
+        await together(member.connect() for member in members.values())
+        for member in members.values():
+            if isinstance(member.error, ConfigError):
+                raise member.error
+        yield members
+    finally:
+        await together(member.close() for member in members.values())
+
+
+def snapshot(member: Member, now: int) -> Json:
+    return snapshot_of(member.name, member.observer.facts(), now, member.served.by_version)
+
+
+def observed(inputs: Inputs, members: Mapping[str, Member], now: int) -> Inputs:
+    """A cluster that does not answer is not Ready: it keeps what it has, and takes no more."""
+    current = {name: member for name, member in members.items() if member.is_current}
+    snapshots = {name: decode(SnapshotSpec, snapshot(member, now)["spec"]) for name, member in current.items()}
+    targets = [
+        structs.replace(target, status=_DOWN)
+        if target.name in members.keys() - current.keys() and not target.status.outage
+        else target
+        for target in inputs.targets
+    ]
+    notices = [*inputs.notices, *contact_notices(members.values())]
+    return replace(inputs, targets=targets, snapshots=inputs.snapshots | snapshots, notices=notices)
+
+
+def contact_notices(members: Iterable[Member]) -> Iterator[Notice]:
+    for member in members:
+        if member.trouble:
+            yield Notice("Unreachable", f"{member.name} cannot be read, and is left as it is: {member.trouble}")
+        elif member.observer.forbidden:
+            yield Notice(
+                "Forbidden", f"{member.name} does not let its {', '.join(sorted(member.observer.forbidden))} be listed"
+            )

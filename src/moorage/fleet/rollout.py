@@ -1,0 +1,149 @@
+"""Carrying one decision out, round by round, until all is ready or time is up."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from moorage.fleet.courier import Cause, Courier
+from moorage.fleet.member import Member
+from moorage.fleet.survey import Survey
+from moorage.kube.discovery import PODS
+from moorage.kube.errors import KubeError
+from moorage.kube.tasks import alongside, together, until
+from moorage.manifests.readiness import readiness
+from moorage.manifests.rounds import Course, Round, Step
+from moorage.model.objects import Ref, dig, dig_maps
+
+_DIAGNOSIS_SECONDS = 5
+# The least time that writes get, however short the timeout: that only limits waiting.
+_WRITING_SECONDS = 30
+
+
+class Unfinished(NamedTuple):
+    """`cause` tells whether waiting may help."""
+
+    target: str
+    object: Ref | None
+    message: str
+    cause: Cause
+
+
+class Rollout:
+    """Only the deletions that were `approved` are made, whatever turns up later."""
+
+    def __init__(
+        self,
+        course: Course,
+        survey: Survey,
+        approved: Collection[tuple[str, Ref]],
+        done: Callable[[str, Step], None],
+        waiting: Callable[[list[Unfinished]], None],
+    ) -> None:
+        self._course, self._survey, self._approved, self._done, self._waiting = course, survey, approved, done, waiting
+        self._members = {name: member for name, member in survey.members.items() if member.is_current}
+        self._news = asyncio.Event()
+        self._last_write = 0.0
+        self._couriers = {n: Courier(m, self._members, self._made, self._news.set) for n, m in self._members.items()}
+
+    def _made(self, target: str, step: Step) -> None:
+        self._last_write = asyncio.get_running_loop().time()
+        self._done(target, step)
+
+    async def run(self, timeout: float) -> list[Unfinished]:
+        clock = asyncio.get_running_loop().time
+        started = self._last_write = clock()
+        for name, member in self._members.items():
+            member.on_copy = lambda ref, old, new: self._news.set()
+            member.follow(with_facts=False)
+            self._couriers[name].kinds = self._course.decision.scene.inputs.kinds
+        async with alongside(courier.run() for courier in self._couriers.values()):
+            while True:
+                before = clock()
+                unfinished = self._round()
+                pending = [entry for entry in unfinished if entry.cause in (Cause.WAITING, Cause.FAILING)]
+                is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
+                    ref not in courier.delays for courier in self._couriers.values() for ref, _ in courier.steps
+                )
+                if not pending or (clock() > started + timeout and not is_writing):
+                    break
+                self._waiting(pending)
+                await asyncio.sleep(max(0.05, 8 * (clock() - before)))  # Rounds must leave time for the writes.
+                await until(self._news, 1)
+        return await together(map(self._diagnosed, unfinished))
+
+    def _round(self) -> list[Unfinished]:
+        state = self._survey.state
+        found = self._course.next_round(self._survey.holdings())
+        state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
+        state.save(list(found.records.values()))
+        for name, courier in self._couriers.items():
+            steps = found.steps.get(name, ())
+            courier.assign(s for s in steps if s.verb not in ("retire", "delete") or (name, s.ref) in self._approved)
+        return list(self._unfinished(found))
+
+    def _unfinished(self, found: Round) -> Iterator[Unfinished]:
+        hopeless = set()
+        for name, member in self._survey.members.items():
+            if member.trouble:
+                cause = Cause.FAILING if name in self._members else Cause.REFUSED
+                yield Unfinished(name, None, f"it cannot be read: {member.trouble}", cause)
+        for name, conflicts in found.conflicts.items():
+            hopeless |= {(name, ref) for ref in conflicts}
+            yield from (Unfinished(name, ref, "somebody else made it meanwhile", Cause.REFUSED) for ref in conflicts)
+        for name, courier in self._couriers.items():
+            for ref, verb in courier.steps:
+                delay = courier.delays.get(ref)
+                hopeless |= {(name, ref)} if delay and delay.cause is Cause.REFUSED else set()
+                message = f"cannot {verb} it: {delay.message}" if delay else f"to {verb}"
+                yield Unfinished(name, ref, message, delay.cause if delay else Cause.WAITING)
+            for ref, copy in courier.member.own.items():
+                if copy.is_deleting and (name, ref) in self._approved:
+                    yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
+        yield from self._unready(hopeless)
+        for ref, move in found.moves.items():
+            names = [self._course.decision.scene.fleet.names[target] for target in sorted(move.sources)]
+            for target, lack in move.lacks.items():
+                is_hopeless = (target, ref) in hopeless or target not in self._members
+                message = f"it stays until {target} is ready: {lack}"
+                yield from (
+                    Unfinished(name, ref, message, Cause.REFUSED if is_hopeless else Cause.WAITING) for name in names
+                )
+
+    def _unready(self, hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
+        decision = self._course.decision
+        for ref, holding in decision.holdings.items():
+            for target in (
+                () if holding.paused or holding.finished else holding.counts().keys() - holding.stranded.keys()
+            ):
+                name = decision.scene.fleet.names[target]
+                if (member := self._members.get(name)) and (name, ref) not in hopeless and ref in member.own:
+                    found = readiness(member.own[ref], holding.workload.kind)
+                    if found.has_failed:
+                        hopeless.add((name, ref))
+                    if found.lack:
+                        yield Unfinished(name, ref, found.lack, Cause.REFUSED if found.has_failed else Cause.WAITING)
+
+    async def _diagnosed(self, entry: Unfinished) -> Unfinished:
+        member = self._members.get(entry.target)
+        if member and entry.object and entry.cause is Cause.WAITING and entry.message[0].isdecimal():
+            with suppress(KubeError, TimeoutError):
+                if why := await asyncio.wait_for(_why_not_ready(member, entry.object), _DIAGNOSIS_SECONDS):
+                    return entry._replace(message=f"{entry.message}; {why}")
+        return entry
+
+
+async def _why_not_ready(member: Member, ref: Ref) -> str:
+    labels = dig(member.own[ref].body, "/spec/selector/matchLabels") if ref in member.own else None
+    found = (
+        await member.client.list(PODS, ref.namespace, labels=",".join(map("=".join, labels.items()))) if labels else []
+    )
+    for pod in map(msgspec.json.decode, found):
+        conditions = {c.get("type"): c for c in dig_maps(pod, "/status/conditions/*") if c.get("status") != "True"}
+        waiting = (state.get("reason") for state in dig_maps(pod, "/status/containerStatuses/*/state/waiting"))
+        why = dig(conditions, "/PodScheduled/message") or next(waiting, None) or ("Ready" in conditions and "not Ready")
+        if why:
+            return f"pod {pod['metadata']['name']}: {why}"
+    return ""

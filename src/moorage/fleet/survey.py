@@ -1,0 +1,146 @@
+"""Finding out which objects on the members are this fleet's, with or without a state file."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
+
+from moorage.fleet.contact import observed
+from moorage.fleet.member import Kind, Member
+from moorage.fleet.state import State
+from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.tasks import together
+from moorage.manifests.copies import Copy, Holdings
+from moorage.manifests.delivery import Delivery
+from moorage.manifests.recovery import recovered
+from moorage.manifests.rounds import Course
+from moorage.model import catalog
+from moorage.model.errors import InputError, Notice, Problem, listed
+from moorage.model.inputs import Inputs
+from moorage.model.objects import GROUP, Ref
+from moorage.model.records import Record
+
+
+class Survey:
+    """If it is `for_writing`, whatever would be a guess is an error. A plan only warns."""
+
+    def __init__(self, members: Mapping[str, Member], state: State, *, for_writing: bool) -> None:
+        self.members, self.state, self._for_writing = members, state, for_writing
+        self._notices: list[Notice] = []
+        self._unread: set[tuple[str, Kind]] = set()
+
+    def holdings(self) -> dict[str, Holdings]:
+        return {name: member.holdings() for name, member in self.members.items() if member.is_current}
+
+    async def starting_point(self, inputs: Inputs, now: int, *, fleet: str | None, adopt: bool) -> Inputs:
+        state, is_new = self.state, not self.state.fleet
+        named = {*inputs.workloads, *inputs.passive, *(m.ref for w in inputs.workloads.values() for m in w.members)}
+        kinds = {ref.type for ref in (*named, *inputs.records, *state.records) if ref.group != GROUP}
+        if fleet and state.fleet not in ("", fleet):
+            raise self._error(
+                f'this is the state of the fleet "{state.fleet}"', "Leave out --fleet, or use another --state."
+            )
+        if is_new:
+            await self._rebuild(named, kinds, fleet)
+
+        async def track(member: Member) -> None:
+            member.fleet = state.fleet
+            await member.track(kinds | state.kinds if self._for_writing else ())
+            for kind in sorted(kinds | state.kinds):
+                try:
+                    await member.track([kind])
+                except ApiError as error:
+                    if error.status != 403 or kind in inputs.kinds:
+                        raise
+                    member.kinds.discard(kind)
+                    self._unread.add((member.name, kind))
+                    self._notices.append(
+                        Notice("Forbidden", f"changes to {kind[1]} objects on {member.name} are not shown")
+                    )
+
+        await self._on_each(track)
+        if is_new and (silent := [member for member in self.members.values() if not member.is_current]):
+            cause = f"there is no state yet, and what {silent[0].name} holds cannot be read"
+            if self._for_writing:
+                raise self._error(
+                    f"{cause}: {silent[0].trouble}", "Restore the file, or try again when every cluster answers."
+                )
+            self._notices.append(Notice("NoState", f"{cause}, so this plan may place again what runs there"))
+        records = self._identify(inputs.records | state.records, adopt=adopt)
+        inputs = observed(
+            replace(inputs, records=records, notices=[*inputs.notices, *self._notices]), self.members, now
+        )
+        return recovered(inputs, self.holdings())
+
+    async def preview(self, course: Course) -> Delivery:
+        """Raises KubeError if a member stops answering, since the decision counts on it."""
+        holdings = self.holdings()
+        new = [change for change in course.preview(holdings).changes if change.action == "create"]
+        new = [change for change in new if (change.target, change.object.type) not in self._unread]
+        await together(self.members[name].look_up(c.object for c in new if c.target == name) for name in holdings)
+        delivery = course.preview(self.holdings())
+        delivery.changes = [c for c in delivery.changes if (c.target, c.object.type) not in self._unread]
+        return delivery
+
+    async def _on_each(self, job: Callable[[Member], Awaitable[None]]) -> None:
+        async def attempt(member: Member) -> None:
+            try:
+                await job(member)
+            except KubeError as error:
+                member.error = error
+
+        await together(attempt(member) for member in self.members.values() if member.is_current)
+
+    async def _rebuild(self, named: set[Ref], kinds: set[Kind], fleet: str | None) -> None:
+        """The fleet is the one whose label the inputs' own copies carry."""
+        found: list[Copy] = []
+
+        async def search(member: Member) -> None:
+            found.extend(await member.fleets_present(kinds if self._for_writing else ()))
+
+        await self._on_each(search)
+        labels = sorted({c.fleet or "" for c in found if c.ref in named and c.ref.type != catalog.NAMESPACE})
+        if len(labels) > 1 and not fleet:
+            raise self._error(
+                f"there is no state, and the inputs belong to the fleets {listed(labels)}", "Name one with --fleet."
+            )
+        self.state.fleet = fleet or (labels[0] if labels else secrets.token_hex(6))
+        self.state.kinds = {copy.ref.type for copy in found if copy.fleet == self.state.fleet}
+        if self.state.kinds:
+            message = f'{self.state.path} is missing, so the fleet "{self.state.fleet}" is read from the clusters'
+            self._notices.append(Notice("StateRebuilt", message))
+
+    def _identify(self, records: dict[Ref, Record], *, adopt: bool) -> dict[Ref, Record]:
+        """Two names for one cluster would make a move from one to the other delete the only copy."""
+        known, names = self.state.clusters, dict[str, str]()
+        for name, member in self.members.items():
+            if not (member.is_current and member.uid):
+                continue
+            other = names.setdefault(member.uid, name)
+            earlier = next((old for old, uid in known.items() if uid == member.uid and old != name), None)
+            if other != name or earlier in self.members:
+                raise self._error(f"{earlier or other} and {name} lead to the same cluster", "Check their contexts.")
+            if known.get(name, member.uid) != member.uid and not adopt:
+                remedy = "Check the kubeconfig. If the cluster was built anew, go on with --adopt."
+                raise self._error(f"{name} is not the cluster that this state knows by that name", remedy)
+            if earlier:
+                del known[earlier]
+                records = {ref: _renamed(record, earlier, name) for ref, record in records.items()}
+                self._notices.append(Notice("Renamed", f"{name} is the cluster that was called {earlier}"))
+            known[name] = member.uid
+        return records
+
+    def _error(self, cause: str, remedy: str) -> InputError:
+        return InputError([Problem(str(self.state.path), 0, "", cause, remedy)])
+
+
+def _renamed(record: Record, old: str, new: str) -> Record:
+    spec = record.manifest.body["spec"]
+
+    def names(found: Iterable[str]) -> list[str]:
+        return [new if name == old else name for name in found]
+
+    entries = {
+        field: [entry | {"name": new} if entry["name"] == old else entry for entry in spec.get(field) or ()]
+        for field in ("targets", "retiring")
+    }
+    return record.with_spec(**entries, awaiting=names(record.spec.awaiting), started=names(record.spec.started))

@@ -1,0 +1,110 @@
+"""Which kinds a server serves, and where."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from moorage.kube.errors import ApiError, KubeError, NotServedError, UnreachableError
+from moorage.kube.transport import JSON, Request, Transport
+
+_AGGREGATED = ",".join(
+    [*(f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")), JSON]
+)
+
+
+class Resource(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", part: str = "") -> str:
+        steps = ["namespaces", namespace] if namespace and self.namespaced else []
+        tail = "/".join(quote(step, safe="") for step in (*steps, self.plural, name, part) if step)
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}/{tail}"
+
+
+NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
+NODES = Resource("v1", "Node", "nodes", namespaced=False)
+PODS = Resource("v1", "Pod", "pods")
+SECRETS = Resource("v1", "Secret", "secrets")
+
+
+@dataclass
+class Served:
+    """`failing` groups have an API that does not answer: they may serve anything."""
+
+    by_version: dict[tuple[str, str], Resource] = field(default_factory=dict)
+    preferred: dict[tuple[str, str], Resource] = field(default_factory=dict)
+    # The kinds that can be listed, watched, patched and deleted.
+    managed: set[tuple[str, str]] = field(default_factory=set)
+    failing: set[str] = field(default_factory=set)
+
+    def add(self, resource: Resource, verbs: list[str]) -> None:
+        self.by_version[resource.api_version, resource.kind] = resource
+        self.preferred.setdefault((resource.group, resource.kind), resource)
+        if {"list", "watch", "patch", "delete"} <= set(verbs):
+            self.managed.add((resource.group, resource.kind))
+
+    def find(self, group: str, kind: str) -> Resource | None:
+        if (group, kind) not in self.preferred and group in self.failing:
+            raise UnreachableError(f"the API {group} does not answer")
+        return self.preferred.get((group, kind))
+
+    def exact(self, api_version: str, kind: str) -> Resource:
+        if (resource := self.by_version.get((api_version, kind))) is None:
+            raise NotServedError(f"the cluster does not serve {kind} in {api_version}")
+        return resource
+
+
+async def discover(transport: Transport) -> Served:
+    served = Served()
+    answers = await asyncio.gather(
+        *(transport.send(Request("GET", at, accept=_AGGREGATED)) for at in ("/api", "/apis"))
+    )
+    try:
+        for document in map(msgspec.json.decode, answers):
+            if document["kind"] == "APIGroupDiscoveryList":
+                _add_aggregated(served, document)
+            else:
+                await _add_one_by_one(served, document, transport)
+    except (msgspec.DecodeError, KeyError, TypeError):
+        raise KubeError("the server does not answer as a Kubernetes API server does") from None
+    return served
+
+
+def _add_aggregated(served: Served, document: Any) -> None:
+    for group in document["items"] or ():
+        name = group["metadata"].get("name", "")
+        for version in group.get("versions") or ():
+            api_version = f"{name}/{version['version']}".removeprefix("/")
+            if version.get("freshness") == "Stale":
+                served.failing.add(name)
+            for entry in version.get("resources") or ():
+                if kind := (entry.get("responseKind") or {}).get("kind"):
+                    resource = Resource(api_version, kind, entry["resource"], entry["scope"] == "Namespaced")
+                    served.add(resource, entry.get("verbs") or [])
+
+
+async def _add_one_by_one(served: Served, document: Any, transport: Transport) -> None:
+    versions = document.get("versions") or [
+        v["groupVersion"] for group in document["groups"] for v in group["versions"]
+    ]
+    for version in versions:
+        try:
+            answer = await transport.send(Request("GET", f"/{'apis' if '/' in version else 'api'}/{version}"))
+        except ApiError:
+            served.failing.add(version.rpartition("/")[0])
+            continue
+        for entry in msgspec.json.decode(answer)["resources"]:
+            if "/" not in entry["name"]:
+                served.add(
+                    Resource(version, entry["kind"], entry["name"], entry["namespaced"]), entry.get("verbs") or []
+                )

@@ -1,0 +1,185 @@
+"""A local copy of one kind of object, kept current by a watch."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+import msgspec
+
+from moorage.kube.client import Client, accepting
+from moorage.kube.discovery import Resource
+from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.transport import Request
+
+T = TypeVar("T")
+# A namespace and a name.
+Key = tuple[str, str]
+
+WATCH_SECONDS = 60
+_SLACK_SECONDS = 5
+_LONGEST_PAUSE = 5.0
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Head(msgspec.Struct):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    reason: str = ""
+    message: str = ""
+
+
+_read_head, _read_event = msgspec.json.Decoder(_Head).decode, msgspec.json.Decoder(_Event).decode
+
+
+class Mirror(Generic[T]):
+    """`items` holds what `read` makes of each object. It is only ever replaced by a whole list.
+
+    `changed` hears of each key with its old and new item; None stands for absence. While `error` is set, or before the
+    first list, the mirror is not `current`, and what it lacks may well exist.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        read: Callable[[bytes], T],
+        changed: Callable[[Key, T | None, T | None], None] = lambda key, old, new: None,
+        *,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> None:
+        self.client, self.resource, self._read, self._changed = client, resource, read, changed
+        self._namespace, self._labels, self._fields, self._metadata_only = namespace, labels, fields, metadata_only
+        self.items: dict[Key, T] = {}
+        self.error: KubeError | None = None
+        self._versions: dict[Key, str] = {}
+        self._position = ""
+        self._listed = False
+        self._listing = asyncio.Lock()
+        self._noted_meanwhile: dict[Key, bytes] | None = None
+
+    @property
+    def current(self) -> bool:
+        return self._listed and self.error is None
+
+    async def refresh(self) -> None:
+        """Raises KubeError, and then changes nothing."""
+        async with self._listing:
+            noted = self._noted_meanwhile = {}
+            try:
+                fresh, position = await self._list()
+            except KubeError as error:
+                self.error = error
+                raise
+            finally:
+                self._noted_meanwhile = None
+            self._position, self._listed, self.error = position, True, None
+            for key in [key for key in self.items if key not in fresh]:
+                self.forget(key)
+            for key, (version, item) in fresh.items():
+                self._put(key, version, item)
+            for raw in noted.values():
+                self.note(raw)
+
+    async def _list(self) -> tuple[dict[Key, tuple[str, T]], str]:
+        fresh, position = {}, ""
+        async for page in self.client.pages(
+            self.resource, self._namespace, labels=self._labels, fields=self._fields, metadata_only=self._metadata_only
+        ):
+            position = page.metadata.resource_version
+            for raw in page.items or ():
+                head = _read_head(raw).metadata
+                key, version = (head.namespace, head.name), head.resource_version
+                fresh[key] = version, self.items[key] if self._versions.get(key) == version else self._read(bytes(raw))
+        return fresh, position
+
+    def note(self, raw: bytes) -> None:
+        """Takes in the answer to a read or a write, ahead of the watch. An older state never replaces a newer."""
+        head = _read_head(raw).metadata
+        key = (head.namespace, head.name)
+        if self._noted_meanwhile is not None:
+            self._noted_meanwhile[key] = raw
+        # Up to the watch's position, absence is news too: the object has been deleted since.
+        if _is_later(head.resource_version, self._versions.get(key, self._position)):
+            self._put(key, head.resource_version, self._read(raw))
+
+    def forget(self, key: Key) -> None:
+        if key in self.items:
+            del self._versions[key]
+            self._changed(key, self.items.pop(key), None)
+
+    def _put(self, key: Key, version: str, item: T) -> None:
+        old, self.items[key], self._versions[key] = self.items.get(key), item, version
+        if old is not item:
+            self._changed(key, old, item)
+
+    async def follow(self) -> None:
+        """Runs until it is cancelled. After any failure it lists again, which also finds what was deleted meanwhile."""
+        pause = 0.1
+        while True:
+            try:
+                if not self.current:
+                    await self.refresh()
+                started = asyncio.get_running_loop().time()
+                await self._watch()
+                if asyncio.get_running_loop().time() - started > 1:
+                    pause = 0.1
+                    continue
+            except KubeError as error:
+                self.error = error
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    async def _watch(self) -> None:
+        seconds = max(1, round(WATCH_SECONDS * random.uniform(0.7, 1)))
+        query = {"watch": "true", "resourceVersion": self._position, "allowWatchBookmarks": "true"}
+        query |= {"timeoutSeconds": str(seconds), "labelSelector": self._labels, "fieldSelector": self._fields}
+        request = Request(
+            "GET",
+            self.resource.path(self._namespace),
+            {key: value for key, value in query.items() if value},
+            accept=accepting(metadata_only=self._metadata_only, kind="PartialObjectMetadata"),
+            seconds=seconds + _SLACK_SECONDS,
+        )
+        async with aclosing(self.client.transport.stream(request)) as lines:
+            async for line in lines:
+                try:
+                    self._take(_read_event(line))
+                except msgspec.DecodeError:
+                    raise KubeError(f"the watch of {self.resource.plural} is malformed") from None
+
+    def _take(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=_Status)
+            raise ApiError(status.code, status.reason, status.message)
+        head = _read_head(event.object).metadata
+        key, version = (head.namespace, head.name), head.resource_version
+        if not _is_later(version, self._position):
+            return  # A list has overtaken this watch.
+        self._position = version
+        if event.type == "DELETED" and not _is_later(self._versions.get(key, "0"), version):
+            self.forget(key)
+        elif event.type in ("ADDED", "MODIFIED") and _is_later(version, self._versions.get(key, "0")):
+            self._put(key, version, self._read(bytes(event.object)))
+
+
+def _is_later(version: str, than: str) -> bool:
+    """Versions that are not numbers, as an extension API may give, count as later whenever they differ."""
+    return int(version) > int(than) if version.isdecimal() and than.isdecimal() else version != than

@@ -1,0 +1,82 @@
+"""How far each move has come: which sources still hold replicas, and which destinations they wait for."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from moorage.engine.holdings import Holding, total
+from moorage.engine.planner import Decision
+from moorage.manifests.copies import Copy, Holdings
+from moorage.manifests.readiness import readiness
+from moorage.model.errors import InputError
+from moorage.model.objects import Ref
+from moorage.model.workloads import Workload, read_workload
+
+
+class Awaited(NamedTuple):
+    """A destination, which must be ready and set to run at least so many."""
+
+    target: str
+    workload: Workload
+    replicas: int
+
+    def lack(self, held: Mapping[Ref, Copy] | None) -> str:
+        """Empty once it is ready. `held` is None for a cluster that does not answer."""
+        if held is None:
+            return "it does not answer"
+        if (count := live_count(self.workload, held)) is not None and count < self.replicas:
+            return f"it is set to {count} of {self.replicas}"
+        return readiness(held.get(self.workload.ref), self.workload.kind).lack
+
+
+class Move(NamedTuple):
+    """`sources` have not been seen to give up their surplus. `lacks` says why each destination is not ready."""
+
+    sources: frozenset[int]
+    awaited: tuple[Awaited, ...]
+    lacks: Mapping[str, str]
+
+
+def live_count(workload: Workload, held: Mapping[Ref, Copy]) -> int | None:
+    if (copy := held.get(workload.ref)) is None:
+        return None
+    try:
+        return read_workload(copy, workload.kind, [held[m.ref] for m in workload.members if m.ref in held]).replicas
+    except InputError:
+        return 0
+
+
+def moves_of(decision: Decision, members: Mapping[str, Holdings]) -> dict[Ref, Move]:
+    moves = {}
+    for ref, holding in decision.holdings.items():
+        if holding.record and not (holding.paused or holding.rules.for_shards):
+            surplus = total(holding.lingering(part, grow_only=True) for part in holding.parts)
+            if surplus and (move := _move(decision, holding, set(surplus), members)).sources:
+                moves[ref] = move
+    return moves
+
+
+def _move(decision: Decision, holding: Holding, surplus: set[int], members: Mapping[str, Holdings]) -> Move:
+    fleet, workload, counts = decision.scene.fleet, holding.workload, holding.counts()
+    previous = total(part.previous for part in holding.parts)
+    held = {t: members[name].own for t in (*surplus, *counts) if (name := fleet.names[t]) in members}
+    live = {target: live_count(workload, own) for target, own in held.items()}
+
+    awaiting = {t for t, n in counts.items() if n > previous.get(t, -1)}
+    awaiting |= {t for t in counts if holding.record and fleet.names[t] in holding.record.spec.awaiting}
+    awaiting |= {t for t in counts.keys() & live.keys() if (live[t] or 0) < counts[t] and not holding.autoscaler}
+    if not surplus.isdisjoint(holding.rules.evicts):
+        awaiting |= counts.keys() & held.keys() or counts.keys()
+    awaited = {
+        t: Awaited(fleet.names[t], workload, 0 if counts[t] <= holding.autoscaled.get(t, -1) else counts[t])
+        for t in sorted(() if holding.finished else awaiting)
+    }
+    lacks = {goal.target: lack for target, goal in awaited.items() if (lack := goal.lack(held.get(target)))}
+
+    def has_given_up(target: int) -> bool:
+        if target not in live:
+            return bool(fleet.unknown[target]) and not lacks  # A drained cluster that is gone can only be forgotten.
+        return (count := live[target]) is None or count <= counts.get(target, -1)
+
+    # A plain scale-down is no move, unless it takes a whole copy away.
+    sources = frozenset(t for t in surplus if (awaited or t not in counts) and not has_given_up(t))
+    return Move(sources, tuple(awaited.values()), lacks)

@@ -1,0 +1,175 @@
+"""The writes that are safe now. `apply` and the controller ask again and again, until there are none."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from moorage.engine.planner import Decision
+from moorage.engine.results import Change
+from moorage.manifests.copies import Copy, Holdings
+from moorage.manifests.deletion_costs import STEERABLE, spread_keys
+from moorage.manifests.delivery import Delivery, deliver
+from moorage.manifests.differences import differences
+from moorage.manifests.moves import Awaited, Move, moves_of
+from moorage.manifests.records import records_by_workload
+from moorage.manifests.sending import Sender
+from moorage.model import catalog
+from moorage.model.errors import Notice
+from moorage.model.objects import Json, Ref, dig, with_value
+
+
+class Stage(IntEnum):
+    FOUNDATION = 0
+    FOLLOWER = 1
+    # What is to go is marked before the last leader that names it changes, so that the next run still knows.
+    MARK = 2
+    WORKLOAD = 3
+    SHRINK = 4
+    SWEEP = 5
+    PRECIOUS = 6
+
+
+class Step(NamedTuple):
+    """One write, meant for the object as it was `seen`. `verb` is create, update, retire, keep or delete.
+
+    It is made only once all that it `needs` is on the same cluster, and every destination that it `awaits` is ready.
+    """
+
+    stage: Stage
+    verb: str
+    ref: Ref
+    seen: Copy | None
+    body: Json | None = None
+    needs: Collection[Ref] = ()
+    awaits: tuple[Awaited, ...] = ()
+    # For a scale-down: the node labels over which the pods that stay should be spread.
+    spread: tuple[str, ...] = ()
+
+
+@dataclass
+class Round:
+    """The records must be stored before any step is taken."""
+
+    records: dict[Ref, Json]
+    steps: dict[str, list[Step]]
+    moves: dict[Ref, Move]
+    conflicts: dict[str, dict[Ref, Copy]]
+    notices: list[Notice]
+
+
+@dataclass
+class Course:
+    """A decision on its way to the members of one fleet. `delete` names the precious objects that may go."""
+
+    decision: Decision
+    fleet: str
+    adopt: bool = False
+    delete: Collection[Ref] = ()
+
+    def _deliver(self, decision: Decision, members: Mapping[str, Holdings]) -> tuple[Delivery, Sender]:
+        sender = Sender(decision, members, self.fleet, self.adopt)
+        baseline = {name: held.own for name, held in members.items()}
+        return deliver(decision, baseline, with_secrets=True, delete=self.delete, send=sender), sender
+
+    def preview(self, members: Mapping[str, Holdings]) -> Delivery:
+        """Every change up to the end, with the fields that differ."""
+        delivery, sender = self._deliver(self.decision, members)
+        for index, change in enumerate(delivery.changes):
+            if change.action == "update" and (seen := _seen(members, change)):
+                body = delivery.objects[change.target][change.object]
+                delivery.changes[index] = change._replace(
+                    fields=differences(seen, body), adopts=seen.fleet != self.fleet
+                )
+        for name, found in sender.conflicts.items():
+            for ref, copy in found.items():
+                whose = f'belongs to the fleet "{copy.fleet}"' if copy.fleet else "was not made by Moorage"
+                delivery.notices.append(Notice("Conflict", f"{ref} on {name} {whose}; --adopt takes it over"))
+        return delivery
+
+    def next_round(self, members: Mapping[str, Holdings]) -> Round:
+        moves = moves_of(self.decision, members)
+        waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
+        delivery, sender = self._deliver(waiting, members)
+        steps: dict[str, list[Step]] = {name: [] for name in members}
+        stepper = _Stepper(waiting, delivery, moves)
+        for change in delivery.changes:
+            if change.target in members:
+                steps[change.target] += stepper.steps(change, _seen(members, change))
+        for name, held in members.items():
+            kept = (copy for ref, copy in held.own.items() if copy.is_retiring and ref in delivery.objects[name])
+            steps[name] += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
+        return Round(self._records(moves, members), steps, moves, sender.conflicts, delivery.notices)
+
+    def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Holdings]) -> dict[Ref, Json]:
+        decision, scene = self.decision, self.decision.scene
+        records = records_by_workload(decision.keeping({ref: move.sources for ref, move in moves.items()}))
+        for ref, move in moves.items():
+            records[ref] = with_value(records[ref], "/spec/awaiting", [goal.target for goal in move.awaited] or None)
+        for placement in decision.plan.placements:
+            ref, earlier = placement.workload, scene.inputs.records.get(placement.workload)
+            if ref.type == catalog.JOB and ref in records:
+                there = {name for name in placement.targets if name in members and ref in members[name].own}
+                started = (there | set(earlier.spec.started if earlier else ())) & placement.targets.keys()
+                records[ref] = with_value(records[ref], "/spec/started", sorted(started) or None)
+            if placement.state == "Removed" and earlier:
+                spec = earlier.manifest.body["spec"]
+                entries = {entry["name"]: entry for entry in (*(spec.get("retiring") or ()), *spec["targets"])}
+                if left := [entry for name, entry in entries.items() if self._may_hold(name, ref, members)]:
+                    records[ref] = earlier.with_spec(
+                        targets=[], retiring=left, awaiting=None, removed=True
+                    ).manifest.body
+        return records
+
+    def _may_hold(self, name: str, ref: Ref, members: Mapping[str, Holdings]) -> bool:
+        fleet = self.decision.scene.fleet
+        if name in members:
+            return ref in members[name].own
+        return not fleet.is_shard[fleet.index[name]] and not fleet.unknown[fleet.index[name]]
+
+
+def _seen(members: Mapping[str, Holdings], change: Change) -> Copy | None:
+    held = members.get(change.target)
+    return held.own.get(change.object) or held.foreign.get(change.object) if held else None
+
+
+class _Stepper:
+    def __init__(self, decision: Decision, delivery: Delivery, moves: Mapping[Ref, Move]) -> None:
+        self._decision, self._scene, self._delivery, self._moves = decision, decision.scene, delivery, moves
+        self._owner_of = {m.ref: ref for ref, holding in decision.holdings.items() for m in holding.workload.members}
+
+    def steps(self, change: Change, seen: Copy | None) -> Iterator[Step]:
+        ref, target = change.object, self._scene.fleet.index[change.target]
+        owner = self._owner_of.get(ref, ref)
+        move, kind = self._moves.get(owner), self._scene.inputs.kinds.get(ref.type)
+        awaits = move.awaited if move and target in move.sources and not move.lacks else ()
+        if seen and seen.is_deleting:
+            return
+        if change.action != "delete":
+            yield self._write(change, seen, owner, awaits)
+        elif move or (kind and kind.components):
+            yield Step(Stage.SHRINK, "delete", ref, seen, awaits=awaits)
+        elif seen and not seen.is_retiring:
+            yield Step(Stage.MARK, "retire", ref, seen)
+        else:
+            yield Step(Stage.PRECIOUS if ref.type in catalog.PRECIOUS else Stage.SWEEP, "delete", ref, seen)
+
+    def _write(self, change: Change, seen: Copy | None, owner: Ref, awaits: tuple[Awaited, ...]) -> Step:
+        ref, sent = change.object, self._delivery.sent[change.target]
+        body = self._delivery.objects[change.target][ref]
+        home = [Ref("", ref.namespace, "Namespace", "")] if ref.namespace else []
+        step = Step(Stage.FOLLOWER, change.action, ref, seen, body, [found for found in home if found in sent])
+        if (holding := self._decision.holdings.get(owner)) is None:
+            return step._replace(stage=Stage.FOUNDATION) if ref.type in (catalog.NAMESPACE, catalog.CRD) else step
+        policy, target = holding.rules.policy, self._scene.fleet.index[change.target]
+        followers = self._scene.following(holding.workload, policy, target).found
+        step = step._replace(stage=Stage.WORKLOAD, needs=[found for found in (*home, *followers) if found in sent])
+        pointers = [c.pointer for c in holding.workload.components if c.pointer and c.holder == ref]
+        if seen and any(0 <= _count(body, at) < _count(seen.body, at) for at in pointers):
+            spread = spread_keys(policy.spec) if ref.type in STEERABLE else ()
+            return step._replace(stage=Stage.SHRINK, awaits=awaits, spread=spread)
+        return step
+
+
+def _count(body: Json, pointer: str) -> int:
+    return count if isinstance(count := dig(body, pointer), int) else -1

@@ -1,0 +1,61 @@
+"""What to send to a live cluster for each shipment, given what it holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from moorage.engine.planner import Decision
+from moorage.engine.results import Action
+from moorage.manifests.copies import Copy, Holdings, stamped
+from moorage.manifests.differences import differs, owns
+from moorage.manifests.shipments import Shipment, copy_of
+from moorage.model import catalog
+from moorage.model.objects import Json, Ref, dig, with_value
+
+
+@dataclass
+class Sender:
+    """`conflicts` gathers, for each cluster, the objects that are in the way and not ours."""
+
+    decision: Decision
+    members: Mapping[str, Holdings]
+    fleet: str
+    adopt: bool = False
+    conflicts: dict[str, dict[Ref, Copy]] = field(default_factory=dict)
+
+    def __call__(self, shipment: Shipment, target: int) -> tuple[Json, Action | None] | None:
+        """None: nothing is sent, and nothing of ours is there."""
+        name, ref = self.decision.scene.fleet.names[target], shipment.manifest.ref
+        if (held := self.members.get(name)) is None:
+            return None
+        copy, other = held.own.get(ref), held.foreign.get(ref)
+        is_implied = ref.type == catalog.NAMESPACE and shipment.standing
+        if copy is None and (other if is_implied else shipment.standing or self._has_run(ref, name)):
+            return None
+        # Every namespace comes with this account, so it is nobody's.
+        if copy is None and other and not (self.adopt or (ref.kind, ref.name) == ("ServiceAccount", "default")):
+            self.conflicts.setdefault(name, {})[ref] = other
+            return None
+        body = stamped(copy_of(self.decision, shipment, target), self.fleet)
+        action: Action | None = "create" if not (copy or other) else "update"
+        if copy and not differs(copy, body):
+            action = None
+        if shipment.autoscaled:
+            body, is_moved = self._with_count(body, shipment, target, copy or other)
+            action = action or ("update" if is_moved else None)
+        return body, action
+
+    def _has_run(self, ref: Ref, cluster: str) -> bool:
+        record = self.decision.scene.inputs.records.get(ref) if ref.type == catalog.JOB else None
+        return record is not None and cluster in record.spec.started
+
+    def _with_count(self, body: Json, shipment: Shipment, target: int, there: Copy | None) -> tuple[Json, bool]:
+        """The count is the HPA's, except when the copy is new or the plan moves replicas."""
+        (pointer, planned), *_ = shipment.counts
+        if there is None:
+            return with_value(body, pointer, planned), False
+        holding, live = self.decision.holdings.get(shipment.manifest.ref), dig(there.body, pointer) or 0
+        seen = holding.autoscaled.get(target, live) if holding else planned
+        if planned > max(seen, live) or planned < min(seen, live):
+            return with_value(body, pointer, planned), True
+        # A field that its only owner stops declaring goes back to its default, which is one replica.
+        return with_value(body, pointer, live if owns(there, pointer) else None), False

@@ -1,0 +1,81 @@
+"""Snapshot: one cluster's nodes and use, as they were observed. It holds no Secret and no environment value."""
+
+from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.decoding import Lenient
+from moorage.model.pods import PodSpec
+from moorage.model.selectors import Taint
+from moorage.model.shapes import Amounts, Shape, shape_of
+from moorage.model.targets import Count
+from moorage.model.units import Quantity, Time, amounts
+
+# A pod that no node has taken for this long has no room, whatever the ledger believes.
+STUCK_SECONDS = 300
+
+
+class NodeSet(Lenient, frozen=True):
+    """Nodes that differ only by name. A cordon, and not being Ready, show as taints."""
+
+    names: tuple[str, ...]
+    allocatable: dict[str, Quantity]
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+
+
+class PodGroup(Lenient, frozen=True):
+    """Like pods that have not finished. `owners` are `Kind/name`, the nearest first.
+
+    `nodes` and `terminating` count bound pods by node, and `ready` those of `nodes` that are Ready. Of the `pending`
+    pods, which ask for the nodes that `wants` describes, `stuck` have found none for minutes.
+    """
+
+    namespace: str
+    requests: dict[str, Quantity]
+    owners: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
+    limits: dict[str, Quantity] = {}
+    scopes: dict[str, str] = {}
+    nodes: dict[str, Count] = {}
+    ready: Count = 0
+    terminating: dict[str, Count] = {}
+    pending: Count = 0
+    stuck: Count = 0
+    wants: PodSpec | None = None
+
+    @property
+    def is_daemon(self) -> bool:
+        return any(owner.startswith(("DaemonSet/", "Node/")) for owner in self.owners)
+
+    @property
+    def count(self) -> int:
+        return sum(self.nodes.values()) + self.pending
+
+    def shape(self) -> Shape:
+        shape = Shape(_sorted(self.requests), _sorted(self.limits), scopes=tuple(self.scopes.items()))
+        return shape._replace(needs=shape_of(self.wants).needs) if self.wants else shape
+
+
+def _sorted(resources: dict[str, Quantity]) -> Amounts:
+    return tuple(sorted(item for item in amounts(resources).items() if item[1]))
+
+
+class Scale(Lenient, frozen=True):
+    """What an object is set to run, and the lower bound of an HPA that sets it."""
+
+    replicas: Count | None = None
+    min_replicas: Count | None = None
+
+
+class SnapshotSpec(Lenient, frozen=True):
+    """Keys are `namespace/name`, and `namespace/Kind/name` for scales. Without `served`, every kind is."""
+
+    time: Time
+    nodes: tuple[NodeSet, ...]
+    pods: tuple[PodGroup, ...]
+    scales: dict[str, Scale] = {}
+    quotas: dict[str, QuotaSpec] = {}
+    limit_ranges: dict[str, LimitRangeSpec] = {}
+    runtime_classes: dict[str, RuntimeClass] = {}
+    served: dict[str, tuple[str, ...]] | None = None
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        return self.served is None or kind in self.served.get(api_version, ())

@@ -1,0 +1,73 @@
+"""The command lines of a control plane."""
+
+import sys
+from pathlib import Path
+
+from moorage.sandbox.layout import Description, Plane, home_of
+
+SIMULATOR = "simulator"
+_HUB_CONTROLLERS = "namespace garbage-collector serviceaccount clusterrole-aggregation"
+_MEMBER_CONTROLLERS = (
+    f"{_HUB_CONTROLLERS} deployment replicaset replicationcontroller statefulset daemonset job cronjob "
+    "ttl-after-finished horizontal-pod-autoscaler disruption resourcequota node-lifecycle taint-eviction "
+    "pod-garbage-collector persistentvolume-binder persistentvolumeclaim-protection persistentvolume-protection"
+)
+
+
+def command_lines(folder: Path, description: Description, plane: Plane) -> dict[str, list[str]]:
+    """In the order in which they start."""
+    keys, home = folder / ".keys", home_of(folder, plane)
+    authority, certificate, key = keys / "ca.crt", keys / "server.crt", keys / "server.key"
+    clients, peers = (f"https://127.0.0.1:{port}" for port in plane.etcd_ports)
+    tls = {"cert-file": certificate, "key-file": key, "trusted-ca-file": authority, "client-cert-auth": "true"}
+    client = {"kubeconfig": home / "kubeconfig", "secure-port": 0, "leader-elect": "false"}
+    client |= {"kube-api-qps": 200, "kube-api-burst": 400}
+    controllers = (_MEMBER_CONTROLLERS if plane.has_nodes else _HUB_CONTROLLERS).split()
+    flags: dict[str, dict[str, object]] = {
+        "etcd": {
+            "data-dir": home / "etcd",
+            "listen-client-urls": clients,
+            "advertise-client-urls": clients,
+            "listen-peer-urls": peers,
+            "initial-advertise-peer-urls": peers,
+            "initial-cluster": f"default={peers}",
+            # An etcd before 3.4.31 cannot be asked for progress, so a watch on a quiet resource would time out.
+            "experimental-watch-progress-notify-interval": "1s",
+            **tls,
+            **{f"peer-{name}": value for name, value in tls.items()},
+        },
+        "kube-apiserver": {
+            "etcd-servers": clients,
+            "etcd-cafile": authority,
+            "etcd-certfile": certificate,
+            "etcd-keyfile": key,
+            "secure-port": plane.port,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "endpoint-reconciler-type": "none",
+            "tls-cert-file": certificate,
+            "tls-private-key-file": key,
+            "client-ca-file": authority,
+            "authorization-mode": "RBAC",
+            "allow-privileged": "true",
+            "service-account-issuer": "https://127.0.0.1",
+            "service-account-key-file": keys / "accounts.key",
+            "service-account-signing-key-file": keys / "accounts.key",
+            "service-cluster-ip-range": "10.96.0.0/16",
+            "feature-gates": "WatchList=false",
+        },
+        "kube-controller-manager": {
+            **client,
+            "controllers": ",".join(f"{name}-controller" for name in controllers),
+            # Simulated nodes send no heartbeats, so a frozen cluster wakes with all its pods.
+            "node-monitor-grace-period": "8760h",
+        },
+        **({"kube-scheduler": client} if plane.has_nodes else {}),
+    }
+    lines = {
+        name: [description.programs[name], *(f"--{flag}={value}" for flag, value in given.items())]
+        for name, given in flags.items()
+    }
+    if plane.has_nodes:
+        lines[SIMULATOR] = [sys.executable, "-m", "moorage.sandbox.simulator", str(folder), plane.name]
+    return lines

@@ -1,0 +1,120 @@
+"""What kubelets and a volume provisioner would report. No container runs."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from moorage.kube.client import Client, Version
+from moorage.kube.discovery import PODS, Resource
+from moorage.kube.errors import ApiError, KubeError
+from moorage.model.errors import FieldError
+from moorage.model.objects import Json, dig, dig_maps
+from moorage.model.units import format_time, parse_duration
+
+CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+_VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+_NEVER = float("inf")
+_JOB_SECONDS = 2
+
+
+def seconds_of(pod: Json, name: str, default: float = 0) -> float:
+    """A pod's annotations `ready-after`, `run-for` and `stop-after`: a duration, or never."""
+    given = (pod["metadata"].get("annotations") or {}).get(f"sandbox.moorage.dev/{name}")
+    with suppress(FieldError):
+        return default if given is None else _NEVER if given == "never" else parse_duration(given)
+    return default
+
+
+class Kubelet:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._tasks: dict[str, tuple[str, asyncio.Task[None]]] = {}
+
+    def pod_changed(self, old: Json | None, pod: Json | None) -> None:
+        if old and (not pod or pod["metadata"]["uid"] != old["metadata"]["uid"]):
+            self._switch(old["metadata"]["uid"], "", old)
+        if pod and pod["spec"].get("nodeName"):
+            self._switch(pod["metadata"]["uid"], "stop" if "deletionTimestamp" in pod["metadata"] else "run", pod)
+
+    def node_lost(self, pods: list[Json]) -> None:
+        for pod in pods:
+            self._switch(pod["metadata"]["uid"], "vanish", pod)
+
+    def claim_changed(self, claim: Json | None) -> None:
+        if claim and not claim["spec"].get("volumeName"):
+            self._switch(claim["metadata"]["uid"], "provision", claim)
+
+    def _switch(self, uid: str, duty: str, body: Json) -> None:
+        current, task = self._tasks.get(uid, ("", None))
+        if duty != current:
+            if task:
+                task.cancel()
+                del self._tasks[uid]
+            if duty:
+                self._tasks[uid] = duty, asyncio.create_task(self._persist(duty, body))
+
+    async def _persist(self, duty: str, body: Json) -> None:
+        while True:
+            try:
+                if duty == "run":
+                    return await self._run(body)
+                if duty == "provision":
+                    return await self._provision(body)
+                return await self._stop(body, seconds_of(body, "stop-after") if duty == "stop" else 0)
+            except KubeError as error:
+                if isinstance(error, ApiError) and error.status in (404, 409, 422):
+                    return None
+                await asyncio.sleep(0.5)
+
+    async def _run(self, pod: Json) -> None:
+        if pod["status"].get("phase") in ("Succeeded", "Failed"):
+            return
+        if not any(c["type"] == "Ready" and c["status"] == "True" for c in dig_maps(pod, "/status/conditions/*")):
+            if delay := seconds_of(pod, "ready-after"):
+                await self._report(pod, "Running", ready=False)
+                await asyncio.sleep(delay)
+            await self._report(pod, "Running", ready=True)
+        of_job = dig(pod, "/metadata/ownerReferences/0/kind") == "Job"
+        if (lifetime := seconds_of(pod, "run-for", _JOB_SECONDS if of_job else _NEVER)) < _NEVER:
+            await asyncio.sleep(lifetime)
+            await self._report(pod, "Succeeded", ready=False)
+
+    async def _stop(self, pod: Json, delay: float) -> None:
+        metadata = pod["metadata"]
+        await asyncio.sleep(min(delay, metadata.get("deletionGracePeriodSeconds", 0)))
+        if metadata.get("finalizers") and pod["status"].get("phase") != "Succeeded":
+            await self._report(pod, "Failed", ready=False)
+        version = Version(metadata["uid"])
+        await self._client.delete(PODS, metadata["namespace"], metadata["name"], version, gracePeriodSeconds=0)
+
+    async def _report(self, pod: Json, phase: str, *, ready: bool) -> None:
+        metadata, now = pod["metadata"], format_time(int(time.time()))
+        facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
+        state = {"running": {"startedAt": now}} if phase == "Running" else {"terminated": {"exitCode": 0}}
+        status = {
+            "phase": phase,
+            "startTime": now,
+            "conditions": [{"type": k, "status": str(v), "lastTransitionTime": now} for k, v in facts.items()],
+            "containerStatuses": [
+                {
+                    "name": c["name"],
+                    "image": c["image"],
+                    "imageID": "",
+                    "ready": ready,
+                    "restartCount": 0,
+                    "state": state,
+                }
+                for c in pod["spec"]["containers"]
+            ],
+        }
+        version = Version(metadata["uid"])
+        await self._client.merge(PODS, metadata["namespace"], metadata["name"], {"status": status}, version, "status")
+
+    async def _provision(self, claim: Json) -> None:
+        metadata, spec = claim["metadata"], claim["spec"]
+        volume = {key: spec[key] for key in ("accessModes", "storageClassName", "volumeMode") if key in spec} | {
+            "capacity": spec["resources"]["requests"],
+            "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
+            "csi": {"driver": "sandbox.moorage.dev", "volumeHandle": metadata["uid"]},
+        }
+        await self._client.create(_VOLUMES, {"metadata": {"name": f"pvc-{metadata['uid']}"}, "spec": volume})

@@ -1,0 +1,119 @@
+"""The output of `kubectl get nodes,pods -A -o json` into facts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec import Raw, Struct
+
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError, Notice, Problem, faults_of, listed
+from moorage.model.objects import Origin, group_of
+from moorage.sources.documents import decode_text, parse
+from moorage.sources.facts import last_heard
+from moorage.sources.observation import READERS
+from moorage.sources.yaml_reader import TextError
+
+MAX_DUMP_BYTES = 2**30
+_CHUNK = 2**20
+_HOW = "Make it with `kubectl get nodes,pods -A -o json`."
+
+
+class _List(Struct):
+    items: list[Raw]
+    kind: str = ""
+    metadata: dict[str, Any] = {}
+
+
+class _Name(Struct):
+    name: str
+    namespace: str = ""
+
+
+class _Signs(Struct, rename="camel"):
+    containers: Raw = Raw()
+    allocatable: Raw = Raw()
+    node_info: Raw = Raw()
+
+
+class _Head(Struct, rename="camel"):
+    metadata: _Name
+    api_version: str = ""
+    kind: str = ""
+    spec: _Signs = msgspec.field(default_factory=_Signs)
+    status: _Signs = msgspec.field(default_factory=_Signs)
+
+    @property
+    def type(self) -> tuple[str, str]:
+        """The items of a list that came straight from the API do not say what they are."""
+        guess = "Pod" if self.spec.containers else "Node" if self.status.allocatable or self.status.node_info else ""
+        return group_of(self.api_version), self.kind or guess
+
+
+@dataclass
+class Dumps:
+    """`last_heard` is the latest heartbeat of any node, which is about when the dump was made."""
+
+    facts: dict[str, dict[tuple[str, str], Any]] = field(default_factory=dict)
+    last_heard: float = 0
+
+    def add(self, stream: BinaryIO, file: str) -> None:
+        """Raises InputError."""
+        data = _without_indentation(stream, file)
+        try:
+            whole = msgspec.json.decode(data, type=_List)
+            if whole.metadata.get("continue"):
+                raise InputError([Problem(file, 0, "", "this is one page of a longer list", _HOW)])
+            for item in whole.items:
+                self._add_item(item)
+        except (ValueError, RecursionError, InvalidFieldsError):
+            # The general reader takes YAML and UTF-16 too, and knows lines.
+            if problems := list(self._add_slowly(bytes(data), file)):
+                raise InputError(problems) from None
+
+    def _add_item(self, raw: bytes | Raw) -> None:
+        head = msgspec.json.decode(raw, type=_Head)
+        if read := READERS.get(head.type):
+            self.facts.setdefault(head.type[1], {})[head.metadata.namespace, head.metadata.name] = read(raw)
+        if head.type == ("", "Node"):
+            self.last_heard = max(self.last_heard, last_heard(raw))
+
+    def _add_slowly(self, data: bytes, file: str) -> Iterator[Problem]:
+        try:
+            documents = parse(decode_text(data), file)
+        except TextError as error:
+            yield Problem(file, error.line, "", error.cause, error.remedy)
+            return
+        if not documents:
+            yield Origin(file).problem("", FieldError("the dump is empty", _HOW))
+        for body, origin in documents:
+            try:
+                self._add_item(msgspec.json.encode(body))
+            except msgspec.DecodeError as error:
+                yield origin.problem("", FieldError(f"this is not an object as a cluster gives it ({error})", _HOW))
+            except (FieldError, InvalidFieldsError) as error:
+                yield from (origin.problem("", fault) for fault in faults_of(error))
+
+    def check(self, files: str) -> list[Notice]:
+        """A partial dump must not pass for an empty cluster."""
+        nodes, pods = self.facts.get("Node", {}), self.facts.get("Pod", {})
+        if not nodes:
+            raise InputError([Problem(files, 0, "", "the dump holds no nodes", _HOW)])
+        if not pods:
+            return [Notice("PartialDump", "the dump holds no pods, so every node looks empty")]
+        unknown = sorted({pod.node for pod in pods.values() if pod and pod.node and ("", pod.node) not in nodes})
+        message = f"some pods are on nodes that the dump lacks, and take no room: {listed(unknown)}"
+        return [Notice("PartialDump", message)] if unknown else []
+
+
+def _without_indentation(stream: BinaryIO, file: str) -> bytearray:
+    """Half of kubectl's JSON is indentation. No JSON string spans lines, so it can go while the file is read."""
+    data, size, is_json = bytearray(), 0, None
+    while chunk := stream.read(_CHUNK) + stream.readline(_CHUNK):
+        is_json = chunk.startswith((b"{\n", b"{\r\n")) if is_json is None else is_json
+        if (size := size + len(chunk)) > MAX_DUMP_BYTES:
+            cause = f"the dump passes the limit of {MAX_DUMP_BYTES // 2**30} GiB"
+            raise InputError([Problem(file, 0, "", cause, "Split it by namespace, and repeat --from-dump.")])
+        first, *lines = chunk.split(b"\n") if is_json else [chunk]
+        data += b"\n".join([first, *map(bytes.lstrip, lines)])
+    return data

@@ -1,0 +1,252 @@
+"""The few facts that a Snapshot needs of each object of a cluster, read straight from its JSON.
+
+The readers raise msgspec.DecodeError, FieldError or InvalidFieldsError.
+"""
+
+import re
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from moorage.model.decoding import decode
+from moorage.model.objects import Json
+from moorage.model.pods import PodSpec
+from moorage.model.shapes import HOSTNAME, Shape, shape_of
+from moorage.model.units import Quantity, amounts
+
+Pairs = tuple[tuple[str, str], ...]
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_PER_POD_LABELS = {
+    "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash", "controller-uid",
+    "pod-template-generation", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-completion-index",
+    "strimzi.io/pod-name", "hub.jupyter.org/username", "hub.jupyter.org/servername",
+}  # fmt: skip
+_HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+
+
+class _Part(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class _Owner(_Part):
+    kind: str
+    name: str
+    controller: bool = False
+
+
+class _Write(_Part):
+    time: datetime | None = None
+    subresource: str = ""
+
+
+class _Costs(_Part):
+    cost: str | None = field(default=None, name=DELETION_COST)
+
+
+class _Metadata(_Part):
+    name: str
+    namespace: str = "default"
+    uid: str = ""
+    labels: dict[str, str] | None = None
+    annotations: _Costs | None = None
+    owner_references: list[_Owner] | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: str | None = None
+
+    @property
+    def owner(self) -> str:
+        owners = sorted(self.owner_references or (), key=lambda owner: not owner.controller)
+        return f"{owners[0].kind}/{owners[0].name}" if owners else ""
+
+
+class _Condition(_Part):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: datetime | None = None
+    last_heartbeat_time: datetime | None = None
+
+
+class _Resources(_Part):
+    requests: Json | None = None
+    limits: Json | None = None
+
+
+class _Container(_Part):
+    resources: _Resources | None = None
+    ports: list[Json] | None = None
+    restart_policy: str = ""
+
+
+class _PodSpec(_Part):
+    containers: list[_Container]
+    init_containers: list[_Container] | None = None
+    resources: _Resources | None = None
+    overhead: Json | None = None
+    host_network: bool = False
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
+    node_name: str = ""
+
+
+class _Affinity(_Part):
+    node_affinity: Json | None = None
+
+
+class _Wants(_Part):
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+    tolerations: list[Json] | None = None
+
+
+class _Status(_Part):
+    phase: str = ""
+    conditions: list[_Condition] | None = None
+    allocatable: Json | None = None
+    capacity: Json | None = None
+
+
+class _Object(_Part):
+    metadata: _Metadata
+    spec: Raw = Raw(b"{}")
+    status: _Status = field(default_factory=_Status)
+
+
+class PodKind(NamedTuple):
+    """What pods share if they are to be counted together. `wants` is JSON, and only for pods that have no node."""
+
+    namespace: str
+    owners: tuple[str, ...]
+    labels: Pairs
+    shape: Shape
+    wants: bytes
+
+
+class PodFact(NamedTuple):
+    kind: PodKind
+    node: str
+    is_ready: bool
+    is_leaving: bool
+    refused_since: float | None
+    uid: str
+    deletion_cost: str | None
+
+
+class NodeFact(NamedTuple):
+    name: str
+    labels: Pairs
+    taints: tuple[Pairs, ...]
+    allocatable: tuple[tuple[str, int], ...]
+
+
+class ControllerFact(NamedTuple):
+    """Of a Deployment, StatefulSet or Job. `changed` is when its spec was last written."""
+
+    owner: str
+    replicas: int | None
+    changed: float
+
+
+_read_object = msgspec.json.Decoder(_Object).decode
+_read_pod_spec = msgspec.json.Decoder(_PodSpec).decode
+
+
+def pod_fact(raw: bytes | Raw) -> PodFact | None:
+    """None for a pod that has finished, and so takes no room."""
+    pod = _read_object(raw)
+    if pod.status.phase in ("Succeeded", "Failed"):
+        return None
+    metadata, spec, conditions = pod.metadata, _read_pod_spec(pod.spec), pod.status.conditions or ()
+    node, spec.node_name = spec.node_name, ""
+    labels = tuple(sorted(pair for pair in (metadata.labels or {}).items() if pair[0] not in _PER_POD_LABELS))
+    wants = b"" if node else msgspec.json.encode(msgspec.json.decode(pod.spec, type=_Wants))
+    kind = _pod_kind(
+        metadata.namespace, metadata.owner or f"Pod/{metadata.name}", labels, msgspec.json.encode(spec), wants
+    )
+    refused = next((c.last_transition_time for c in conditions if c.reason == "Unschedulable" and not node), None)
+    return PodFact(
+        kind,
+        node,
+        any(condition.type == "Ready" and condition.status == "True" for condition in conditions),
+        bool(metadata.deletion_timestamp),
+        refused.timestamp() if refused else None,
+        metadata.uid,
+        metadata.annotations.cost if metadata.annotations else None,
+    )
+
+
+@lru_cache(maxsize=8192)
+def _pod_kind(namespace: str, owner: str, labels: Pairs, spec: bytes, wants: bytes) -> PodKind:
+    return PodKind(namespace, (owner, *_makers(owner, dict(labels))), labels, _shape(spec), wants)
+
+
+@lru_cache(maxsize=4096)
+def _shape(spec: bytes) -> Shape:
+    return shape_of(decode(PodSpec, msgspec.json.decode(spec), "spec"))
+
+
+def _makers(owner: str, labels: dict[str, str]) -> list[str]:
+    """The owner's own owner, where its name gives that away."""
+    kind, _, name = owner.partition("/")
+    stem, _, suffix = name.rpartition("-")
+    if kind == "ReplicaSet":
+        return [f"{maker}/{stem}" for label, maker in _HASH_LABELS.items() if labels.get(label) == suffix]
+    return [f"CronJob/{stem}"] if kind == "Job" and re.fullmatch("[0-9]{8,}", suffix) else []
+
+
+class _NodeSpec(_Part):
+    taints: list[dict[str, str | None]] | None = None
+    unschedulable: bool = False
+
+
+def node_fact(raw: bytes | Raw) -> NodeFact:
+    node = _read_object(raw)
+    name, spec = node.metadata.name, msgspec.json.decode(node.spec, type=_NodeSpec)
+    taints = [{key: value for key in ("key", "value", "effect") if (value := t.get(key))} for t in spec.taints or ()]
+    is_down = any(c.type == "Ready" and c.status != "True" for c in node.status.conditions or ())
+    for fault, applies in (("unschedulable", spec.unschedulable), ("not-ready", is_down)):
+        if applies and (taint := {"key": f"node.kubernetes.io/{fault}", "effect": "NoSchedule"}) not in taints:
+            taints.append(taint)
+    offered = decode(dict[str, Quantity], node.status.allocatable or node.status.capacity, "status", "allocatable")
+    return NodeFact(
+        name,
+        tuple(sorted(pair for pair in (node.metadata.labels or {}).items() if pair != (HOSTNAME, name))),
+        tuple(sorted(tuple(taint.items()) for taint in taints)),
+        tuple(sorted(item for item in amounts(offered).items() if item[1])),
+    )
+
+
+def last_heard(raw: bytes | Raw) -> float:
+    """A node's latest heartbeat, or 0."""
+    conditions = _read_object(raw).status.conditions or ()
+    return max((c.last_heartbeat_time.timestamp() for c in conditions if c.last_heartbeat_time), default=0)
+
+
+class _Written(_Metadata):
+    managed_fields: list[_Write] | None = None
+
+
+class _Replicas(_Part):
+    replicas: int | None = None
+
+
+class _Controller(_Part):
+    metadata: _Written
+    spec: _Replicas = field(default_factory=_Replicas)
+
+
+def controller_fact(raw: bytes | Raw) -> ControllerFact:
+    found = msgspec.json.decode(raw, type=_Controller)
+    times = [write.time for write in found.metadata.managed_fields or () if write.time and not write.subresource]
+    return ControllerFact(found.metadata.owner, found.spec.replicas, max(map(datetime.timestamp, times), default=0))
+
+
+def rule_fact(raw: bytes | Raw) -> Json:
+    """Of an HPA, ResourceQuota, LimitRange or RuntimeClass: the part that the planner reads."""
+    body: Any = msgspec.json.decode(raw)
+    fields = (body.get("spec") or body).items()
+    kept = ("scaleTargetRef", "minReplicas", "hard", "scopes", "scopeSelector", "limits", "overhead", "scheduling")
+    return {key: value for key, value in fields if key in kept}

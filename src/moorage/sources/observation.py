@@ -1,0 +1,120 @@
+"""The facts about one cluster's objects, gathered into a Snapshot."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from moorage.model.objects import API_VERSION, Json, natural
+from moorage.model.snapshots import STUCK_SECONDS
+from moorage.model.units import format_time, quantities
+from moorage.sources.facts import (
+    ControllerFact,
+    NodeFact,
+    PodFact,
+    PodKind,
+    controller_fact,
+    node_fact,
+    pod_fact,
+    rule_fact,
+)
+
+_CONTROLLERS = ("Deployment", "StatefulSet", "Job")
+READERS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("", "Node"): node_fact,
+    ("", "Pod"): pod_fact,
+    ("apps", "Deployment"): controller_fact,
+    ("apps", "StatefulSet"): controller_fact,
+    ("batch", "Job"): controller_fact,
+    ("autoscaling", "HorizontalPodAutoscaler"): rule_fact,
+    ("", "ResourceQuota"): rule_fact,
+    ("", "LimitRange"): rule_fact,
+    ("node.k8s.io", "RuntimeClass"): rule_fact,
+}
+# By kind, and then by namespace and name.
+Facts = Mapping[str, Mapping[tuple[str, str], Any]]
+
+
+def snapshot_of(cluster: str, facts: Facts, now: int, served: Iterable[tuple[str, str]] | None = None) -> Json:
+    controllers: dict[str, ControllerFact] = {
+        f"{namespace}/{kind}/{name}": fact
+        for kind in _CONTROLLERS
+        for (namespace, name), fact in facts.get(kind, {}).items()
+    }
+    scales = {key: {"replicas": fact.replicas} for key, fact in controllers.items() if fact.replicas is not None}
+    for (namespace, _), rule in facts.get("HorizontalPodAutoscaler", {}).items():
+        scaled = rule.get("scaleTargetRef") or {}
+        key = f"{namespace}/{scaled.get('kind')}/{scaled.get('name')}"
+        scales.setdefault(key, {})["minReplicas"] = rule.get("minReplicas", 1)
+    kinds: dict[str, list[str]] = {}
+    for api_version, kind in sorted(served or ()):
+        kinds.setdefault(api_version, []).append(kind)
+    optional = {
+        "scales": dict(sorted(scales.items())),
+        "quotas": {"/".join(key): rule for key, rule in sorted(facts.get("ResourceQuota", {}).items())},
+        "limitRanges": {"/".join(key): rule for key, rule in sorted(facts.get("LimitRange", {}).items())},
+        "runtimeClasses": {name: rule for (_, name), rule in sorted(facts.get("RuntimeClass", {}).items())},
+        "served": kinds,
+    }
+    spec = {
+        "time": format_time(now),
+        "nodes": _node_sets(facts.get("Node", {}).values()),
+        "pods": _pod_groups(facts.get("Pod", {}).values(), controllers, now),
+    }
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "Snapshot",
+        "metadata": {"name": cluster},
+        "spec": spec | _filled(optional),
+    }
+
+
+def _filled(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _node_sets(nodes: Iterable[NodeFact]) -> list[Json]:
+    sets: dict[NodeFact, list[str]] = {}
+    for node in sorted(nodes, key=lambda node: natural(node.name)):
+        sets.setdefault(node._replace(name=""), []).append(node.name)
+    return [
+        {"names": names, "allocatable": quantities(like.allocatable)}
+        | _filled({"labels": dict(like.labels), "taints": [dict(taint) for taint in like.taints]})
+        for like, names in sets.items()
+    ]
+
+
+def _pod_groups(pods: Iterable[PodFact | None], controllers: Mapping[str, ControllerFact], now: int) -> list[Json]:
+    alike: dict[PodKind, list[PodFact]] = {}
+    for pod in pods:
+        if pod and (pod.node or not pod.is_leaving):
+            alike.setdefault(pod.kind, []).append(pod)
+    groups = [_pod_group(kind, found, controllers, now) for kind, found in alike.items()]
+    return sorted(groups, key=lambda group: (group["namespace"], group["owners"], msgspec.json.encode(group)))
+
+
+def _pod_group(kind: PodKind, pods: list[PodFact], controllers: Mapping[str, ControllerFact], now: int) -> Json:
+    owners, changed = list(kind.owners), 0.0
+    for owner in kind.owners:
+        if controller := controllers.get(f"{kind.namespace}/{owner}"):
+            owners += [controller.owner] * (controller.owner not in ("", *owners))
+            changed = max(changed, controller.changed)
+    # An edit may be the cure, so it starts the wait anew.
+    waited = [now - max(pod.refused_since, changed) for pod in pods if pod.refused_since is not None]
+    return _filled(
+        {
+            "namespace": kind.namespace,
+            "owners": owners,
+            "labels": dict(kind.labels),
+            "requests": quantities(kind.shape.requests),
+            "limits": quantities(kind.shape.limits),
+            "scopes": dict(kind.shape.scopes),
+            "nodes": dict(sorted(Counter(pod.node for pod in pods if pod.node and not pod.is_leaving).items())),
+            "ready": sum(pod.is_ready and not pod.is_leaving for pod in pods),
+            "terminating": dict(sorted(Counter(pod.node for pod in pods if pod.is_leaving).items())),
+            "pending": sum(not pod.node for pod in pods),
+            "stuck": sum(seconds >= STUCK_SECONDS for seconds in waited),
+            "wants": kind.wants and msgspec.json.decode(kind.wants),
+        }
+    )
