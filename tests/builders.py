@@ -148,3 +148,18 @@ def where(*objects, **options):
 
 def warnings(result, code):
     return [warning.message for warning in result.warnings if warning.code == code]
+
+
+def pods_annotated(workload, **annotations):
+    """With the sandbox's annotations on its pods: ready_after="2s" and the like."""
+    marks = {f"sandbox.moorage.dev/{key.replace('_', '-')}": value for key, value in annotations.items()}
+    workload["spec"]["template"].setdefault("metadata", {})["annotations"] = marks
+    return workload
+
+
+def on(*names, divide="Weighted", **spec):
+    return policy(divide, targets={"names": list(names)}, **spec)
+
+
+def bare_pod(name, cpu=1, labels=None, **spec):
+    return thing("Pod", name, {"containers": [container(cpu)], **spec}, "v1", labels=labels)

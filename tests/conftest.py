@@ -12,7 +12,9 @@ from typer.testing import CliRunner
 
 from moorage.cli import app
 from moorage.cli.output import fail
+from moorage.kube.errors import KubeError
 from moorage.model.errors import MoorageError
+from moorage.sandbox import binaries
 from moorage.sources.yaml_reader import read_documents
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -45,7 +47,7 @@ class Workspace:
 
     def run(self, *args, stdin=None):
         result = CliRunner().invoke(app, [str(arg) for arg in args], input=stdin)
-        if isinstance(result.exception, MoorageError):
+        if isinstance(result.exception, MoorageError | KubeError):
             self._capsys.readouterr()
             fail(result.exception)
             return Done(1, result.stdout, result.stderr + self._capsys.readouterr().err)
@@ -77,3 +79,15 @@ class Workspace:
 def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     return Workspace(tmp_path, capsys)
+
+
+@pytest.fixture(scope="session")
+def programs():
+    try:
+        return binaries.programs(
+            [*binaries.CONTROL_PLANE, "kubectl", "helm"], version=os.environ.get("MOORAGE_TEST_KUBERNETES")
+        )
+    except binaries.NoBinariesError as error:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(str(error))

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import groupby
 
+import msgspec
+
 from moorage.fleet.member import Member
 from moorage.fleet.writing import ChangedError, Writer
 from moorage.kube.discovery import PODS
@@ -21,6 +23,7 @@ from moorage.model.annotations import DIGEST
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.inputs import Kinds
 from moorage.model.objects import Manifest, Ref
+from moorage.sources.facts import pod_fact
 
 _WORKERS = 16
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 60.0
@@ -116,7 +119,7 @@ class Courier:
     async def _attempt(self, planned: Step, users: Mapping[Ref, Manifest] | KubeError) -> None:
         key = (planned.ref, planned.verb)
         if (step := self.steps.get(key)) is None or step.stage != planned.stage:
-            return None
+            return
         try:
             if isinstance(users, KubeError):
                 raise users
@@ -154,8 +157,7 @@ class Courier:
                 is_hopeless = ref in self.delays and self.delays[ref].cause is Cause.REFUSED
                 raise _DelayError(Cause.REFUSED if is_hopeless else Cause.WAITING, f"it needs {ref}")
         if user:
-            is_leaving = "deletionTimestamp" in user.body["metadata"]
-            raise _DelayError(Cause.WAITING if is_leaving else Cause.IN_USE, f"{user.ref} still needs it")
+            raise _DelayError(Cause.WAITING if self._is_leaving(user) else Cause.IN_USE, f"{user.ref} still needs it")
         if step.stage is Stage.PRECIOUS and any(other.stage < step.stage for other in self.steps.values()):
             raise _DelayError(Cause.IN_USE, "other objects must go first")
         if step.spread and step.seen:
@@ -168,6 +170,14 @@ class Courier:
             await self.writer.delete(step.seen)
         elif step.seen:
             await self.writer.mark(step.seen, retiring=step.verb == "retire")
+
+    def _is_leaving(self, user: Manifest) -> bool:
+        """A pod of the fleet's own that needs what its workload does not is an old one, on its way out."""
+        if "deletionTimestamp" in user.body["metadata"] or user.ref in self.member.own:
+            return "deletionTimestamp" in user.body["metadata"]
+        pod = pod_fact(msgspec.json.encode(user.body))
+        ours = {f"{ref.kind}/{ref.name}" for ref in self.member.own if ref.namespace == user.ref.namespace}
+        return pod is None or not ours.isdisjoint(pod.kind.owners)
 
     async def _confirm_destinations(self, step: Step) -> None:
         """By asking them: a watch on a frozen cluster goes on showing its last good state."""

@@ -53,26 +53,27 @@ class Rollout:
         self._done(target, step)
 
     async def run(self, timeout: float) -> list[Unfinished]:
-        clock = asyncio.get_running_loop().time
-        started = self._last_write = clock()
         for name, member in self._members.items():
             member.on_copy = lambda ref, old, new: self._news.set()
             member.follow(with_facts=False)
             self._couriers[name].kinds = self._course.decision.scene.inputs.kinds
-        async with alongside(courier.run() for courier in self._couriers.values()):
-            while True:
-                before = clock()
-                unfinished = self._round()
-                pending = [entry for entry in unfinished if entry.cause in (Cause.WAITING, Cause.FAILING)]
-                is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
-                    ref not in courier.delays for courier in self._couriers.values() for ref, _ in courier.steps
-                )
-                if not pending or (clock() > started + timeout and not is_writing):
-                    break
-                self._waiting(pending)
-                await asyncio.sleep(max(0.05, 8 * (clock() - before)))  # Rounds must leave time for the writes.
-                await until(self._news, 1)
+        unfinished = await alongside(self._rounds(timeout), (courier.run() for courier in self._couriers.values()))
         return await together(map(self._diagnosed, unfinished))
+
+    async def _rounds(self, timeout: float) -> list[Unfinished]:
+        clock = asyncio.get_running_loop().time
+        started = self._last_write = clock()
+        while True:
+            before, unfinished = clock(), self._round()
+            pending = [entry for entry in unfinished if entry.cause in (Cause.WAITING, Cause.FAILING)]
+            is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
+                ref not in courier.delays for courier in self._couriers.values() for ref, _ in courier.steps
+            )
+            if not pending or (clock() > started + timeout and not is_writing):
+                return unfinished
+            self._waiting(pending)
+            await asyncio.sleep(max(0.05, 8 * (clock() - before)))  # Rounds must leave time for the writes.
+            await until(self._news, 1)
 
     def _round(self) -> list[Unfinished]:
         state = self._survey.state

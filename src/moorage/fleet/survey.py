@@ -76,7 +76,7 @@ class Survey:
         holdings = self.holdings()
         new = [change for change in course.preview(holdings).changes if change.action == "create"]
         new = [change for change in new if (change.target, change.object.type) not in self._unread]
-        await together(self.members[name].look_up(c.object for c in new if c.target == name) for name in holdings)
+        await together(self.members[name].look_up([c.object for c in new if c.target == name]) for name in holdings)
         delivery = course.preview(self.holdings())
         delivery.changes = [c for c in delivery.changes if (c.target, c.object.type) not in self._unread]
         return delivery

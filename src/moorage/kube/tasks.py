@@ -1,9 +1,8 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from collections.abc import Awaitable, Iterable
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -23,17 +22,17 @@ async def stop(tasks: Iterable["asyncio.Future[T]"]) -> None:
         await asyncio.gather(*running, return_exceptions=True)
 
 
-@asynccontextmanager
-async def alongside(jobs: Iterable[Awaitable[object]]) -> AsyncIterator[None]:
-    """Runs endless jobs for the length of a block."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
+async def alongside(main: Awaitable[T], helpers: Iterable[Awaitable[object]]) -> T:
+    """Runs endless helpers for as long as `main` takes. If one fails, so does the whole, at once."""
+    first = asyncio.ensure_future(main)
+    tasks: list[asyncio.Future[Any]] = [first, *map(asyncio.ensure_future, helpers)]
     try:
-        yield
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+        return first.result()
     finally:
         await stop(tasks)
-    for task in tasks:
-        if not task.cancelled():
-            task.result()
 
 
 async def until(event: asyncio.Event, seconds: float) -> bool:

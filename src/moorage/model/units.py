@@ -109,13 +109,13 @@ def parse_duration(value: object) -> Duration:
 
 
 def format_duration(seconds: int) -> str:
-    """The two largest units."""
+    """In its two largest units, or in days alone."""
     parts, rest = list[str](), seconds
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, rest = divmod(rest, size)
         if count or parts:
             parts.append(f"{count}{unit}" * bool(count))
-    return "".join(parts[:2]) or "0s"
+    return "".join(parts[: 1 if seconds >= 10 * 86400 else 2]) or "0s"
 
 
 def parse_time(value: object) -> Time:

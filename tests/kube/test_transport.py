@@ -1,0 +1,211 @@
+"""Kubeconfigs and the HTTP transport, against small servers on loopback."""
+
+import asyncio
+import os
+import ssl
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+import yaml
+from aiohttp import web
+
+from moorage.kube.client import Client
+from moorage.kube.config import Kubeconfig, untrusted_access
+from moorage.kube.discovery import PODS
+from moorage.kube.errors import ApiError, ConfigError, KubeError, UnreachableError
+from moorage.kube.http import CONCURRENCY
+from moorage.kube.mirror import Mirror
+from moorage.kube.transport import Request
+from moorage.sandbox.certificates import Authority
+
+ASK = Request("GET", "/")
+
+
+def kubeconfig(server, user=None, name="c", **cluster):
+    return yaml.safe_dump(
+        {
+            "current-context": name,
+            "clusters": [{"name": name, "cluster": {"server": server, **cluster}}],
+            "users": [{"name": name, "user": user or {}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        }
+    )
+
+
+@asynccontextmanager
+async def serving(handler, folder, user=None, **cluster):
+    authority, tls = Authority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    (folder / "ca.crt").write_bytes(authority.certificate)
+    (folder / "server.pem").write_bytes(b"".join(authority.issue("server")))
+    tls.load_cert_chain(folder / "server.pem")
+    runner = web.ServerRunner(web.Server(handler), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    address = f"https://127.0.0.1:{runner.addresses[0][1]}"
+    (folder / "config").write_text(kubeconfig(address, user, **{"certificate-authority": "ca.crt"} | cluster))
+    try:
+        async with Client.to(Kubeconfig.load(folder / "config").access()) as client:
+            yield client
+    finally:
+        await runner.cleanup()
+
+
+def asynchronous(test):
+    def run(tmp_path):
+        asyncio.run(test(tmp_path))
+
+    return run
+
+
+def test_files_merge_as_in_kubectl(tmp_path, monkeypatch):
+    (tmp_path / "1").write_text(kubeconfig("https://first", name="no"))
+    (tmp_path / "2").write_text(kubeconfig("https://second", name="no"))
+    (tmp_path / "3").write_text(kubeconfig("https://third", {"tokenFile": "token"}, "1.10"))
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(str(tmp_path / name) for name in ("absent", "1", "2", "3")))
+    config = Kubeconfig.load()
+    assert config.access().server.server == "https://first"
+    assert config.access("1.10").user.token_file == str(tmp_path / "token")
+    with pytest.raises(ConfigError, match="cannot read"):
+        Kubeconfig.load(tmp_path / "absent")
+
+
+def test_a_broken_kubeconfig_is_not_quoted():
+    with pytest.raises(ConfigError) as caught:
+        Kubeconfig().add(b"users:\n- user: {token: 'hunter2\n", "config")
+    assert ("hunter2" in str(caught.value), caught.value.line) == (False, 3)
+
+
+@pytest.mark.parametrize(
+    "user", [{"exec": {"command": "true", "apiVersion": "v1"}}, {"tokenFile": "t"}, {"client-key": "k"}]
+)
+def test_an_untrusted_kubeconfig_runs_no_program_and_names_no_file(user):
+    with pytest.raises(ConfigError, match="runs a program or names a file"):
+        untrusted_access(kubeconfig("https://127.0.0.1:1", user).encode(), "secret")
+
+
+def accepting(tokens):
+    async def handler(request):
+        return web.Response(status=200 if request.headers["Authorization"] == f"Bearer {tokens[-1]}" else 401)
+
+    return handler
+
+
+@asynchronous
+async def test_a_token_file_is_read_again_when_it_is_refused(folder):
+    tokens = []
+    async with serving(accepting(tokens), folder, {"tokenFile": "token"}) as client:
+        for token in ("one", "two"):
+            tokens.append(token)
+            (folder / "token").write_text(f"{token}\n")
+            await client.transport.send(ASK)
+        tokens.append("three")
+        with pytest.raises(ApiError, match="401"):
+            await client.transport.send(ASK)
+
+
+@asynchronous
+async def test_an_exec_plugin_runs_again_on_expiry_and_once_for_many_refusals(folder):
+    (folder / "plugin.py").write_text(
+        "import json, pathlib, sys\n"
+        "runs = pathlib.Path(sys.argv[0]).with_name('runs')\n"
+        "runs.write_text(token := 'x' + (runs.read_text() if runs.exists() else ''))\n"
+        "expiry = {'expirationTimestamp': '2001-01-01T00:00:00Z'} if token == 'x' else {}\n"
+        "print(json.dumps({'status': {'token': token, **expiry}}))"
+    )
+    plugin = {
+        "command": sys.executable,
+        "args": [str(folder / "plugin.py")],
+        "apiVersion": "client.authentication.k8s.io/v1",
+    }
+    tokens = []
+    async with serving(accepting(tokens), folder, {"exec": plugin}) as client:
+        for token, requests in (("x", 1), ("xx", 1), ("xx", 5), ("xxx", 5)):
+            tokens.append(token)
+            await asyncio.gather(*(client.transport.send(ASK) for _ in range(requests)))
+            assert (folder / "runs").read_text() == token
+
+
+@asynchronous
+async def test_retry_after_is_honoured_within_the_deadline(folder):
+    waits = ["0", "0", None, "3600"]
+
+    async def handler(request):
+        wait = waits.pop(0)
+        return web.Response(status=429, headers={"Retry-After": wait}) if wait else web.Response(text="done")
+
+    async with serving(handler, folder) as client:
+        assert await client.transport.send(ASK) == b"done"
+        with pytest.raises(ApiError, match="429"):
+            await client.transport.send(ASK)
+
+
+@asynchronous
+async def test_requests_are_bounded_in_number_and_in_time(folder):
+    at_once, most, full, release = [], [], asyncio.Event(), asyncio.Event()
+
+    async def handler(request):
+        at_once.append(request)
+        most.append(len(at_once))
+        if len(at_once) == CONCURRENCY:
+            full.set()
+        await release.wait()
+        at_once.pop()
+        return web.Response()
+
+    async with serving(handler, folder) as client:
+        asking = asyncio.gather(*(client.transport.send(ASK) for _ in range(3 * CONCURRENCY)))
+        await full.wait()
+        release.set()
+        await asking
+        assert max(most) == CONCURRENCY
+        release.clear()
+        with pytest.raises(UnreachableError, match="no answer"):
+            await client.probe(0.2)
+
+
+@asynchronous
+async def test_a_proxy_is_used(folder):
+    tunnels = []
+
+    async def tunnel(reader, writer):
+        tunnels.append(host := (await reader.readuntil(b"\r\n\r\n")).split()[1].decode())
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(host.partition(":")[2]))
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+
+        async def pump(source, sink):
+            while data := await source.read(65536):
+                sink.write(data)
+            sink.close()
+
+        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer), return_exceptions=True)
+
+    proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+    address = f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+    async with serving(accepting(["t"]), folder, {"token": "t"}, **{"proxy-url": address}) as client:
+        await client.transport.send(ASK)
+    proxy.close()
+    assert len(tunnels) == 1
+
+
+@asynchronous
+async def test_a_list_that_fails_half_way_changes_nothing(folder):
+    def page(name, more=""):
+        return {
+            "metadata": {"resourceVersion": "5", "continue": more},
+            "items": [{"metadata": {"name": name, "resourceVersion": "5"}}],
+        }
+
+    answers = [page("old"), page("new", "next"), 410, {"kind": "Status"}]
+
+    async def handler(request):
+        answer = answers.pop(0)
+        return web.Response(status=answer) if isinstance(answer, int) else web.json_response(answer)
+
+    async with serving(handler, folder) as client:
+        mirror = Mirror(client, PODS, bytes)
+        await mirror.refresh()
+        for _ in range(2):
+            with pytest.raises(KubeError):
+                await mirror.refresh()
+            assert (list(mirror.items), mirror.current) == ([("", "old")], False)

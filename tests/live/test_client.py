@@ -1,0 +1,58 @@
+"""The client against a real API server."""
+
+import asyncio
+import json
+
+import pytest
+from builders import config_map
+from clusters import eventually, run
+
+from moorage.kube import client, mirror
+from moorage.kube.client import Version
+from moorage.kube.errors import ApiError
+from moorage.kube.mirror import Mirror
+
+
+def test_a_write_is_refused_unless_the_object_is_as_it_was_seen(fleet):
+    api, body = fleet.hub, config_map(namespace=fleet.namespace)
+    api.enter()
+    resource = api.resource("ConfigMap")
+    made = json.loads(run(api.client.apply(resource, body, None)))["metadata"]
+    seen = Version(made["uid"], made["resourceVersion"])
+
+    def refused(write):
+        with pytest.raises(ApiError) as caught:
+            run(write)
+        return caught.value.status in (409, 422)
+
+    assert refused(api.client.apply(resource, body, None))
+    api.patch("ConfigMap", "conf", {"data": {"k": "theirs"}})
+    assert refused(api.client.apply(resource, body, seen))
+    assert refused(api.client.delete(resource, fleet.namespace, "conf", seen))
+    api.delete("ConfigMap", "conf")
+    assert refused(api.client.apply(resource, body, seen))
+    api.create(body)
+    assert refused(api.client.delete(resource, fleet.namespace, "conf", Version(seen.uid)))
+
+
+@pytest.mark.parametrize("fault", ["stop", "freeze"])
+def test_a_mirror_keeps_its_objects_through_a_fault_and_then_catches_up(fleet, fault, monkeypatch):
+    monkeypatch.setattr(client, "PAGE", 3)
+    monkeypatch.setattr(mirror, "WATCH_SECONDS", 1)
+    api = fleet.hub
+    api.enter()
+    api.create(*(config_map(f"c{number}") for number in range(7)))
+    copy = Mirror(api.client, api.resource("ConfigMap"), json.loads, namespace=fleet.namespace)
+
+    async def start():
+        return asyncio.create_task(copy.follow())
+
+    following = run(start())
+    fleet.cleanup.callback(following.get_loop().call_soon_threadsafe, following.cancel)
+    eventually(lambda: len(copy.items) == 7)
+    with fleet.broken("hub", fault):
+        eventually(lambda: not copy.current)
+        assert len(copy.items) == 7
+    api.delete("ConfigMap", "c0")
+    api.create(config_map("new"))
+    eventually(lambda: copy.current and sorted(name for _, name in copy.items) == api.names("ConfigMap"))

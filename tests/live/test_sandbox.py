@@ -1,0 +1,39 @@
+import json
+from pathlib import Path
+
+import psutil
+from builders import cluster, thing
+
+from moorage.sandbox.lifecycle import Sandbox
+
+
+def test_up_faults_and_down_leave_no_process_and_keep_other_files(cli, programs, monkeypatch):
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(Path(programs["kube-apiserver"]).parent))
+    Path("fleet.json").write_text(json.dumps(thing("Cluster", "one", {})))
+    done = cli.process("sandbox", "up", "-f", "fleet.json", "--dir", "my box")
+    try:
+        assert done.out == f"export KUBECONFIG='{Path('my box/kubeconfig').resolve()}'\n", done.err
+        sandbox = Sandbox(Path("my box"))
+        processes = [process for plane in sandbox.description.planes for process in sandbox.processes(plane)]
+        listening = [c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"]
+        assert set(listening) == {"127.0.0.1"}
+        assert "is running" in cli.run("sandbox", "up", "-f", "fleet.json", "--dir", "my box").err
+        for verb, state in (("stop", "stopped"), ("restart", "running"), ("freeze", "frozen")):
+            cli.run("sandbox", verb, "one", "--dir", "my box")
+            assert f"one      {state}" in cli.run("sandbox", "status", "--dir", "my box").out
+        processes += sandbox.processes(sandbox.plane("one"))
+        Path("my box/notes.txt").write_text("mine")
+    finally:
+        cli.run("sandbox", "down", "--dir", "my box")
+    assert [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert [path.name for path in Path("my box").iterdir()] == ["notes.txt"]
+
+
+def test_it_refuses_what_it_cannot_do_safely(cli):
+    Path("fleet.json").write_text(json.dumps(cluster("hub")))
+    assert "called hub" in cli.run("sandbox", "up", "-f", "fleet.json", "--dir", "box").err
+    Path("fleet.json").write_text(json.dumps(cluster("a")))
+    Path("kubeconfig").write_text("mine")
+    assert "needs this name" in cli.run("sandbox", "up", "-f", "fleet.json", "--dir", ".").err
+    assert "no sandbox here" in cli.run("sandbox", "down", "--dir", ".").err
+    assert Path("kubeconfig").read_text() == "mine"
