@@ -26,6 +26,8 @@ test: lint
 
 bench: $(READY)
 	$(BIN)/python benchmarks/planner.py
+	$(BIN)/python benchmarks/observing.py
+	$(BIN)/python benchmarks/scheduler.py
 
 # Pins what is installed in .venv. Upgrade there first.
 lock:

@@ -31,7 +31,11 @@ def nodes_for(rng, mark):
 
 def workload(name, replicas, cpu, memory, mark, rule=None):
     requests = {"requests": {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}}
-    pod = {"containers": [container(0, resources=requests)], "nodeSelector": {KEY: mark}, "tolerations": [{"key": KEY, "value": mark}]}
+    pod = {
+        "containers": [container(0, resources=requests)],
+        "nodeSelector": {KEY: mark},
+        "tolerations": [{"key": KEY, "value": mark}],
+    }
     return deployment(name, replicas, pod=pod | (rule or {}))
 
 

@@ -26,12 +26,27 @@ def install_example_plugin(site):
     shutil.copy(ROOT / "examples/plugin/moorage_carbon.py", site)
 
 
+def in_steady_order(output):
+    """Writes of one stage are made side by side, and are told as they end."""
+    runs = re.compile(r"(?:^  [-+~] [\w-]+: [A-Z].*\n)+", re.MULTILINE)
+    stage = {"Namespace": 0, "Deployment": 1, "DaemonSet": 1}
+
+    def order(line):
+        return "+~-".index(line[2]), stage.get(line.split()[2], 2 if line[2] == "-" else 0.5), line
+
+    return runs.sub(lambda run: "".join(sorted(run[0].splitlines(keepends=True), key=order)), output)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, tmp_path):
+def test_examples(page, tmp_path, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     install_example_plugin(tmp_path / ".site")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "PYTHONPATH": str(tmp_path / ".site"), "LC_ALL": "C"}
+    if "$ moorage sandbox up" in page.read_text():
+        folders = {str(Path(program).parent) for program in request.getfixturevalue("programs").values()}
+        env["PATH"] = os.pathsep.join([env["PATH"], *folders])
+        request.addfinalizer(lambda: run("moorage sandbox down --dir sandbox"))
 
     def run(command):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
@@ -53,8 +68,10 @@ def test_examples(page, tmp_path):
             steps, body = re.findall(r"^\$ (.*)\n(\.\.\.\n)?", body, re.MULTILINE), ""
             for command, elided in steps:
                 done = run(command)
+                if exported := re.fullmatch(r"export (\w+)=(.*)", command):
+                    env[exported[1]] = exported[2].replace("$PWD", str(tmp_path))
                 assert not elided or done.returncode == 0, done.stdout
-                body += f"$ {command}\n{elided or done.stdout}"
+                body += f"$ {command}\n{elided or in_steady_order(done.stdout)}"
         return f"```{language}{notes}\n{body}```"
 
     text = BLOCK.sub(as_it_runs, page.read_text())

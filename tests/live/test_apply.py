@@ -51,8 +51,6 @@ def test_it_delivers_in_stages_waits_and_then_writes_nothing(fleet):
             {"labels": {"app": "web"}},
             {"labels": {"app": "web"}, "creationTimestamp": None},
         )
-    fleet.apply(objects)  # It notes the nodes that the scheduler chose.
-    assert fleet.writes == []
     written = Path(".moorage-state.json").stat().st_mtime_ns
     assert fleet.apply(objects).changes == set()
     assert (fleet.writes, Path(".moorage-state.json").stat().st_mtime_ns) == ([], written)
@@ -127,6 +125,8 @@ def test_deletion_needs_prune_and_data_needs_its_name(fleet):
     for objects in ([on("a")], shop(1)):
         assert {p["state"] for p in fleet.apply(objects).json["placements"]} == {"Orphaned"}
         assert fleet.writes == []
+    done = fleet.apply([on("a"), shop(1)[0], secret(), deployment("keeper", pod=volumes)], "--prune")
+    assert (fleet.a.names("Service"), fleet.a.names("ConfigMap"), "InUse" in done.err) == ([], ["conf"], True)
     fleet.apply([on("a")], "--prune")
     assert [fleet.a.names(kind) for kind in ("Deployment", "Pod", "ConfigMap", "Secret", "Service")] == [[]] * 5
     assert "deletionTimestamp" not in fleet.a.get("PersistentVolumeClaim", "data")["metadata"]

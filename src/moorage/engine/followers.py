@@ -76,6 +76,10 @@ class FollowerGraph:
             references += self._definition_of(own.ref)
         return self._closure(ref, references, cluster_wide=cluster_wide)
 
+    def named_by(self, workload: Workload) -> Following:
+        """Without what only selects it or points at it."""
+        return self._closure(workload.ref, workload.references, cluster_wide=True, pointers=False)
+
     def of_object(self, ref: Ref, *, cluster_wide: bool) -> Following:
         """What an object that runs no pods needs."""
         return self._closure(ref, self._named_by(ref), cluster_wide=cluster_wide, pointers=False)

@@ -4,10 +4,10 @@ Each member has its own courier, so none waits for another.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 import msgspec
 
@@ -22,10 +22,12 @@ from moorage.manifests.rounds import Stage, Step
 from moorage.model.annotations import DIGEST
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.inputs import Kinds
-from moorage.model.objects import Manifest, Ref
+from moorage.model.objects import Manifest, Ref, dig
 from moorage.sources.facts import pod_fact
 
 _WORKERS = 16
+# The longest that all the waves of one batch wait for their pods to be made.
+_WAVES_SECONDS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 60.0
 # A kind whose definition has just been applied is served within moments.
 _TRIES_UNTIL_UNSERVED = 5
@@ -95,12 +97,23 @@ class Courier:
                 due = [
                     s for s in self.steps.values() if s.ref not in self.delays or self.delays[s.ref].until <= clock()
                 ]
-                for stage, steps in groupby(sorted(due, key=lambda step: step.stage), lambda step: step.stage):
-                    await self._take_stage(stage, list(steps))
+                patience = clock() + _WAVES_SECONDS
+                batches = [list(steps) for _, steps in groupby(sorted(due, key=_turn), _turn)]
+                for steps, following in zip_longest(batches, batches[1:]):
+                    await self._take_stage(steps[0].stage, steps)
+                    while following and following[0].wave and clock() < patience and any(map(self._lacks_pods, steps)):
+                        await asyncio.sleep(0.02)
             finally:
                 self.is_busy = False
             if due:
                 self._stirred()
+
+    def _lacks_pods(self, step: Step) -> bool:
+        copy = self.member.own.get(step.ref)
+        if copy is None or step.ref.kind not in ("Deployment", "ReplicaSet", "DaemonSet") or step.ref in self.delays:
+            return False
+        wanted = dig(copy.body, "/spec/replicas") or 0
+        return not dig(copy.body, "/status/observedGeneration") or (dig(copy.body, "/status/replicas") or 0) < wanted
 
     async def _take_stage(self, stage: Stage, steps: list[Step]) -> None:
         users: dict[Ref, Manifest] | KubeError = {}
@@ -157,7 +170,9 @@ class Courier:
                 is_hopeless = ref in self.delays and self.delays[ref].cause is Cause.REFUSED
                 raise _DelayError(Cause.REFUSED if is_hopeless else Cause.WAITING, f"it needs {ref}")
         if user:
-            raise _DelayError(Cause.WAITING if self._is_leaving(user) else Cause.IN_USE, f"{user.ref} still needs it")
+            raise _DelayError(
+                Cause.WAITING if self._is_leaving(user, step.staying) else Cause.IN_USE, f"{user.ref} still needs it"
+            )
         if step.stage is Stage.PRECIOUS and any(other.stage < step.stage for other in self.steps.values()):
             raise _DelayError(Cause.IN_USE, "other objects must go first")
         if step.spread and step.seen:
@@ -171,10 +186,10 @@ class Courier:
         elif step.seen:
             await self.writer.mark(step.seen, retiring=step.verb == "retire")
 
-    def _is_leaving(self, user: Manifest) -> bool:
+    def _is_leaving(self, user: Manifest, staying: Container[Ref]) -> bool:
         """A pod of the fleet's own that needs what its workload does not is an old one, on its way out."""
         if "deletionTimestamp" in user.body["metadata"] or user.ref in self.member.own:
-            return "deletionTimestamp" in user.body["metadata"]
+            return "deletionTimestamp" in user.body["metadata"] or user.ref not in staying
         pod = pod_fact(msgspec.json.encode(user.body))
         ours = {f"{ref.kind}/{ref.name}" for ref in self.member.own if ref.namespace == user.ref.namespace}
         return pod is None or not ours.isdisjoint(pod.kind.owners)
@@ -193,7 +208,11 @@ class Courier:
         lists = await together(self.member.client.list(PODS, n) for n in ({""} if "" in namespaces else namespaces))
         pods = {pod.ref: pod for found in lists for raw in found if (pod := read_copy("v1", "Pod", raw))}
         held = {ref: c for ref, c in self.member.own.items() if "" in namespaces or ref.namespace in namespaces}
-        return users_of(held, pods, self.kinds)
+        return users_of(held, pods, steps[0].staying, self.kinds)
+
+
+def _turn(step: Step) -> tuple[Stage, int]:
+    return step.stage, step.wave
 
 
 def _is_repeat(step: Step | None, earlier: Step) -> bool:

@@ -1,6 +1,6 @@
 """What becomes of the objects that a cluster holds and the plan does not send. When in doubt, they stay."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from enum import Enum
 from functools import cached_property
 
@@ -135,11 +135,20 @@ class Holdovers:
         return found
 
 
-def users_of(held: Mapping[Ref, Manifest], pods: Mapping[Ref, Manifest], kinds: Kinds) -> dict[Ref, Manifest]:
-    """For each held object that some pod or held workload still needs, one that does. A lasting user comes first."""
+def users_of(
+    held: Mapping[Ref, Manifest], pods: Mapping[Ref, Manifest], staying: Container[Ref], kinds: Kinds
+) -> dict[Ref, Manifest]:
+    """For each held object that some pod or held workload still needs, one that does, and a lasting one if any.
+
+    What is on its way out keeps all its followers to its end. What stays needs only what it names.
+    """
     workloads, passive, _ = split_workloads({**held, **pods}, kinds)
-    graph, users = FollowerGraph(passive, kinds), dict[Ref, Manifest]()
-    for workload in sorted(workloads.values(), key=lambda w: "deletionTimestamp" not in w.manifest.body["metadata"]):
-        if not (workload.finished and workload.ref in pods):
-            users |= dict.fromkeys(graph.of_workload(workload, cluster_wide=True).found, workload.manifest)
-    return users
+    graph, leaving, lasting = FollowerGraph(passive, kinds), dict[Ref, Manifest](), dict[Ref, Manifest]()
+    for ref, workload in workloads.items():
+        if workload.finished and ref in pods:
+            continue
+        if "deletionTimestamp" in workload.manifest.body["metadata"] or (ref in held and ref not in staying):
+            leaving |= dict.fromkeys(graph.of_workload(workload, cluster_wide=True).found, workload.manifest)
+        else:
+            lasting |= {found: workload.manifest for found in graph.named_by(workload).found if found not in lasting}
+    return leaving | lasting

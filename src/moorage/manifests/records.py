@@ -29,13 +29,13 @@ def records_of(decision: Decision) -> list[Json]:
     return list(records_by_workload(decision).values())
 
 
-def records_by_workload(decision: Decision) -> dict[Ref, Json]:
+def records_by_workload(decision: Decision, *, with_nodes: bool = True) -> dict[Ref, Json]:
     """Held and orphaned workloads keep their records as they are. A dry run has none."""
     records, before = {}, decision.scene.inputs.records
     for placement in decision.plan.placements:
         ref, holding = placement.workload, decision.holdings.get(placement.workload)
         if holding and not holding.paused:
-            records[ref] = _record(decision, holding, placement)
+            records[ref] = _record(decision, holding, placement, with_nodes=with_nodes)
         elif ref in before and (placement.targets or placement.retiring):
             records[ref] = before[ref].manifest.body
     taken = Counter((ref.namespace, body["metadata"]["name"]) for ref, body in records.items())
@@ -47,12 +47,12 @@ def records_by_workload(decision: Decision) -> dict[Ref, Json]:
     }
 
 
-def _record(decision: Decision, holding: Holding, placement: Placement) -> Json:
+def _record(decision: Decision, holding: Holding, placement: Placement, *, with_nodes: bool) -> Json:
     scene, ref, rules = decision.scene, placement.workload, holding.rules
     old = holding.record.manifest.body if holding.record else {}
     # A rebalance that fell short is taken up again by the next plan.
     digest = holding.record.spec.policy.digest if holding.record and holding.rebalancing else rules.digest
-    nodes = {part.name: _nodes_by_target(scene, part) for part in holding.parts}
+    nodes = {part.name: _nodes_by_target(scene, part) if with_nodes else {} for part in holding.parts}
     lingering = {part.name: decision.lingering(holding, part) for part in holding.parts}
 
     def entries(field: str, counts: Mapping[str, int], by_part: Mapping[str, Mapping[int, int]]) -> list[Json]:

@@ -1,8 +1,10 @@
 """The writes that are safe now. `apply` and the controller ask again and again, until there are none."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from moorage.engine.planner import Decision
@@ -17,6 +19,8 @@ from moorage.manifests.sending import Sender
 from moorage.model import catalog
 from moorage.model.errors import Notice
 from moorage.model.objects import Json, Ref, dig, with_value
+
+_CROWDED = 0.6
 
 
 class Stage(IntEnum):
@@ -45,6 +49,10 @@ class Step(NamedTuple):
     awaits: tuple[Awaited, ...] = ()
     # For a scale-down: the node labels over which the pods that stay should be spread.
     spread: tuple[str, ...] = ()
+    # For a deletion: the objects that stay on the cluster.
+    staying: Container[Ref] = ()
+    # The pods of one wave reach the scheduler before those of the next.
+    wave: int = 0
 
 
 @dataclass
@@ -103,7 +111,8 @@ class Course:
 
     def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Holdings]) -> dict[Ref, Json]:
         decision, scene = self.decision, self.decision.scene
-        records = records_by_workload(decision.keeping({ref: move.sources for ref, move in moves.items()}))
+        moving = decision.keeping({ref: move.sources for ref, move in moves.items()})
+        records = records_by_workload(moving, with_nodes=False)  # The next plan sees where the pods are.
         for ref, move in moves.items():
             records[ref] = with_value(records[ref], "/spec/awaiting", [goal.target for goal in move.awaited] or None)
         for placement in decision.plan.placements:
@@ -137,6 +146,20 @@ class _Stepper:
     def __init__(self, decision: Decision, delivery: Delivery, moves: Mapping[Ref, Move]) -> None:
         self._decision, self._scene, self._delivery, self._moves = decision, decision.scene, delivery, moves
         self._owner_of = {m.ref: ref for ref, holding in decision.holdings.items() for m in holding.workload.members}
+        self._crowded = {
+            usage.target
+            for usage in decision.plan.usage
+            if any(use.used > _CROWDED * use.capacity for use in usage.after.values())
+        }
+
+    @cached_property
+    def _waves(self) -> dict[Ref, int]:
+        """Where room is tight, pods fit as planned only if they come as planned: large ones before small."""
+        holdings = self._decision.holdings
+        runs = groupby(
+            self._decision.order, lambda ref: max(part.variants[0].pods.size for part in holdings[ref].parts)
+        )
+        return {ref: wave for wave, (_, refs) in enumerate(runs, 1) for ref in refs}
 
     def steps(self, change: Change, seen: Copy | None) -> Iterator[Step]:
         ref, target = change.object, self._scene.fleet.index[change.target]
@@ -152,7 +175,8 @@ class _Stepper:
         elif seen and not seen.is_retiring:
             yield Step(Stage.MARK, "retire", ref, seen)
         else:
-            yield Step(Stage.PRECIOUS if ref.type in catalog.PRECIOUS else Stage.SWEEP, "delete", ref, seen)
+            stage = Stage.PRECIOUS if ref.type in catalog.PRECIOUS else Stage.SWEEP
+            yield Step(stage, "delete", ref, seen, staying=self._delivery.objects[change.target])
 
     def _write(self, change: Change, seen: Copy | None, owner: Ref, awaits: tuple[Awaited, ...]) -> Step:
         ref, sent = change.object, self._delivery.sent[change.target]
@@ -168,6 +192,8 @@ class _Stepper:
         if seen and any(0 <= _count(body, at) < _count(seen.body, at) for at in pointers):
             spread = spread_keys(policy.spec) if ref.type in STEERABLE else ()
             return step._replace(stage=Stage.SHRINK, awaits=awaits, spread=spread)
+        if change.target in self._crowded and not holding.workload.is_daemon:
+            return step._replace(wave=self._waves[owner])
         return step
 
 
