@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint bench lock
+.PHONY: chart setup demo test lint bench lock
 
 setup: $(READY)
 
@@ -28,6 +28,10 @@ bench: $(READY)
 	$(BIN)/python benchmarks/planner.py
 	$(BIN)/python benchmarks/observing.py
 	$(BIN)/python benchmarks/scheduler.py
+
+# The chart's generated files. A test fails while they are out of date.
+chart: $(READY)
+	MOORAGE_UPDATE_DOCS=1 $(BIN)/pytest tests/hub/test_installation.py -k generated
 
 # Pins what is installed in .venv. Upgrade there first.
 lock:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from moorage.kube.client import Client, Version
 from moorage.kube.config import Kubeconfig
@@ -125,3 +125,19 @@ def is_ready(pod):
     return "deletionTimestamp" not in pod["metadata"] and any(
         (condition["type"], condition["status"]) == ("Ready", "True") for condition in conditions
     )
+
+
+@contextmanager
+def ready_counts(fleet):
+    """Every count of ready pods, over both clusters, that the block goes through."""
+    counts, latest = [], {}
+
+    def note(api, pods):
+        latest[api] = sum(map(is_ready, pods))
+        if len(latest) == 2:
+            counts.append(sum(latest.values()))
+
+    with ExitStack() as stack:
+        for api in (fleet.a, fleet.b):
+            stack.enter_context(api.watching("Pod", lambda pods, api=api: note(api, pods)))
+        yield counts

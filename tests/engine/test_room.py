@@ -299,3 +299,9 @@ def test_room_is_counted_after_overrides():
 )
 def test_reasons(fleet, workload, reason):
     assert placed(*fleet, policy("Single"), workload).reason == reason
+
+
+def test_pods_without_requests_are_dealt_round_the_nodes():
+    singles = [deployment(f"a{number}", cpu=0) for number in range(6)]
+    objects = [cluster("a", nodes=2, extra={"pods": 5}), policy("Single"), deployment(replicas=2, cpu=0, pod=apart())]
+    assert where(*objects, *singles)["web"] == {"a": 2}

@@ -1,12 +1,16 @@
 import json
+import subprocess
+import sys
 import uuid
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
 import yaml
 from builders import ZONE, as_list, cluster, group, thing
 from clusters import Api, eventually
+from hubs import Hub, token_of
 
 import moorage
 from moorage.kube.http import HttpTransport
@@ -124,7 +128,7 @@ def fleet(sandbox, cli, monkeypatch):
     found, send = Fleet(sandbox, cli), HttpTransport.send
 
     async def tapped(transport, request):
-        if request.method == "GET":
+        if request.method == "GET" or "dryRun" in request.query:
             return await send(transport, request)
         if found.allowed_writes is not None and len(found.writes) >= found.allowed_writes:
             raise Killed
@@ -138,3 +142,38 @@ def fleet(sandbox, cli, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
     yield found
     found.close()
+
+
+@pytest.fixture(scope="session")
+def tokens(sandbox, programs):
+    """The hub is installed with the real helm, and the members with `install --member`."""
+    config, chart = ["--kubeconfig", sandbox.kubeconfig], Path(__file__).parents[2] / "chart"
+    helm = [programs["helm"], "install", "moorage", chart, "--namespace", "moorage-system", "--create-namespace"]
+    subprocess.run([*helm, *config], check=True)
+    found = {}
+    for name, account in (("hub", "moorage"), ("a", "moorage-member"), ("b", "moorage-member")):
+        if name != "hub":
+            subprocess.run(
+                [sys.executable, "-m", "moorage", "install", "--member", "--context", name, *config], check=True
+            )
+        api = Api(sandbox.kubeconfig, name)
+        eventually(lambda api=api, account=account: api.get("ClusterRole", account).get("rules"))
+        found[name] = token_of(api, account)
+        api.close()
+    return found
+
+
+@pytest.fixture
+def hub(fleet, tokens):
+    found = Hub(fleet, tokens)
+    yield found
+    found.close()
+
+
+@pytest.fixture
+def shop(hub):
+    """A running controller, both clusters, and a granted namespace."""
+    hub.put(*deepcopy(CLUSTERS))
+    hub.grant()
+    hub.start()
+    return hub

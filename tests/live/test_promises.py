@@ -1,13 +1,25 @@
 """What apply keeps to when things go wrong."""
 
 import json
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
 import pytest
-from builders import cluster, config_map, deployment, on, pods_annotated, policy, secret, thing, using
-from clusters import eventually, is_ready
+from builders import (
+    cluster,
+    config_map,
+    database,
+    deployment,
+    on,
+    pods_annotated,
+    policy,
+    secret,
+    service,
+    thing,
+    using,
+)
+from clusters import eventually, ready_counts
 
 from moorage.fleet.state import locked
 
@@ -19,22 +31,6 @@ def app(replicas=4, conf="conf", **marks):
         pods_annotated(deployment(replicas=replicas, cpu="100m", pod=using(conf, cpu="100m")), **marks),
         config_map(conf),
     ]
-
-
-@contextmanager
-def ready_counts(fleet):
-    """Every count of ready pods, over both clusters, that the block goes through."""
-    counts, latest = [], {}
-
-    def note(api, pods):
-        latest[api] = sum(map(is_ready, pods))
-        if len(latest) == 2:
-            counts.append(sum(latest.values()))
-
-    with ExitStack() as stack:
-        for api in (fleet.a, fleet.b):
-            stack.enter_context(api.watching("Pod", lambda pods, api=api: note(api, pods)))
-        yield counts
 
 
 def held(api):
@@ -172,4 +168,64 @@ def test_the_state_is_locked_and_a_damaged_one_is_refused(fleet):
         assert "another apply" in fleet.cli.process("apply", "-f", "-", stdin=json.dumps(secret())).err
     STATE.write_text('{"format": 1, "fle')
     assert "not a state file" in fleet.apply([policy(), *app()], status=1).err
+    assert fleet.writes == []
+
+
+def test_adopting_and_moving_at_once_keeps_the_source_until_the_destination_is_ready(fleet):
+    web = pods_annotated(deployment(replicas=6), ready_after="1s")
+    fleet.a.enter()
+    fleet.a.create(web)
+    eventually(lambda: len(fleet.a.ready()) == 6)
+    assert "NotOurs" in fleet.plan([policy(), web], "--adopt", "--drain", "a").codes
+    with ready_counts(fleet) as counts:
+        fleet.apply([policy(), web], "--adopt", "--rebalance")
+    assert (min(counts), fleet.a.replicas(), fleet.b.replicas()) == (6, 3, 3)
+
+
+def test_a_count_that_the_manifest_leaves_open_moves_as_it_was_set(fleet):
+    fleet.apply([on("a"), deployment(replicas=None)])
+    fleet.a.patch("Deployment", "web", {"spec": {"replicas": 5}}, "scale")
+    fleet.apply([on("b"), deployment(replicas=None)])
+    fleet.apply([on("b"), deployment(replicas=None)])
+    assert (fleet.b.replicas(), fleet.writes) == (5, [])
+
+
+def test_old_pods_keep_what_selects_them(fleet):
+    def release(version, **marks):
+        web = pods_annotated(deployment(), **marks)
+        web["spec"]["template"]["metadata"]["labels"]["version"] = version
+        return [on("a"), web, service(version, spec={"selector": {"version": version}})]
+
+    fleet.apply(release("v1"))
+    fleet.apply(release("v2", ready_after="never"), "--timeout", "2s", status=1)
+    assert fleet.a.names("Service") == ["v1", "v2"]
+    assert "1 deleted" in fleet.apply(release("v2")).err
+
+
+def test_a_group_leaves_only_when_all_of_it_is_ready(fleet):
+    def group_on(name, **marks):
+        return [
+            on(name, divide="Single", together="Policy"),
+            deployment("back"),
+            pods_annotated(deployment("front"), **marks),
+        ]
+
+    fleet.apply(group_on("a"))
+    fleet.apply(group_on("b", ready_after="never"), "--timeout", "3s", status=1)
+    assert fleet.a.names("Deployment") == ["back", "front"]
+
+
+def test_what_would_take_data_or_settings_with_it_stays(fleet):
+    db = database(replicas=1)
+    db["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": "Delete"}
+    account = thing("ServiceAccount", "default", api="v1", automountServiceAccountToken=False)
+    fleet.apply([on("a"), db, account])
+    assert (fleet.apply([on("a")], "--prune").changes, fleet.writes) == (set(), [])
+    assert fleet.apply([on("a")], "--prune", "--delete", "sts/db").changes == {"delete StatefulSet/db a"}
+
+
+def test_a_change_that_the_server_would_refuse_stops_the_run_before_any_write(fleet):
+    fleet.apply([on("a"), deployment(), service()])
+    relabelled = deployment("other") | {"metadata": {"name": "web"}}
+    assert "immutable" in fleet.apply([on("a"), relabelled, service(app="other")], status=1).err
     assert fleet.writes == []

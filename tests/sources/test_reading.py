@@ -176,3 +176,8 @@ def test_quantities(resource, text, amount):
 def test_durations_and_times():
     assert [parse_duration(text) for text in ("90s", "1h30m", "2d", "1.5h", 0)] == [90, 5400, 172800, 5400, 0]
     assert parse_time("1970-01-01T02:00:00+01:00") == parse_time("1970-01-01t01:00:00z") == 3600
+
+
+def test_a_secrets_value_that_is_not_text_is_refused_without_being_shown(cli):
+    done = cli.on("plan", [secret(value=31337)])
+    assert (done.status, "stringData.k" in done.err, "31337" in done.err) == (1, True, False)

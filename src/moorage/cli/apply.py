@@ -67,6 +67,7 @@ def apply(
                 raise MoorageError(
                     "--prune does not delete by a state that was only just rebuilt. Apply without it first."
                 )
+            await survey.rehearse(delivery)
             if report.changes and not yes:
                 _confirm()
             await _carry_out(course, survey, report, timeout)
@@ -111,6 +112,6 @@ async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeo
         output.tell(f"  ! {told(entry)}", "red")
     counts = ", ".join(f"{made[verb]} {verb}d" for verb in _DONE)
     if faults:
-        raise MoorageError(f"the apply is not finished ({counts}). Run it again to go on from here.")
+        raise MoorageError(f"the apply is not finished ({counts}). The next one goes on from here.")
     is_waiting = any(entry.cause is Cause.WAITING for entry in unfinished)
     output.tell(f"Applied: {counts}. {'Run it again to wait for the rest.' if is_waiting else 'All is ready.'}", "bold")

@@ -20,7 +20,7 @@ class Format(StrEnum):
 
 
 def _fleet(name: str | None) -> str | None:
-    if name is not None and not re.fullmatch(r"[a-z0-9](?:[a-z0-9-]{0,38}[a-z0-9])?", name):
+    if name is not None and not re.fullmatch(r"(?!true$)[a-z0-9](?:[a-z0-9-]{0,38}[a-z0-9])?", name):
         raise BadParameter("use at most 40 lower-case letters, digits and dashes")
     return name
 
@@ -97,3 +97,6 @@ Fleet = Annotated[
     Option(metavar="NAME", callback=_fleet, help="The label that tells this fleet's objects from another's."),
 ]
 Adopt = Annotated[bool, Option("--adopt", help="Take over objects that exist and are not this fleet's.")]
+Context = Annotated[str | None, Option(metavar="HUB", help="The kubeconfig's context. Default: the current one.")]
+HubFleet = Annotated[str, Option("--fleet", metavar="NAME", callback=_fleet, help="Which of the hub's fleets.")]
+Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve HTTP.")]

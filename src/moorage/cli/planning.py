@@ -113,7 +113,7 @@ def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") 
 
 
 def named_for_deletion(given: Iterable[str] | None, baseline: Baseline, namespace: str) -> set[Ref]:
-    precious = {ref for held in baseline.values() for ref in held if ref.type in catalog.PRECIOUS} if given else set()
+    precious = {ref for held in baseline.values() for ref in held if catalog.is_precious(held[ref])} if given else set()
     return {find(name, precious, namespace, flag="--delete") for name in given or ()}
 
 

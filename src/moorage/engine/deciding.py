@@ -38,7 +38,7 @@ class Decider:
         self.trace: Trace | None = None
         self.refused: dict[int, Obstacle] = {}
         self.wants_more = False
-        self.has_filters = bool(self.rules.filters) or any(member.unserved for member in members)
+        self.has_filters = bool(self.rules.filters) or any(member.closed for member in members)
 
     def advance(self, *, growth: int | None) -> bool:
         """Says whether anything changed. `growth` limits the replicas added; 0 only shrinks."""
@@ -64,8 +64,8 @@ class Decider:
         """Narrows the outlook's eligible targets to those that serve the kind and pass the filter plugins."""
         self.refused = {}
         for member in self.members:
-            if lacking := [target for target in sorted(member.unserved) if outlook.eligible[target]]:
-                self.refused |= dict.fromkeys(lacking, Obstacle(f"not serving {member.workload.ref.kind}"))
+            if lacking := [target for target in sorted(member.closed) if outlook.eligible[target]]:
+                self.refused |= {target: member.closed[target] for target in lacking}
                 outlook.eligible = outlook.eligible.copy()
                 outlook.eligible[lacking] = False
         for use in self.rules.filters:

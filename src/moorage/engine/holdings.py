@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from moorage.engine.parts import Counts, Part
 from moorage.engine.plugins.protocols import Demand
 from moorage.engine.room.ledger import Ledger
+from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
 from moorage.model.inputs import AutoscalerSpec
 from moorage.model.records import Record
@@ -26,9 +27,11 @@ class Holding:
     finished: bool = False
     released: frozenset[int] = frozenset()
     rebalancing: bool = False
-    unserved: frozenset[int] = frozenset()
-    # The count that an HPA was seen to have set on each target. With `foreign_hpa`, that HPA is not among the inputs.
+    closed: dict[int, Obstacle] = field(default_factory=dict)
+    # The count that somebody else was seen to have set on each target: an HPA among the inputs, a foreign one, or a
+    # person.
     autoscaled: Counts = field(default_factory=dict)
+    has_hpa: bool = False
     foreign_hpa: bool = False
     unplaced: int = 0
     # For each target with replicas that should leave and cannot: how many, and why they should.

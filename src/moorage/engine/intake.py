@@ -46,9 +46,9 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
         relevant[[scene.fleet.index[t.name] for t in record.spec.entries]] = True
     holding = Holding(workload, rules, parts_of(scene, workload, relevant), record, autoscaler)
     holding.finished = workload.finished or bool(record and record.spec.finished)
-    holding.movable = not workload.stateful
+    holding.movable, holding.has_hpa = not workload.stateful, autoscaler is not None
     if scene.inputs.snapshots:
-        holding.unserved = scene.unserved(workload, policy)
+        holding.closed = scene.closed_to(workload, policy)
         record = holding.record = record and _as_autoscaled(scene, holding, record)
     if record:
         recall(scene, holding.parts, record.spec.targets, record.spec.retiring)
@@ -67,13 +67,16 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
 
 
 def _as_autoscaled(scene: Scene, holding: Holding, record: Record) -> Record:
-    """Where an HPA sets the count, the one that is seen replaces the recorded one, except in the middle of a move."""
+    """Where an HPA or a person sets the count, the one that is seen replaces the recorded one, except in the
+    middle of a move.
+    """
     seen = {name: found for name, found in scene.sightings.own.get(record.workload, {}).items() if found.is_running}
     if holding.autoscaler is None:
-        if not (seen := {name: found for name, found in seen.items() if found.scale.min_replicas is not None}):
+        scaled = {name: found for name, found in seen.items() if found.scale.min_replicas is not None}
+        if not (seen := seen if holding.workload.leaves_count else scaled):
             return record
-        holding.foreign_hpa = True
-        holding.autoscaler = AutoscalerSpec.unbounded(record.workload)
+        holding.foreign_hpa = bool(scaled)
+        holding.autoscaler, holding.has_hpa = AutoscalerSpec.unbounded(record.workload), False
     holding.autoscaled = {scene.fleet.index[name]: found.replicas for name, found in seen.items()}
     counts = {entry.name: entry.replicas for entry in record.spec.targets}
     retiring = {entry.name for entry in record.spec.retiring}

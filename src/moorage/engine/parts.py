@@ -1,5 +1,6 @@
 """One component of one workload, and its account in the ledger."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -180,3 +181,9 @@ class DaemonPart(Part):
         fits[list(self.spots_on(target))] = True
         fits = fits[here] & (ledger.free[:, here][pods.rows] >= 0).all(axis=0)
         return int((ledger.fit(pods).allowed[here] & (ledger.occupants[here] > 0) & ~fits).sum())
+
+
+def release_all(parts: Iterable[Part]) -> None:
+    for part in parts:
+        for target in list(part.charged):
+            part.trim(target, 0)

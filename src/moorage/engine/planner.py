@@ -13,7 +13,8 @@ from moorage.engine.divided import Divided
 from moorage.engine.holdings import Holding, total, trial
 from moorage.engine.intake import take_in
 from moorage.engine.notices import notices
-from moorage.engine.parts import Counts, Part
+from moorage.engine.observed import charge_foreign, charge_foreign_pending
+from moorage.engine.parts import Counts, Part, release_all
 from moorage.engine.results import Explanation, Placement, Plan, State
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import FAILED_OVER
@@ -71,6 +72,11 @@ def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -
             gc.enable()
 
 
+def decide_more(scene: Scene) -> Decision:
+    """For a narrowed scene, whose ledger already holds everything else. The plan says nothing of whole targets."""
+    return _Planner(scene, None).run(is_whole=False)
+
+
 @dataclass
 class _Turn:
     """Workloads that are decided as one. The paused ones only get a preview."""
@@ -99,12 +105,16 @@ class _Planner:
         self.reasons: dict[Ref, str] = {}
         self.explanations: dict[Ref, Explanation] = {}
 
-    def run(self) -> Decision:
+    def run(self, *, is_whole: bool = True) -> Decision:
+        if is_whole:
+            charge_foreign(self.scene)
         self.frozen, uncharged = charge_standing(self.scene, self.holdings)
-        before = read_use(self.ledger)
+        if is_whole:
+            charge_foreign_pending(self.scene)
+        before = read_use(self.ledger) if is_whole else None
         for ref, parts in self.frozen.items():
             if ref not in self.holdings and self._is_removed(self.scene.inputs.records[ref]):
-                _release_all(parts)
+                release_all(parts)
         turns = sorted(self._turns(), key=_Turn.urgency, reverse=True)
         deciders = [turn.decider for turn in turns if turn.decider]
         self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
@@ -117,8 +127,8 @@ class _Planner:
         warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings)]
         plan = Plan(
             placements=tuple(placements.values()),
-            new_nodes=new_nodes(self.ledger),
-            usage=usage(self.scene, before),
+            new_nodes=new_nodes(self.ledger) if before else (),
+            usage=usage(self.scene, before) if before else (),
             warnings=tuple(sorted(set(warnings))),
         )
         order = [member.workload.ref for turn in turns for member in turn.members]
@@ -188,7 +198,7 @@ class _Planner:
         recorded = [part for member in turn.paused for part in self.frozen.get(member.workload.ref, ())]
         kept = [(member.unplaced, member.stranded, member.rebalancing) for member in members]
         with trial(self.ledger, [*recorded, *(part for member in members for part in member.parts)]):
-            _release_all(recorded)
+            release_all(recorded)
             for part in (part for member in turn.paused for part in member.parts):
                 part.ensure(part.previous)
             decider = self._decider(members)
@@ -274,9 +284,3 @@ class _Planner:
             retiring={} if removed else self._recorded(record.spec.retiring),
             reason=cause if removed else f"{cause}; it is left as it is until --prune",
         )
-
-
-def _release_all(parts: Iterable[Part]) -> None:
-    for part in parts:
-        for target in list(part.charged):
-            part.trim(target, 0)

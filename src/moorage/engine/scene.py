@@ -1,5 +1,7 @@
 """Everything that one plan works with."""
 
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 
 from moorage.engine.admission import Admission
@@ -7,6 +9,7 @@ from moorage.engine.fleet import Fleet
 from moorage.engine.followers import FollowerGraph, Following
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.nodes import Nodes
+from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
 from moorage.engine.selection import Selection
 from moorage.engine.sightings import Sightings
@@ -28,6 +31,8 @@ class Options:
     grow_only: bool = False
     drain: frozenset[str] = frozenset()
     explain: frozenset[Ref] = frozenset()
+    # Objects that run no pods and are known to have been deleted on purpose: these alone are pruned.
+    deleted: frozenset[Ref] = frozenset()
 
 
 class Scene:
@@ -49,7 +54,7 @@ class Scene:
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)
         self._rules: dict[tuple[Ref, bool], Rules] = {}
-        self._unserved: dict[tuple[str, str], frozenset[int]] = {}
+        self._unserved: dict[tuple[str, str], dict[int, Obstacle]] = {}
         self._graphs: dict[tuple[int, ...], FollowerGraph] = {}
         self._following: dict[tuple[Ref, tuple[int, ...]], Following] = {}
 
@@ -61,18 +66,32 @@ class Scene:
             )
         return self._rules[key]
 
-    def unserved(self, workload: Workload, policy: Policy) -> frozenset[int]:
-        """The clusters that were seen not to serve its kind. They will, if its definition goes with it."""
-        key = (workload.manifest.api_version, workload.ref.kind)
-        if key not in self._unserved:
-            snapshots = self.inputs.snapshots.items() if workload.ref.group != GROUP else ()
-            self._unserved[key] = frozenset(self.fleet.index[name] for name, seen in snapshots if not seen.serves(*key))
-        if (
-            self._unserved[key]
-            and self.graph(None).definition_of(workload.ref) in self.following(workload, policy, None).found
-        ):
-            return frozenset()
-        return self._unserved[key]
+    def closed_to(self, workload: Workload, policy: Policy) -> dict[int, Obstacle]:
+        """The clusters that cannot take it, whatever its policy says. One learns a kind whose definition follows."""
+        ref, index = workload.ref, self.fleet.index
+        if ref.group == GROUP:
+            return {}
+        if (key := (workload.manifest.api_version, ref.kind)) not in self._unserved:
+            lacking = (index[name] for name, seen in self.inputs.snapshots.items() if not seen.serves(*key))
+            self._unserved[key] = dict.fromkeys(lacking, Obstacle(f"not serving {ref.kind}"))
+        closed = self._unserved[key]
+        if closed and self.graph(None).definition_of(ref) in self.following(workload, policy, None).found:
+            closed = {}
+        taken = (index[name] for name in self.inputs.foreign_namespaces.get(ref.namespace, ()))
+        return closed | dict.fromkeys(taken, Obstacle("with somebody else's namespace of that name"))
+
+    def narrowed(self, inputs: Inputs, now: int) -> "Scene":
+        """The same targets, ledger and policies, for a few workloads and their followers."""
+        scene = copy(self)
+        scene.inputs, scene.options = inputs, replace(self.options, now=now)
+        scene.variants.forget(inputs.workloads)
+        scene._graphs, scene._following = {}, {}
+        return scene
+
+    def add_passive(self, objects: Mapping[Ref, Manifest]) -> None:
+        if objects:
+            self.inputs.passive.update(objects)
+            self._graphs, self._following = {}, {}
 
     def graph(self, target: int | None) -> FollowerGraph:
         """The objects that run no pods, as a target would get them. None: as they were written."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from moorage.engine.holdings import Holding, total, trial
 from moorage.engine.intake import parts_of, recall
-from moorage.engine.observed import charge_foreign, charge_foreign_pending, own_pods
+from moorage.engine.observed import own_pods
 from moorage.engine.parts import Counts, DaemonPart, Part, Variant
 from moorage.engine.room.ledger import Spots
 from moorage.engine.scene import Scene
@@ -48,9 +48,7 @@ def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict
             )
         standing.append(_Standing(record, parts, priority, as_recorded=True))
 
-    charge_foreign(scene)
     _charge(scene, standing)
-    charge_foreign_pending(scene)
     return frozen, notices
 
 

@@ -1,6 +1,6 @@
 """Objects as each target gets them, after overrides."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,13 @@ class Variants:
         # Targets with the same view have the same structural edits, and so the same followers.
         self.view_of = [self._at(structural, target) for target in range(fleet.size)]
         self._any_structural = bool(structural)
+
+    def forget(self, refs: Collection[Ref]) -> None:
+        """For objects that have changed."""
+        for ref in refs:
+            self._selecting.pop(ref, None)
+        self._objects = {key: found for key, found in self._objects.items() if key[0] not in refs}
+        self._workloads = {key: found for key, found in self._workloads.items() if key[0] not in refs}
 
     def _at(self, edits: Iterable[int], target: int) -> tuple[int, ...]:
         return tuple(number for number in edits if self._edits[number].targets[target])

@@ -15,7 +15,7 @@ from moorage.fleet.member import Member
 from moorage.fleet.writing import ChangedError, Writer
 from moorage.kube.discovery import PODS
 from moorage.kube.errors import ApiError, KubeError, NotServedError
-from moorage.kube.tasks import together, until
+from moorage.kube.tasks import in_batches, together, until
 from moorage.manifests.copies import read_copy
 from moorage.manifests.holdovers import users_of
 from moorage.manifests.rounds import Stage, Step
@@ -25,7 +25,6 @@ from moorage.model.inputs import Kinds
 from moorage.model.objects import Manifest, Ref, dig
 from moorage.sources.facts import pod_fact
 
-_WORKERS = 16
 # The longest that all the waves of one batch wait for their pods to be made.
 _WAVES_SECONDS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 60.0
@@ -58,7 +57,7 @@ class _DelayError(Exception):
 class Courier:
     """`fleet` holds the members that a move may wait for.
 
-    `done` hears of each step made, and `stirred` of each batch.
+    `done` hears of each step made, and `stirred` of each that is delayed or outdated.
     """
 
     def __init__(
@@ -66,15 +65,17 @@ class Courier:
         member: Member,
         fleet: Mapping[str, Member],
         done: Callable[[str, Step], None],
-        stirred: Callable[[], None],
+        stirred: Callable[[Step], None],
         check: Callable[[], None] = lambda: None,
     ) -> None:
         self.member, self.writer = member, Writer(member, check)
         self._fleet, self._done, self._stirred = fleet, done, stirred
         self.kinds: Kinds = BUILT_IN_KINDS
+        # Says why a step must not be taken, if it must not.
+        self.objection: Callable[[Step], str] = lambda step: ""
         self.steps: dict[tuple[Ref, str], Step] = {}
         self.delays: dict[Ref, Delay] = {}
-        self.is_busy = False
+        self.under_way = 0
         self._work = asyncio.Event()
 
     def assign(self, steps: Iterable[Step], *, instead_of: Callable[[Ref], bool] = lambda ref: True) -> None:
@@ -92,21 +93,13 @@ class Courier:
         clock = asyncio.get_running_loop().time
         while True:
             await until(self._work, min((d.until - clock() for d in self.delays.values()), default=_LONGEST_PAUSE))
-            self.is_busy = True
-            try:
-                due = [
-                    s for s in self.steps.values() if s.ref not in self.delays or self.delays[s.ref].until <= clock()
-                ]
-                patience = clock() + _WAVES_SECONDS
-                batches = [list(steps) for _, steps in groupby(sorted(due, key=_turn), _turn)]
-                for steps, following in zip_longest(batches, batches[1:]):
-                    await self._take_stage(steps[0].stage, steps)
-                    while following and following[0].wave and clock() < patience and any(map(self._lacks_pods, steps)):
-                        await asyncio.sleep(0.02)
-            finally:
-                self.is_busy = False
-            if due:
-                self._stirred()
+            due = [s for s in self.steps.values() if s.ref not in self.delays or self.delays[s.ref].until <= clock()]
+            patience = clock() + _WAVES_SECONDS
+            batches = [list(steps) for _, steps in groupby(sorted(due, key=_turn), _turn)]
+            for steps, following in zip_longest(batches, batches[1:]):
+                await self._take_stage(steps[0].stage, steps)
+                while following and following[0].wave and clock() < patience and any(map(self._lacks_pods, steps)):
+                    await asyncio.sleep(0.02)
 
     def _lacks_pods(self, step: Step) -> bool:
         copy = self.member.own.get(step.ref)
@@ -121,28 +114,26 @@ class Courier:
             users = await self._users(steps) if stage >= Stage.SWEEP else {}
         except KubeError as error:
             users = error
-        queue = iter(steps)
-
-        async def work() -> None:
-            for step in queue:
-                await self._attempt(step, users)
-
-        await together(work() for _ in range(min(_WORKERS, len(steps))))
+        await in_batches(self._attempt(step, users) for step in steps)
 
     async def _attempt(self, planned: Step, users: Mapping[Ref, Manifest] | KubeError) -> None:
         key = (planned.ref, planned.verb)
         if (step := self.steps.get(key)) is None or step.stage != planned.stage:
             return
+        self.under_way += 1
         try:
             if isinstance(users, KubeError):
                 raise users
             await self._take(step, users.get(step.ref))
             self._done(self.member.name, step)
         except ChangedError:
-            pass
+            self._stirred(step)
         except (KubeError, _DelayError) as error:
             self._delay(step, error)
+            self._stirred(step)
             return
+        finally:
+            self.under_way -= 1
         self.delays.pop(step.ref, None)
         if self.steps.get(key) is step:
             del self.steps[key]
@@ -164,6 +155,8 @@ class Courier:
     async def _take(self, step: Step, user: Manifest | None) -> None:
         if trouble := self.member.trouble:
             raise _DelayError(Cause.FAILING, str(trouble))
+        if objection := self.member.forbidden.get(step.ref.type) or self.objection(step):
+            raise _DelayError(Cause.REFUSED, str(objection))
         for ref in step.needs:
             there = self.member.find(ref)
             if there is None or there.is_deleting or (ref, "update") in self.steps:
@@ -175,6 +168,9 @@ class Courier:
             )
         if step.stage is Stage.PRECIOUS and any(other.stage < step.stage for other in self.steps.values()):
             raise _DelayError(Cause.IN_USE, "other objects must go first")
+        now = self.member.own.get(step.ref)
+        if step.verb == "delete" and step.ref.kind == "CronJob" and now and dig(now.body, "/status/active"):
+            raise _DelayError(Cause.WAITING, "one of its Jobs is running")
         if step.spread and step.seen:
             await self.writer.steer(step.seen, step.spread)
         if step.body is not None:

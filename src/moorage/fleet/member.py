@@ -1,6 +1,5 @@
 """One member cluster: what it serves, what runs there, and which of its objects are the fleet's."""
 
-import asyncio
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any
@@ -11,8 +10,8 @@ from moorage.fleet.observer import Observer
 from moorage.kube.client import Client
 from moorage.kube.discovery import NAMESPACES, Resource, Served, discover
 from moorage.kube.errors import ApiError, KubeError
-from moorage.kube.mirror import Key, Mirror
-from moorage.kube.tasks import stop, together
+from moorage.kube.mirror import Key, Mirror, Watches
+from moorage.kube.tasks import together
 from moorage.manifests.copies import Copy, Holdings, read_copy
 from moorage.model import catalog
 from moorage.model.annotations import MANAGED_BY
@@ -34,10 +33,12 @@ class Member:
         self.own: dict[Ref, Copy] = {}
         self.foreign: dict[Ref, Copy] = {}
         self.kinds: set[Kind] = set()
+        # The kinds that may not be listed. What it holds of them is unknown, even while it is current.
+        self.forbidden: dict[Kind, ApiError] = {}
         self.on_copy: Callable[[Ref, Copy | None, Copy | None], None] = lambda ref, old, new: None
         self.on_fact: Callable[[str, Key, Any, Any], None] = lambda kind, key, old, new: None
         self._mirrors: dict[Kind, Mirror[Copy]] = {}
-        self._watches: dict[Mirror[Any], asyncio.Task[None]] | None = None
+        self._watches: Watches | None = None
         self._with_facts = False
 
     @property
@@ -67,7 +68,9 @@ class Member:
             await self.client.probe()
             self.served = await discover(self.client.transport)
             observer = Observer(self.client, self.served, lambda *change: self.on_fact(*change))
-            await observer.refresh()
+            await together([observer.refresh(), *(mirror.refresh() for mirror in self._mirrors.values())])
+            if self.fleet:
+                await self.track(())
             self.observer, self.error = observer, None
             self._follow_new()
         except KubeError as error:
@@ -76,17 +79,24 @@ class Member:
     async def track(self, kinds: Iterable[Kind]) -> None:
         """Lists the fleet's objects of these kinds, and of those that were not served when they were asked for."""
         self.kinds |= {catalog.NAMESPACE, *kinds}
-        await together(map(self._track, self.kinds - self._mirrors.keys()))
+        await together(map(self._track, sorted(self.kinds - self._mirrors.keys())))
 
     def tracks(self, kinds: Collection[Kind]) -> bool:
-        return all(kind in self._mirrors or kind not in self.served.managed for kind in kinds)
+        return all(kind in self._mirrors or kind in self.forbidden or kind not in self.served.managed for kind in kinds)
 
     async def _track(self, kind: Kind) -> None:
         if (resource := self.served.find(*kind)) and kind in self.served.managed:
             labels = "" if kind == catalog.NAMESPACE else f"{MANAGED_BY}={self.fleet}"
             read = partial(read_copy, resource.api_version, resource.kind)
             mirror = Mirror(self.client, resource, read, self._changed, labels=labels)
-            await mirror.refresh()
+            try:
+                await mirror.refresh()
+            except ApiError as error:
+                if error.status != 403 or kind == catalog.NAMESPACE:
+                    raise
+                self.forbidden[kind] = error
+                return
+            self.forbidden.pop(kind, None)
             self._mirrors.setdefault(kind, mirror)
             self._follow_new()
 
@@ -172,16 +182,14 @@ class Member:
 
     def follow(self, *, with_facts: bool) -> None:
         """Keeps what it knows current, until it is closed."""
-        self._watches, self._with_facts = self._watches or {}, with_facts
+        self._watches, self._with_facts = self._watches or Watches(), with_facts
         self._follow_new()
 
     def _follow_new(self) -> None:
-        if self._watches is not None:
-            mirrors = [*self._mirrors.values(), *(self.observer.mirrors.values() if self._with_facts else ())]
-            for mirror in [mirror for mirror in self._watches if mirror not in mirrors]:
-                self._watches.pop(mirror).cancel()
-            self._watches |= {m: asyncio.create_task(m.follow()) for m in mirrors if m not in self._watches}
+        if self._watches:
+            self._watches.keep([*self._mirrors.values(), *(self.observer.mirrors.values() if self._with_facts else ())])
 
     async def close(self) -> None:
-        await stop((self._watches or {}).values())
+        if self._watches:
+            await self._watches.close()
         await self.client.transport.close()

@@ -46,10 +46,13 @@ class Rollout:
         self._members = {name: member for name, member in survey.members.items() if member.is_current}
         self._news = asyncio.Event()
         self._last_write = 0.0
-        self._couriers = {n: Courier(m, self._members, self._made, self._news.set) for n, m in self._members.items()}
+        self._couriers = {
+            n: Courier(m, self._members, self._made, lambda step: self._news.set()) for n, m in self._members.items()
+        }
 
     def _made(self, target: str, step: Step) -> None:
         self._last_write = asyncio.get_running_loop().time()
+        self._news.set()
         self._done(target, step)
 
     async def run(self, timeout: float) -> list[Unfinished]:
@@ -69,9 +72,11 @@ class Rollout:
             is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
                 ref not in courier.delays for courier in self._couriers.values() for ref, _ in courier.steps
             )
-            if not pending or (clock() > started + timeout and not is_writing):
+            is_idle = not any(courier.under_way for courier in self._couriers.values())
+            if (is_idle and not pending) or (clock() > started + timeout and not is_writing):
                 return unfinished
-            self._waiting(pending)
+            if pending:
+                self._waiting(pending)
             await asyncio.sleep(max(0.05, 8 * (clock() - before)))  # Rounds must leave time for the writes.
             await until(self._news, 1)
 

@@ -1,9 +1,10 @@
 """Finding out which objects on the members are this fleet's, with or without a state file."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from moorage.engine.results import Change
 from moorage.fleet.contact import observed
 from moorage.fleet.member import Kind, Member
 from moorage.fleet.state import State
@@ -26,7 +27,6 @@ class Survey:
     def __init__(self, members: Mapping[str, Member], state: State, *, for_writing: bool) -> None:
         self.members, self.state, self._for_writing = members, state, for_writing
         self._notices: list[Notice] = []
-        self._unread: set[tuple[str, Kind]] = set()
 
     def holdings(self) -> dict[str, Holdings]:
         return {name: member.holdings() for name, member in self.members.items() if member.is_current}
@@ -44,18 +44,13 @@ class Survey:
 
         async def track(member: Member) -> None:
             member.fleet = state.fleet
-            await member.track(kinds | state.kinds if self._for_writing else ())
-            for kind in sorted(kinds | state.kinds):
-                try:
-                    await member.track([kind])
-                except ApiError as error:
-                    if error.status != 403 or kind in inputs.kinds:
-                        raise
-                    member.kinds.discard(kind)
-                    self._unread.add((member.name, kind))
-                    self._notices.append(
-                        Notice("Forbidden", f"changes to {kind[1]} objects on {member.name} are not shown")
-                    )
+            await member.track(kinds | state.kinds)
+            for kind, error in member.forbidden.items():
+                if self._for_writing or kind in inputs.kinds:
+                    raise error
+                self._notices.append(
+                    Notice("Forbidden", f"changes to {kind[1]} objects on {member.name} are not shown")
+                )
 
         await self._on_each(track)
         if is_new and (silent := [member for member in self.members.values() if not member.is_current]):
@@ -74,12 +69,56 @@ class Survey:
     async def preview(self, course: Course) -> Delivery:
         """Raises KubeError if a member stops answering, since the decision counts on it."""
         holdings = self.holdings()
-        new = [change for change in course.preview(holdings).changes if change.action == "create"]
-        new = [change for change in new if (change.target, change.object.type) not in self._unread]
-        await together(self.members[name].look_up([c.object for c in new if c.target == name]) for name in holdings)
+        unknown = [c for c in course.preview(holdings).changes if c.action == "create" and self._is_known(c)]
+        for placement in course.decision.plan.placements:
+            seen = placement.previous.keys() & holdings.keys() - placement.targets.keys()
+            unknown += [
+                Change(n, "delete", placement.workload) for n in seen if placement.workload not in holdings[n].own
+            ]
+        await together(self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in holdings)
         delivery = course.preview(self.holdings())
-        delivery.changes = [c for c in delivery.changes if (c.target, c.object.type) not in self._unread]
+        delivery.changes = [c for c in delivery.changes if self._is_known(c)]
+        delivery.notices += self._unserved(delivery)
         return delivery
+
+    def _unserved(self, delivery: Delivery) -> Iterator[Notice]:
+        for name, _, ref, *_ in (change for change in delivery.changes if change.action == "create"):
+            if name in self.members:
+                objects, served = delivery.objects[name], self.members[name].served
+                version = objects[ref]["apiVersion"]
+                is_taught = any(o.type == catalog.CRD and o.name.partition(".")[2] == ref.group for o in objects)
+                if (version, ref.kind) not in served.by_version and not is_taught:
+                    yield Notice(
+                        "NotServed", f"{name} does not serve {version}, so {ref} and what it follows cannot go there"
+                    )
+
+    async def rehearse(self, delivery: Delivery) -> None:
+        """Followers change first, so a workload's change that is refused must be found out before any.
+
+        Raises InputError.
+        """
+        problems = []
+
+        async def try_out(change: Change) -> None:
+            member, body = self.members[change.target], delivery.objects[change.target][change.object]
+            try:
+                await member.client.impose(
+                    member.served.exact(body["apiVersion"], change.object.kind), body, dry_run=True
+                )
+            except KubeError as error:
+                if isinstance(error, ApiError) and error.status in (400, 422):
+                    remedy = (
+                        "Correct it. To change an immutable field, give the object a new name. Nothing was changed."
+                    )
+                    problems.append(Problem(change.target, 0, str(change.object), str(error), remedy))
+
+        edits = (c for c in delivery.changes if any(f.path != "spec.replicas" for f in c.fields))
+        await together(map(try_out, edits))
+        if problems:
+            raise InputError(problems)
+
+    def _is_known(self, change: Change) -> bool:
+        return change.target not in self.members or change.object.type not in self.members[change.target].forbidden
 
     async def _on_each(self, job: Callable[[Member], Awaitable[None]]) -> None:
         async def attempt(member: Member) -> None:

@@ -15,6 +15,7 @@ PAGE = 500
 PROBE_SECONDS = 5.0
 # No object has this resourceVersion, so an apply that carries it can only create.
 _ABSENT = "1"
+_APPLY = "application/apply-patch+yaml"
 Body = Mapping[str, Any]
 
 
@@ -108,7 +109,12 @@ class Client:
         expected = {"resourceVersion": _ABSENT} if over is None else _fields_of(over)
         path = resource.path(body["metadata"].get("namespace", ""), body["metadata"]["name"])
         guarded = {**body, "metadata": body["metadata"] | expected}
-        return await self._write("PATCH", path, guarded, "application/apply-patch+yaml", force="true")
+        return await self._write("PATCH", path, guarded, _APPLY, force="true")
+
+    async def impose(self, resource: Resource, body: Body, *, dry_run: bool = False) -> None:
+        """Server-side apply over whatever is there."""
+        path = resource.path(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+        await self._write("PATCH", path, body, _APPLY, force="true", **{"dryRun": "All"} if dry_run else {})
 
     async def merge(
         self, resource: Resource, namespace: str, name: str, patch: Body, over: Version, part: str = ""

@@ -1,8 +1,9 @@
 """Kubeconfig files, read and merged by kubectl's rules."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -94,10 +95,8 @@ class Kubeconfig:
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Kubeconfig":
         """A file that is named outright must exist. Those in KUBECONFIG need not."""
-        listed = os.environ.get("KUBECONFIG", "").split(os.pathsep)
-        paths = [Path(path)] if path else [Path(p) for p in listed if p] or [Path.home() / ".kube" / "config"]
         config = cls()
-        for candidate in (p for p in dict.fromkeys(paths) if path or p.exists()):
+        for candidate in _paths(path):
             try:
                 with candidate.open("rb") as file:
                     config.add(file.read(_MAX_BYTES + 1), str(candidate))
@@ -122,7 +121,7 @@ class Kubeconfig:
         """With no name and no current context, a pod's own service account."""
         name = context or self.current
         if not name:
-            return _in_pod(self.files)
+            return in_pod(self.files)
         file, chosen = self._entry("context", name, _Context)
         server_file, server = self._entry("cluster", chosen.cluster, Server)
         user_file, user = self._entry("user", chosen.user, User) if chosen.user else (file, User())
@@ -145,6 +144,19 @@ class Kubeconfig:
         return file, _convert(raw, kind, file, f'the {section} "{name}"')
 
 
+def _paths(path: str | os.PathLike[str] | None) -> list[Path]:
+    listed = [Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry]
+    return (
+        [Path(path)] if path else [p for p in dict.fromkeys(listed or [Path.home() / ".kube" / "config"]) if p.exists()]
+    )
+
+
+def reloading(path: Path | None) -> Callable[[], Kubeconfig]:
+    """Gives the kubeconfig as it is now, and parses it only when a file has changed."""
+    load = lru_cache(maxsize=1)(lambda stamps: Kubeconfig.load(path))
+    return lambda: load(tuple((found, found.stat().st_mtime_ns) for found in _paths(path) if found.exists()))
+
+
 def untrusted_access(data: bytes, origin: str) -> Access:
     """A kubeconfig from somebody who must not be able to run programs or read files here."""
     config = Kubeconfig()
@@ -164,7 +176,7 @@ def untrusted_access(data: bytes, origin: str) -> Access:
     return access
 
 
-def _in_pod(files: list[str]) -> Access:
+def in_pod(files: Iterable[str] = ()) -> Access:
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if not host or not (_IN_POD / "token").exists():
         remedy = "Run `kubectl config use-context`, or check --kubeconfig and KUBECONFIG."

@@ -1,16 +1,18 @@
 """A local copy of one kind of object, kept current by a watch."""
 
 import asyncio
+import logging
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import aclosing
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from moorage.kube.client import Client, accepting
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.tasks import stop
 from moorage.kube.transport import Request
 
 T = TypeVar("T")
@@ -64,7 +66,10 @@ class Mirror(Generic[T]):
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
+        deleted: Callable[[Key], None] = lambda key: None,
     ) -> None:
+        """`deleted` hears only of the deletions that a watch reports, and not of what a list lacks."""
+        self._deleted = deleted
         self.client, self.resource, self._read, self._changed = client, resource, read, changed
         self._namespace, self._labels, self._fields, self._metadata_only = namespace, labels, fields, metadata_only
         self.items: dict[Key, T] = {}
@@ -144,6 +149,9 @@ class Mirror(Generic[T]):
                     continue
             except KubeError as error:
                 self.error = error
+            except Exception:  # A mirror that has stopped following must never pass for current.
+                logging.getLogger(__name__).exception("the watch of %s failed", self.resource.plural)
+                self.error = KubeError(f"the {self.resource.plural} cannot be read")
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, _LONGEST_PAUSE)
 
@@ -175,9 +183,25 @@ class Mirror(Generic[T]):
             return  # A list has overtaken this watch.
         self._position = version
         if event.type == "DELETED" and not _is_later(self._versions.get(key, "0"), version):
+            self._deleted(key)
             self.forget(key)
         elif event.type in ("ADDED", "MODIFIED") and _is_later(version, self._versions.get(key, "0")):
             self._put(key, version, self._read(bytes(event.object)))
+
+
+class Watches:
+    """Keeps a changing set of mirrors following."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Mirror[Any], asyncio.Task[None]] = {}
+
+    def keep(self, mirrors: Collection[Mirror[Any]]) -> None:
+        for mirror in [mirror for mirror in self._tasks if mirror not in mirrors]:
+            self._tasks.pop(mirror).cancel()
+        self._tasks |= {mirror: asyncio.create_task(mirror.follow()) for mirror in mirrors if mirror not in self._tasks}
+
+    async def close(self) -> None:
+        await stop(self._tasks.values())
 
 
 def _is_later(version: str, than: str) -> bool:

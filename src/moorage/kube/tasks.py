@@ -16,6 +16,17 @@ async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
         await stop(tasks)
 
 
+async def in_batches(jobs: Iterable[Awaitable[object]], *, at_once: int = 16) -> None:
+    """Takes the next job only when one of so many is done, so that each sees the world as it is by then."""
+    queue = iter(jobs)
+
+    async def work() -> None:
+        for job in queue:
+            await job
+
+    await together(work() for _ in range(at_once))
+
+
 async def stop(tasks: Iterable["asyncio.Future[T]"]) -> None:
     running = [task for task in tasks if task.cancel()]
     if running:

@@ -10,8 +10,7 @@ from moorage.model.objects import Json, Manifest, dig, dig_maps, with_value
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LOCAL_ANNOTATIONS = (
     *annotations.STEERING,
-    annotations.DIGEST,
-    annotations.RETIRING,
+    *annotations.MARKS,
     _LAST_APPLIED,
     "deployment.kubernetes.io/",
     "deprecated.daemonset.template.generation",
@@ -28,7 +27,9 @@ _JOB_LABELS = tuple(prefix + key for prefix in ("", "batch.kubernetes.io/") for 
 def portable(manifest: Manifest) -> Json:
     ref = manifest.ref
     kept = {key: value for key, value in manifest.annotations.items() if not key.startswith(_LOCAL_ANNOTATIONS)}
-    labels = {key: value for key, value in manifest.labels.items() if key != annotations.MANAGED_BY}
+    labels = {
+        key: value for key, value in manifest.labels.items() if key not in (annotations.MANAGED_BY, annotations.FLEET)
+    }
     fields = {"name": ref.name, "namespace": ref.namespace, "labels": labels, "annotations": kept}
     body = {
         "apiVersion": manifest.api_version,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from moorage.model import catalog
-from moorage.model.annotations import DIGEST, MANAGED_BY, RETIRING
+from moorage.model.annotations import DIGEST, FOLLOWER, MANAGED_BY, RETIRING
 from moorage.model.objects import Json, Manifest, Origin, Ref, group_of
 
 MANAGER = "moorage"
@@ -76,7 +76,7 @@ def is_our_entry(entry: Json) -> bool:
     return (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (MANAGER, "Apply", None)
 
 
-def stamped(body: Json, fleet: str) -> Json:
+def stamped(body: Json, fleet: str, *, is_follower: bool = False) -> Json:
     """With the fleet's label and a digest of the content. A pod template is never stamped."""
     if (group_of(body["apiVersion"]), body["kind"]) == catalog.SECRET and isinstance(body.get("stringData"), dict):
         # The server folds stringData into data, where a key that is later dropped would then stay for good.
@@ -86,9 +86,9 @@ def stamped(body: Json, fleet: str) -> Json:
         body = {key: value for key, value in body.items() if key != "stringData"}
         body["data"] = (body.get("data") or {}) | folded
     metadata = body["metadata"]
-    digest = hashlib.sha256(msgspec.json.encode([fleet, body], order="sorted")).hexdigest()[:16]
+    digest = hashlib.sha256(msgspec.json.encode([fleet, is_follower, body], order="sorted")).hexdigest()[:16]
     marks = {
         "labels": metadata.get("labels", {}) | {MANAGED_BY: fleet},
-        "annotations": metadata.get("annotations", {}) | {DIGEST: digest},
+        "annotations": metadata.get("annotations", {}) | {DIGEST: digest} | ({FOLLOWER: "true"} if is_follower else {}),
     }
     return body | {"metadata": metadata | marks}

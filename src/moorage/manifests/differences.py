@@ -12,13 +12,13 @@ import msgspec
 from moorage.engine.results import Difference
 from moorage.manifests.copies import Copy, is_our_entry
 from moorage.model import catalog
-from moorage.model.annotations import DIGEST, MANAGED_BY
+from moorage.model.annotations import DIGEST, MANAGED_BY, MARKS
 from moorage.model.errors import FieldError, FieldPath, dotted
 from moorage.model.objects import Json, dig, steps_of
 from moorage.model.units import parse_quantity
 
 _UNOWNED = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
-_STAMPS = (("metadata", "annotations", DIGEST), ("metadata", "labels", MANAGED_BY))
+_STAMPS = (*(("metadata", "annotations", mark) for mark in MARKS), ("metadata", "labels", MANAGED_BY))
 _MOST_CHARACTERS = 200
 
 

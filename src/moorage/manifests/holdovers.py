@@ -82,21 +82,21 @@ class Holdovers:
         still_led = self._still_led(sent)
         fates = {}
         for ref in unsent:
-            owner = owner_of.get(ref, ref)
-            if ref in needed or options.grow_only:
+            owner, is_marked = owner_of.get(ref, ref), annotations.RETIRING in self.held[ref].annotations
+            if ref in needed or options.grow_only or (ref.kind, ref.name) == ("ServiceAccount", "default"):
                 fate = Fate.KEEP
             elif owner in self.placements:
                 fate = Fate.LEFTOVER if self._stays(owner) else Fate.DELETE
             elif is_unknown and self.target not in options.drain and unchanged:
                 fate = Fate.KEEP
-            elif ref in still_led:
+            elif ref in still_led and (ref in self.scene.inputs.passive or not is_marked):
                 fate = Fate.LEFTOVER
             else:
-                was_led = ref in ever_led or annotations.RETIRING in self.held[ref].annotations
+                was_led = ref in ever_led or is_marked or annotations.FOLLOWER in self.held[ref].annotations
                 fate = Fate.DELETE if was_led or self._policy_has_left(ref, unchanged) else Fate.LEFTOVER
-            if fate is not Fate.KEEP and ref.type in catalog.PRECIOUS:
+            if fate is not Fate.KEEP and catalog.is_precious(self.held[ref]):
                 fate = Fate.DELETE if ref in named else Fate.PRECIOUS
-            fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and options.prune else fate
+            fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and (options.prune or ref in options.deleted) else fate
         return fates
 
     def _still_led(self, sent: Mapping[Ref, Shipment]) -> set[Ref]:
@@ -140,15 +140,19 @@ def users_of(
 ) -> dict[Ref, Manifest]:
     """For each held object that some pod or held workload still needs, one that does, and a lasting one if any.
 
-    What is on its way out keeps all its followers to its end. What stays needs only what it names.
+    What is on its way out keeps all its followers, and so does an old pod. What stays needs only what it names.
     """
     workloads, passive, _ = split_workloads({**held, **pods}, kinds)
     graph, leaving, lasting = FollowerGraph(passive, kinds), dict[Ref, Manifest](), dict[Ref, Manifest]()
-    for ref, workload in workloads.items():
+    current: set[Ref] = set()
+    for ref, workload in sorted(workloads.items(), key=lambda item: item[0] in pods):
         if workload.finished and ref in pods:
             continue
+        followers = graph.of_workload(workload, cluster_wide=True).found
         if "deletionTimestamp" in workload.manifest.body["metadata"] or (ref in held and ref not in staying):
-            leaving |= dict.fromkeys(graph.of_workload(workload, cluster_wide=True).found, workload.manifest)
-        else:
-            lasting |= {found: workload.manifest for found in graph.named_by(workload).found if found not in lasting}
+            leaving |= dict.fromkeys(followers, workload.manifest)
+            continue
+        current |= followers if ref in held else set()
+        needed = graph.named_by(workload).found | (followers - current)
+        lasting |= {found: workload.manifest for found in needed if found not in lasting}
     return leaving | lasting

@@ -52,7 +52,25 @@ def moves_of(decision: Decision, members: Mapping[str, Holdings]) -> dict[Ref, M
             surplus = total(holding.lingering(part, grow_only=True) for part in holding.parts)
             if surplus and (move := _move(decision, holding, set(surplus), members)).sources:
                 moves[ref] = move
-    return moves
+    return _joined(decision, moves)
+
+
+def _joined(decision: Decision, moves: dict[Ref, Move]) -> dict[Ref, Move]:
+    """Workloads that go together leave together, and a DaemonSet stays for the others of its policy."""
+    groups: dict[tuple[Ref, str], list[Ref]] = {}
+    for ref in moves:
+        rules = decision.holdings[ref].rules
+        groups.setdefault((rules.policy.ref, ref.namespace * (rules.spec.together == "Namespace")), []).append(ref)
+    joined = dict(moves)
+    for refs in groups.values():
+        for ref in refs:
+            holding, move = decision.holdings[ref], moves[ref]
+            if holding.rules.spec.together or holding.workload.is_daemon:
+                others = [(o, moves[o]) for o in refs if o != ref and not move.sources.isdisjoint(moves[o].sources)]
+                lacks = {target: f"{o}: {lack}" for o, other in others for target, lack in other.lacks.items()}
+                awaited = (goal for _, other in others for goal in other.awaited)
+                joined[ref] = Move(move.sources, (*move.awaited, *awaited), lacks | dict(move.lacks))
+    return joined
 
 
 def _move(decision: Decision, holding: Holding, surplus: set[int], members: Mapping[str, Holdings]) -> Move:
@@ -60,6 +78,9 @@ def _move(decision: Decision, holding: Holding, surplus: set[int], members: Mapp
     previous = total(part.previous for part in holding.parts)
     held = {t: members[name].own for t in (*surplus, *counts) if (name := fleet.names[t]) in members}
     live = {target: live_count(workload, own) for target, own in held.items()}
+    for target in counts.keys() & held.keys():
+        if live[target] is None:  # A copy that is being adopted has replicas to keep, too.
+            live[target] = live_count(workload, members[fleet.names[target]].foreign)
 
     awaiting = {t for t, n in counts.items() if n > previous.get(t, -1)}
     awaiting |= {t for t in counts if holding.record and fleet.names[t] in holding.record.spec.awaiting}

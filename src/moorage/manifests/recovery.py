@@ -24,11 +24,13 @@ def recovered(inputs: Inputs, members: Mapping[str, Holdings]) -> Inputs:
         if record and found.keys() <= {entry.name for entry in record.spec.entries}:
             records[ref] = _with_excess_retiring(record, found, inputs, members)
         elif live := {name: count for name in found if (count := counts.of(name, ref)) is not None}:
-            unseen = {e.name: e.replicas for e in record.spec.targets if e.name not in members} if record else {}
+            # A target that has left the inputs may be the very cluster on which these copies were found.
+            silent = {target.name for target in inputs.targets} - members.keys()
+            unseen = {e.name: e.replicas for e in record.spec.targets if e.name in silent} if record else {}
             rebuilt = presumed_record(ref, next(iter(found.values())).api_version, unseen | live, record)
-            retiring = [e for e in dig(rebuilt.manifest.body, "/spec/retiring") or () if e["name"] not in members]
+            retiring = [e for e in dig(rebuilt.manifest.body, "/spec/retiring") or () if e["name"] in silent]
             # It may have been in the middle of a move, so nothing shrinks until all that stays is ready.
-            records[ref] = rebuilt.with_spec(retiring=retiring, awaiting=sorted(live))
+            records[ref] = rebuilt.with_spec(retiring=retiring, awaiting=sorted(unseen | live))
     for ref, record in records.items():
         if ref.type in (catalog.JOB, ("", "Pod")) and record.spec.targets and _has_ended(record, copies, members):
             records[ref] = record.with_spec(finished=True)
@@ -63,7 +65,7 @@ def _with_excess_retiring(
         for entry in spec.targets
         if live.get(entry.name, 0) > entry.replicas and entry.name not in retiring
     ]
-    if not (behind and excess) or _is_autoscaled(record.workload, inputs):
+    if not (behind and excess) or workload.leaves_count or _is_autoscaled(record.workload, inputs):
         return record
     earlier = dig(record.manifest.body, "/spec/retiring") or []
     return record.with_spec(retiring=earlier + excess, awaiting=sorted({*spec.awaiting, *behind}))

@@ -26,7 +26,7 @@ _CROWDED = 0.6
 class Stage(IntEnum):
     FOUNDATION = 0
     FOLLOWER = 1
-    # What is to go is marked before the last leader that names it changes, so that the next run still knows.
+    # What is to go is marked on the member first, so that the next run knows, and can call it off.
     MARK = 2
     WORKLOAD = 3
     SHRINK = 4
@@ -49,6 +49,8 @@ class Step(NamedTuple):
     awaits: tuple[Awaited, ...] = ()
     # For a scale-down: the node labels over which the pods that stay should be spread.
     spread: tuple[str, ...] = ()
+    # The workload that the object is, or is a part of.
+    leader: Ref | None = None
     # For a deletion: the objects that stay on the cluster.
     staying: Container[Ref] = ()
     # The pods of one wave reach the scheduler before those of the next.
@@ -74,9 +76,11 @@ class Course:
     fleet: str
     adopt: bool = False
     delete: Collection[Ref] = ()
+    # Whether a Namespace that exists is used as it is, even if the inputs hold its manifest.
+    shares_namespaces: bool = False
 
     def _deliver(self, decision: Decision, members: Mapping[str, Holdings]) -> tuple[Delivery, Sender]:
-        sender = Sender(decision, members, self.fleet, self.adopt)
+        sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces)
         baseline = {name: held.own for name, held in members.items()}
         return deliver(decision, baseline, with_secrets=True, delete=self.delete, send=sender), sender
 
@@ -93,6 +97,11 @@ class Course:
             for ref, copy in found.items():
                 whose = f'belongs to the fleet "{copy.fleet}"' if copy.fleet else "was not made by Moorage"
                 delivery.notices.append(Notice("Conflict", f"{ref} on {name} {whose}; --adopt takes it over"))
+        for placement in self.decision.plan.placements:
+            for name in placement.previous.keys() & members.keys() - placement.targets.keys():
+                if placement.workload in members[name].foreign:
+                    message = f"{placement.workload} keeps running on {name}: it is not this fleet's to take away"
+                    delivery.notices.append(Notice("NotOurs", message))
         return delivery
 
     def next_round(self, members: Mapping[str, Holdings]) -> Round:
@@ -114,7 +123,8 @@ class Course:
         moving = decision.keeping({ref: move.sources for ref, move in moves.items()})
         records = records_by_workload(moving, with_nodes=False)  # The next plan sees where the pods are.
         for ref, move in moves.items():
-            records[ref] = with_value(records[ref], "/spec/awaiting", [goal.target for goal in move.awaited] or None)
+            own = [goal.target for goal in move.awaited if goal.workload.ref == ref]
+            records[ref] = with_value(records[ref], "/spec/awaiting", own or None)
         for placement in decision.plan.placements:
             ref, earlier = placement.workload, scene.inputs.records.get(placement.workload)
             if ref.type == catalog.JOB and ref in records:
@@ -187,7 +197,9 @@ class _Stepper:
             return step._replace(stage=Stage.FOUNDATION) if ref.type in (catalog.NAMESPACE, catalog.CRD) else step
         policy, target = holding.rules.policy, self._scene.fleet.index[change.target]
         followers = self._scene.following(holding.workload, policy, target).found
-        step = step._replace(stage=Stage.WORKLOAD, needs=[found for found in (*home, *followers) if found in sent])
+        step = step._replace(
+            stage=Stage.WORKLOAD, leader=owner, needs=[found for found in (*home, *followers) if found in sent]
+        )
         pointers = [c.pointer for c in holding.workload.components if c.pointer and c.holder == ref]
         if seen and any(0 <= _count(body, at) < _count(seen.body, at) for at in pointers):
             spread = spread_keys(policy.spec) if ref.type in STEERABLE else ()

@@ -8,7 +8,7 @@ from moorage.engine.results import Action
 from moorage.manifests.copies import Copy, Holdings, stamped
 from moorage.manifests.differences import differs, owns
 from moorage.manifests.shipments import Shipment, copy_of
-from moorage.model import catalog
+from moorage.model import annotations, catalog
 from moorage.model.objects import Json, Ref, dig, with_value
 
 
@@ -20,6 +20,7 @@ class Sender:
     members: Mapping[str, Holdings]
     fleet: str
     adopt: bool = False
+    shares_namespaces: bool = False
     conflicts: dict[str, dict[Ref, Copy]] = field(default_factory=dict)
 
     def __call__(self, shipment: Shipment, target: int) -> tuple[Json, Action | None] | None:
@@ -28,19 +29,29 @@ class Sender:
         if (held := self.members.get(name)) is None:
             return None
         copy, other = held.own.get(ref), held.foreign.get(ref)
-        is_implied = ref.type == catalog.NAMESPACE and shipment.standing
+        adopts = self.adopt or annotations.switch(shipment.manifest, annotations.ADOPT)
+        is_implied = ref.type == catalog.NAMESPACE and (shipment.standing or (self.shares_namespaces and not adopts))
         if copy is None and (other if is_implied else shipment.standing or self._has_run(ref, name)):
             return None
-        # Every namespace comes with this account, so it is nobody's.
-        if copy is None and other and not (self.adopt or (ref.kind, ref.name) == ("ServiceAccount", "default")):
+        # Every namespace comes with a default account, which is nobody's until it is customised.
+        if (
+            copy is None
+            and other
+            and not (adopts or (ref.kind == "ServiceAccount" and catalog.is_cluster_made(other, ())))
+        ):
             self.conflicts.setdefault(name, {})[ref] = other
             return None
-        body = stamped(copy_of(self.decision, shipment, target), self.fleet)
+        body = copy_of(self.decision, shipment, target)
+        body = stamped(
+            with_value(body, shipment.free_count[0], None) if shipment.free_count else body,
+            self.fleet,
+            is_follower=shipment.is_follower,
+        )
         action: Action | None = "create" if not (copy or other) else "update"
         if copy and not differs(copy, body):
             action = None
-        if shipment.autoscaled:
-            body, is_moved = self._with_count(body, shipment, target, copy or other)
+        if shipment.free_count:
+            body, is_moved = self._with_count(body, ref, shipment.free_count, target, copy or other)
             action = action or ("update" if is_moved else None)
         return body, action
 
@@ -48,12 +59,14 @@ class Sender:
         record = self.decision.scene.inputs.records.get(ref) if ref.type == catalog.JOB else None
         return record is not None and cluster in record.spec.started
 
-    def _with_count(self, body: Json, shipment: Shipment, target: int, there: Copy | None) -> tuple[Json, bool]:
-        """The count is the HPA's, except when the copy is new or the plan moves replicas."""
-        (pointer, planned), *_ = shipment.counts
+    def _with_count(
+        self, body: Json, ref: Ref, count: tuple[str, int], target: int, there: Copy | None
+    ) -> tuple[Json, bool]:
+        """The count is not Moorage's, except when the copy is new or the plan moves replicas."""
+        pointer, planned = count
         if there is None:
             return with_value(body, pointer, planned), False
-        holding, live = self.decision.holdings.get(shipment.manifest.ref), dig(there.body, pointer) or 0
+        holding, live = self.decision.holdings.get(ref), dig(there.body, pointer) or 0
         seen = holding.autoscaled.get(target, live) if holding else planned
         if planned > max(seen, live) or planned < min(seen, live):
             return with_value(body, pointer, planned), True

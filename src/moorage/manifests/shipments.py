@@ -27,6 +27,9 @@ class Shipment(NamedTuple):
     shares: Counts | None = None
     standing: bool = False
     tentative: bool = False
+    is_follower: bool = False
+    # A count that others may set on a live cluster, with the plan's value for it.
+    free_count: tuple[str, int] | None = None
 
 
 Shipments = dict[int, dict[Ref, Shipment]]
@@ -102,7 +105,7 @@ class _Shipper:
             if self.passive and not (standing and workload.ref in self.present.get(target, ())):
                 followers = scene.following(workload, policy, target).found
                 led |= followers
-                self._add_all(followers, target)
+                self._add_all(followers, target, as_followers=True)
                 for ref in followers if divided and holding.autoscaler else ():
                     if (
                         ref.type == catalog.HPA
@@ -117,8 +120,10 @@ class _Shipper:
     ) -> Iterator[tuple[Ref, Shipment]]:
         workload = holding.workload
         components = self.scene.variants.workload_at(workload, target).components
-        autoscaled = holding.autoscaler is not None and bool(components[0].pointer)
-        autoscaled &= not holding.foreign_hpa or target in holding.autoscaled
+        pointer = components[0].pointer
+        autoscaled = bool(pointer) and (holding.has_hpa or (holding.foreign_hpa and target in holding.autoscaled))
+        is_free = holding.autoscaler is not None or workload.leaves_count
+        free_count = (pointer, counts[components[0].name].get(target, 0)) if pointer and is_free else None
         for manifest in (workload.manifest, *workload.members):
             edits = tuple(
                 (component.pointer, count)
@@ -129,19 +134,22 @@ class _Shipper:
                 or autoscaled
                 or isinstance(dig(manifest.body, component.pointer), str)
             )
-            scaled = autoscaled and manifest.ref == components[0].holder
-            yield (
-                manifest.ref,
-                Shipment(manifest, edits, scaled, standing=standing, tentative=holding.finished and not holding.record),
-            )
+            shipment = Shipment(manifest, edits, standing=standing, tentative=holding.finished and not holding.record)
+            if manifest.ref == components[0].holder and free_count:
+                shipment = shipment._replace(autoscaled=autoscaled, free_count=free_count)
+            yield manifest.ref, shipment
 
-    def _add_all(self, refs: Iterable[Ref], target: int, *, tentative: bool = False) -> None:
+    def _add_all(
+        self, refs: Iterable[Ref], target: int, *, tentative: bool = False, as_followers: bool = False
+    ) -> None:
         here = self.shipments.setdefault(target, {})
         for ref in refs:
             if ref not in here or here[ref].tentative:
                 manifest = self.passive[ref]
                 paused = any(annotations.switch(manifest, key) for key in (annotations.HOLD, annotations.DRY_RUN))
-                here[ref] = Shipment(manifest, standing=paused or tentative, tentative=paused or tentative)
+                here[ref] = Shipment(
+                    manifest, standing=paused or tentative, tentative=paused or tentative, is_follower=as_followers
+                )
 
     def add_selected(self) -> None:
         """Selected objects that no workload of their policy leads go wherever its workloads go."""

@@ -13,12 +13,17 @@ FOLLOW = "moorage.dev/follow"
 FOLLOWERS = "moorage.dev/followers"
 RESERVED = "moorage.dev/reserved"
 CLAIM = "moorage.dev/claim"
-# Moorage's own marks on what it applies: a label, and two annotations.
+ADOPT = "moorage.dev/adopt"
+# The label of a hub's namespaces and cluster-scoped objects that says which fleet they are inputs of.
+FLEET = "moorage.dev/fleet"
+# Moorage's own marks on what it applies: a label, and the annotations after it.
 MANAGED_BY = "moorage.dev/managed-by"
 DIGEST = "moorage.dev/digest"
+FOLLOWER = "moorage.dev/follower"
 RETIRING = "moorage.dev/retiring"
+MARKS = (DIGEST, FOLLOWER, RETIRING)
 
-_SWITCHES = (DRY_RUN, HOLD, DIVISIBLE, MOVABLE, FOLLOW, RESERVED)
+_SWITCHES = (DRY_RUN, HOLD, DIVISIBLE, MOVABLE, FOLLOW, RESERVED, ADOPT)
 STEERING = (*_SWITCHES, RELEASE, FOLLOWERS, CLAIM)
 
 
@@ -37,7 +42,7 @@ def check_annotations(manifest: Manifest) -> None:
     faults = []
     for key, value in manifest.annotations.items():
         path = ("metadata", "annotations", key)
-        if key.startswith(PREFIX) and key not in (*STEERING, DIGEST, RETIRING):
+        if key.startswith(PREFIX) and key not in (*STEERING, *MARKS):
             faults.append(FieldError("unknown annotation", suggest(key, STEERING), *path))
         elif key in _SWITCHES and str(value).strip().lower() not in ("true", "false"):
             faults.append(FieldError("expected true or false", 'Write "true" or "false".', *path))

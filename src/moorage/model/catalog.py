@@ -50,6 +50,11 @@ def is_cluster_scoped(group: str, kind: str) -> bool:
     return kind in _CLUSTER_SCOPED.get(group, "").split() or bool(re.match("Cluster[A-Z]", kind))
 
 
+def is_precious(manifest: Manifest) -> bool:
+    takes_claims = dig(manifest.body, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+    return manifest.ref.type in PRECIOUS or takes_claims
+
+
 def may_run_pods(ref: Ref) -> bool:
     """Whether a kind that no WorkloadKind describes could have an operator that starts pods for it."""
     return ref.kind == "ScaledJob" or not _GROUPS_WITHOUT_PODS.fullmatch(ref.group)

@@ -37,6 +37,13 @@ class InputError(MoorageError):
 class PluginError(MoorageError):
     """A plugin failed, or answered in a form that the engine cannot use."""
 
+    def __init__(self, message: str, workload: tuple[str, str, str] = ("", "", "")) -> None:
+        super().__init__(message)
+        self._workload = workload
+
+    def concerns(self, namespace: str, name: str, kind: str) -> bool:
+        return self._workload == (namespace, name, kind)
+
 
 class FieldError(ValueError):
     """A fault at a path inside one object, found by code that does not know the object's file."""

@@ -9,6 +9,7 @@ from moorage.model.annotations import check_annotations
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Lenient, Strict, decode
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
+from moorage.model.grants import GrantSpec
 from moorage.model.objects import API_VERSION, GROUP, Manifest, Ref, dig, natural, ref_order
 from moorage.model.overrides import Override, OverrideSpec
 from moorage.model.policies import Policy, PolicySpec, Positive, check_reach
@@ -35,7 +36,7 @@ _METADATA_FIELDS = (
 Kinds = Mapping[tuple[str, str], WorkloadKind]
 
 
-class _TenantSpec(Strict, frozen=True):
+class TenantSpec(Strict, frozen=True):
     replicas: Count = 1
 
 
@@ -71,13 +72,22 @@ class Inputs:
     passive: dict[Ref, Manifest] = field(default_factory=dict)
     records: dict[Ref, Record] = field(default_factory=dict)
     snapshots: dict[str, SnapshotSpec] = field(default_factory=dict)
+    grants: list[GrantSpec] = field(default_factory=list)
+    # For a namespace, the clusters on which its name is taken.
+    foreign_namespaces: dict[str, set[str]] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
 
 
 def assemble(
-    manifests: Iterable[Manifest], *, check_policy: Callable[[PolicySpec], object] = lambda spec: None
+    manifests: Iterable[Manifest],
+    *,
+    check_policy: Callable[[PolicySpec], object] = lambda spec: None,
+    known: Mapping[Ref, Workload] = {},
 ) -> tuple[Inputs, list[Problem]]:
-    """`manifests` have distinct identities. The order in which they come changes nothing."""
+    """`manifests` have distinct identities.
+
+    The order in which they come changes nothing. `known` workloads are not read again.
+    """
     by_ref = {manifest.ref: manifest for manifest in sorted(manifests, key=lambda m: ref_order(m.ref))}
     inputs, problems, plain = Inputs(), [], {}
     for ref, manifest in by_ref.items():
@@ -93,7 +103,7 @@ def assemble(
                     plain[ref] = manifest
         except (FieldError, InvalidFieldsError) as error:
             problems += manifest.problems(error)
-    inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds)
+    inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds, known)
     _match_snapshots(inputs)
     inputs.targets.sort(key=lambda target: natural(target.name))
     nodes = sum(g.ceiling for t in inputs.targets if isinstance(t.spec, ClusterSpec) for g in t.spec.node_groups)
@@ -145,9 +155,9 @@ def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicyS
         case "Snapshot":
             inputs.snapshots[ref.name] = decode(SnapshotSpec, spec, "spec")
         case "Tenant":
-            decode(_TenantSpec, spec, "spec")
+            decode(TenantSpec, spec, "spec")
         case "Grant":
-            pass  # Whoever writes files is the administrator.
+            inputs.grants.append(decode(GrantSpec, spec, "spec"))  # Only a hub heeds them.
         case _:
             if ref.kind == "Reservation":
                 decode(ReservationSpec, spec, "spec")
@@ -190,6 +200,10 @@ def check_passive(manifest: Manifest) -> None:
             decode(LimitRangeSpec, spec, "spec")
         case ("node.k8s.io", "RuntimeClass"):
             decode(RuntimeClass, manifest.body)
+        case catalog.SECRET:
+            for key, value in values.items() if isinstance(values := manifest.body.get("stringData"), dict) else ():
+                if not isinstance(value, str | None):
+                    raise FieldError("expected text", "Put the value in quotes.", "stringData", key)
         case catalog.HPA:
             decode(AutoscalerSpec, spec, "spec")
         case _:
@@ -211,7 +225,7 @@ def pod_selector_of(manifest: Manifest) -> LabelSelector | None:
 
 
 def split_workloads(
-    objects: Mapping[Ref, Manifest], kinds: Kinds
+    objects: Mapping[Ref, Manifest], kinds: Kinds, known: Mapping[Ref, Workload] = {}
 ) -> tuple[dict[Ref, Workload], dict[Ref, Manifest], list[Problem]]:
     """The workloads with their members, the objects that run no pods, and what could not be read."""
     members = _members(objects, kinds)
@@ -224,6 +238,13 @@ def split_workloads(
             continue
         if kind is None or not kind.components:
             passive[ref] = manifest
+            continue
+        if (old := known.get(ref)) and (old.manifest, old.kind, list(old.members)) == (
+            manifest,
+            kind,
+            members.get(ref, []),
+        ):
+            workloads[ref] = old
             continue
         try:
             workloads[ref] = read_workload(manifest, kind, members.get(ref, ()))

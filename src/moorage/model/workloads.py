@@ -64,6 +64,11 @@ class Workload(Struct, frozen=True):
         return sum(component.replicas for component in self.components)
 
     @property
+    def leaves_count(self) -> bool:
+        """Whether its manifest leaves its number of replicas to be set in the cluster."""
+        return self.ref.group == "apps" and not self.is_daemon and dig(self.manifest.body, "/spec/replicas") is None
+
+    @property
     def is_daemon(self) -> bool:
         return self.ref.type == ("apps", "DaemonSet")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from moorage.sandbox.layout import Description, Plane, home_of
 
 SIMULATOR = "simulator"
-_HUB_CONTROLLERS = "namespace garbage-collector serviceaccount clusterrole-aggregation"
+_HUB_CONTROLLERS = "namespace garbage-collector serviceaccount serviceaccount-token clusterrole-aggregation"
 _MEMBER_CONTROLLERS = (
     f"{_HUB_CONTROLLERS} deployment replicaset replicationcontroller statefulset daemonset job cronjob "
     "ttl-after-finished horizontal-pod-autoscaler disruption resourcequota node-lifecycle taint-eviction "
@@ -59,6 +59,8 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
         "kube-controller-manager": {
             **client,
             "controllers": ",".join(f"{name}-controller" for name in controllers),
+            "service-account-private-key-file": keys / "accounts.key",
+            "root-ca-file": authority,
             # Simulated nodes send no heartbeats, so a frozen cluster wakes with all its pods.
             "node-monitor-grace-period": "8760h",
         },

@@ -62,11 +62,12 @@ def _normalised(raw: Numbers) -> Floats:
 
 def _ask(use: Configured, method: str, targets: Candidates) -> Floats:
     demand = targets.outlook.demand()
+    named = (demand.namespace, demand.name, demand.kind)
     subject = f"the plugin {use.name}, asked about {demand.kind} {demand.namespace}/{demand.name},"
     try:
         answer = np.array(list(getattr(use.plugin, method)(demand, targets)), np.float64)
     except Exception as error:
-        raise PluginError(f"{subject} failed: {error!r}. Fix it, or take it out of the policy.") from error
+        raise PluginError(f"{subject} failed: {error!r}. Fix it, or take it out of the policy.", named) from error
     if answer.shape != (len(targets),) or not np.isfinite(answer).all():
-        raise PluginError(f"{subject} must give one finite answer for each of {len(targets)} targets.")
+        raise PluginError(f"{subject} must give one finite answer for each of {len(targets)} targets.", named)
     return answer

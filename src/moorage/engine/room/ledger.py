@@ -14,7 +14,8 @@ from moorage.engine.room.quotas import Draw, Quotas
 from moorage.model.shapes import PORT, PORT_SHARES, SLOTS, Amounts, NodeNeeds, Shape
 from moorage.model.targets import MAX_COUNT, ShardSpec
 
-CPU, MEMORY = 0, 1
+CPU, MEMORY, PODS = 0, 1, 2
+_NOMINAL_SHARE = 0.005
 NO_MERIT = -(2.0**70)
 _CACHED_NODE_FITS = 20_000_000
 
@@ -144,6 +145,8 @@ class Ledger:
         # kube-scheduler's LeastAllocated and BalancedAllocation scores add up to the smaller share left free.
         left = (free[:2] - pods.load[:2]) * self._per_unit.take(nodes, axis=1)
         merit = np.minimum(left[CPU], left[MEMORY])
+        if not pods.size[1] and not pods.size[2]:  # It weighs pods without requests as if each asked for a little.
+            merit -= (self.usable[PODS].take(nodes) - free[PODS]) * _NOMINAL_SHARE
         merit[counts == 0] = NO_MERIT
         fit.merit[nodes] = merit
 

@@ -1,0 +1,2380 @@
+# Written by `make chart`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusters.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: Cluster
+    plural: clusters
+    singular: cluster
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Nodes
+      type: string
+      jsonPath: .status.nodes
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A target with nodes. It takes workloads.
+        properties:
+          spec:
+            type: object
+            properties:
+              connection:
+                description: How the cluster is reached.
+                type: object
+                properties:
+                  context:
+                    description: A context of the controller's kubeconfig. Default, the Cluster's name.
+                    type: string
+                  secretRef:
+                    description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
+                    type: object
+                    properties:
+                      namespace:
+                        description: The namespace.
+                        type: string
+                      name:
+                        description: The name.
+                        type: string
+                    required:
+                    - namespace
+                    - name
+              taints:
+                description: NoSchedule keeps what is there and takes no more. NoExecute drains.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    key:
+                      description: The label's or taint's key.
+                      type: string
+                    effect:
+                      description: What the taint does.
+                      type: string
+                      enum:
+                      - NoExecute
+                      - NoSchedule
+                      - PreferNoSchedule
+                    value:
+                      description: The value.
+                      type: string
+                    timeAdded:
+                      description: When the taint was added.
+                      type: string
+                  required:
+                  - key
+                  - effect
+              nodeGroups:
+                description: The kinds of node that the cluster has or may buy.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: The name.
+                      type: string
+                    allocatable:
+                      description: What one node offers to pods.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    nodes:
+                      description: How many nodes there are.
+                      type: integer
+                      minimum: 0
+                      maximum: 100000
+                    maxNodes:
+                      description: The autoscaler's ceiling. Default, nodes.
+                      type: integer
+                      minimum: 0
+                      maximum: 100000
+                    overhead:
+                      description: What DaemonSets that are not among the inputs take on each node.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    labels:
+                      description: Labels of its nodes. They also match observed nodes to the group.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    taints:
+                      description: NoSchedule keeps what is there and takes no more. NoExecute drains.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            description: The label's or taint's key.
+                            type: string
+                          effect:
+                            description: What the taint does.
+                            type: string
+                            enum:
+                            - NoExecute
+                            - NoSchedule
+                            - PreferNoSchedule
+                          value:
+                            description: The value.
+                            type: string
+                          timeAdded:
+                            description: When the taint was added.
+                            type: string
+                        required:
+                        - key
+                        - effect
+                    hourlyCost:
+                      description: The price of one node for an hour.
+                      type: number
+                      minimum: 0
+                      maximum: 1000000000
+                  required:
+                  - name
+                  - allocatable
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shards.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: Shard
+    plural: shards
+    singular: shard
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Capacity
+      type: string
+      jsonPath: .spec.capacity
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A target with counted slots. It takes Tenants.
+        properties:
+          spec:
+            type: object
+            properties:
+              capacity:
+                description: The number of slots.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              softLimit:
+                description: At this load, it is chosen only when every other candidate is at its own.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              used:
+                description: Slots taken by what Moorage did not place.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              taints:
+                description: NoSchedule keeps what is there and takes no more. NoExecute drains.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    key:
+                      description: The label's or taint's key.
+                      type: string
+                    effect:
+                      description: What the taint does.
+                      type: string
+                      enum:
+                      - NoExecute
+                      - NoSchedule
+                      - PreferNoSchedule
+                    value:
+                      description: The value.
+                      type: string
+                    timeAdded:
+                      description: When the taint was added.
+                      type: string
+                  required:
+                  - key
+                  - effect
+              load:
+                description: Where the number of slots in use is read from.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - capacity
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenants.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: Tenant
+    plural: tenants
+    singular: tenant
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Replicas
+      type: string
+      jsonPath: .spec.replicas
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A workload that needs slots on Shards.
+        properties:
+          spec:
+            type: object
+            properties:
+              replicas:
+                description: How many.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placementpolicies.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: PlacementPolicy
+    plural: placementpolicies
+    singular: placementpolicy
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Divide
+      type: string
+      jsonPath: .spec.divide
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Which objects of its own namespace go where.
+        properties:
+          spec:
+            type: object
+            properties:
+              select:
+                description: Which objects. An empty entry is everything in scope.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The API group and version. Only the group is compared.
+                      type: string
+                    kind:
+                      description: The kind of object.
+                      type: string
+                    namespace:
+                      description: The namespace.
+                      type: string
+                    name:
+                      description: The name.
+                      type: string
+                    labelSelector:
+                      description: Selects objects by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                minItems: 1
+              divide:
+                description: How replicas are shared among targets.
+                type: string
+                enum:
+                - Capacity
+                - Duplicate
+                - Pack
+                - Scored
+                - Single
+                - Weighted
+              targets:
+                description: Which clusters or shards.
+                type: object
+                properties:
+                  names:
+                    description: Targets, by name.
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  selector:
+                    description: Targets, by their labels.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's or taint's key.
+                              type: string
+                            operator:
+                              description: How the value is compared.
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                            values:
+                              description: The values.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                  tolerations:
+                    description: The taints that are no obstacle.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label's or taint's key.
+                          type: string
+                        operator:
+                          description: How the value is compared.
+                          type: string
+                          enum:
+                          - ""
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
+                        value:
+                          description: The value.
+                          type: string
+                        effect:
+                          description: What the taint does.
+                          type: string
+                          enum:
+                          - ""
+                          - NoExecute
+                          - NoSchedule
+                          - PreferNoSchedule
+                        tolerationSeconds:
+                          description: Ignored for targets.
+                          type: integer
+                  max:
+                    description: The most targets that one workload may use.
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+              preferences:
+                description: Weights, bounds and tiers. The first entry that matches a target applies.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    names:
+                      description: Targets, by name.
+                      type: array
+                      items:
+                        type: string
+                      minItems: 1
+                    selector:
+                      description: Targets, by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                    weight:
+                      description: Its share, or a plugin's part in the sum.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    min:
+                      description: The fewest replicas on each of these targets.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    max:
+                      description: The most replicas on each of these targets.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    tier:
+                      description: Lower tiers fill first and empty last.
+                      type: integer
+                      minimum: -2147483647
+                      maximum: 2147483647
+              spread:
+                description: Keeps the replicas level over the values of a label of targets.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    topologyKey:
+                      description: The label whose values are the domains.
+                      type: string
+                    maxSkew:
+                      description: The greatest difference between two domains. Default, 1.
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                    whenUnsatisfiable:
+                      description: Whether the skew is a wish or a limit.
+                      type: string
+                      enum:
+                      - DoNotSchedule
+                      - ScheduleAnyway
+              plugins:
+                description: Filter, score and removal plugins.
+                type: object
+                properties:
+                  filter:
+                    description: Plugins that rule targets out.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        weight:
+                          description: Its share, or a plugin's part in the sum.
+                          type: number
+                          minimum: 0
+                          maximum: 1000000
+                        args:
+                          description: The plugin's arguments.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                  score:
+                    description: Plugins that choose where the next replica goes.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        weight:
+                          description: Its share, or a plugin's part in the sum.
+                          type: number
+                          minimum: 0
+                          maximum: 1000000
+                        args:
+                          description: The plugin's arguments.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                  remove:
+                    description: Plugins that choose where the next replica is taken away.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        weight:
+                          description: Its share, or a plugin's part in the sum.
+                          type: number
+                          minimum: 0
+                          maximum: 1000000
+                        args:
+                          description: The plugin's arguments.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+              together:
+                description: Places the workloads of a namespace, or of the policy, on the same targets.
+                type: string
+                enum:
+                - Namespace
+                - Policy
+              partial:
+                description: If false, a workload grows by all that is missing or not at all.
+                type: boolean
+              followers:
+                description: Whether ConfigMaps, Secrets and the like go with a workload.
+                type: boolean
+              broadcast:
+                description: Sends selected objects that run no pods to every eligible cluster.
+                type: boolean
+              failover:
+                description: Empties a target that is not Ready. Left out, none is.
+                type: object
+                properties:
+                  after:
+                    description: How long a target must have been not Ready before it is emptied.
+                    type: string
+                required:
+                - after
+              priority:
+                description: The higher gets scarce room first.
+                type: integer
+                minimum: -2147483647
+                maximum: 2147483647
+              precedence:
+                description: The higher wins an object that several policies select.
+                type: integer
+                minimum: -2147483647
+                maximum: 2147483647
+              claim:
+                description: The Reservation that these workloads use, as NAME or NAMESPACE/NAME.
+                type: string
+            required:
+            - select
+            - divide
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterplacementpolicies.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: ClusterPlacementPolicy
+    plural: clusterplacementpolicies
+    singular: clusterplacementpolicy
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Divide
+      type: string
+      jsonPath: .spec.divide
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Which objects of any namespace go where.
+        properties:
+          spec:
+            type: object
+            properties:
+              select:
+                description: Which objects. An empty entry is everything in scope.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The API group and version. Only the group is compared.
+                      type: string
+                    kind:
+                      description: The kind of object.
+                      type: string
+                    namespace:
+                      description: The namespace.
+                      type: string
+                    name:
+                      description: The name.
+                      type: string
+                    labelSelector:
+                      description: Selects objects by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                minItems: 1
+              divide:
+                description: How replicas are shared among targets.
+                type: string
+                enum:
+                - Capacity
+                - Duplicate
+                - Pack
+                - Scored
+                - Single
+                - Weighted
+              targets:
+                description: Which clusters or shards.
+                type: object
+                properties:
+                  names:
+                    description: Targets, by name.
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  selector:
+                    description: Targets, by their labels.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's or taint's key.
+                              type: string
+                            operator:
+                              description: How the value is compared.
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                            values:
+                              description: The values.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                  tolerations:
+                    description: The taints that are no obstacle.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label's or taint's key.
+                          type: string
+                        operator:
+                          description: How the value is compared.
+                          type: string
+                          enum:
+                          - ""
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
+                        value:
+                          description: The value.
+                          type: string
+                        effect:
+                          description: What the taint does.
+                          type: string
+                          enum:
+                          - ""
+                          - NoExecute
+                          - NoSchedule
+                          - PreferNoSchedule
+                        tolerationSeconds:
+                          description: Ignored for targets.
+                          type: integer
+                  max:
+                    description: The most targets that one workload may use.
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+              preferences:
+                description: Weights, bounds and tiers. The first entry that matches a target applies.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    names:
+                      description: Targets, by name.
+                      type: array
+                      items:
+                        type: string
+                      minItems: 1
+                    selector:
+                      description: Targets, by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                    weight:
+                      description: Its share, or a plugin's part in the sum.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    min:
+                      description: The fewest replicas on each of these targets.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    max:
+                      description: The most replicas on each of these targets.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    tier:
+                      description: Lower tiers fill first and empty last.
+                      type: integer
+                      minimum: -2147483647
+                      maximum: 2147483647
+              spread:
+                description: Keeps the replicas level over the values of a label of targets.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    topologyKey:
+                      description: The label whose values are the domains.
+                      type: string
+                    maxSkew:
+                      description: The greatest difference between two domains. Default, 1.
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                    whenUnsatisfiable:
+                      description: Whether the skew is a wish or a limit.
+                      type: string
+                      enum:
+                      - DoNotSchedule
+                      - ScheduleAnyway
+              plugins:
+                description: Filter, score and removal plugins.
+                type: object
+                properties:
+                  filter:
+                    description: Plugins that rule targets out.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        weight:
+                          description: Its share, or a plugin's part in the sum.
+                          type: number
+                          minimum: 0
+                          maximum: 1000000
+                        args:
+                          description: The plugin's arguments.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                  score:
+                    description: Plugins that choose where the next replica goes.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        weight:
+                          description: Its share, or a plugin's part in the sum.
+                          type: number
+                          minimum: 0
+                          maximum: 1000000
+                        args:
+                          description: The plugin's arguments.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                  remove:
+                    description: Plugins that choose where the next replica is taken away.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        weight:
+                          description: Its share, or a plugin's part in the sum.
+                          type: number
+                          minimum: 0
+                          maximum: 1000000
+                        args:
+                          description: The plugin's arguments.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+              together:
+                description: Places the workloads of a namespace, or of the policy, on the same targets.
+                type: string
+                enum:
+                - Namespace
+                - Policy
+              partial:
+                description: If false, a workload grows by all that is missing or not at all.
+                type: boolean
+              followers:
+                description: Whether ConfigMaps, Secrets and the like go with a workload.
+                type: boolean
+              broadcast:
+                description: Sends selected objects that run no pods to every eligible cluster.
+                type: boolean
+              failover:
+                description: Empties a target that is not Ready. Left out, none is.
+                type: object
+                properties:
+                  after:
+                    description: How long a target must have been not Ready before it is emptied.
+                    type: string
+                required:
+                - after
+              priority:
+                description: The higher gets scarce room first.
+                type: integer
+                minimum: -2147483647
+                maximum: 2147483647
+              precedence:
+                description: The higher wins an object that several policies select.
+                type: integer
+                minimum: -2147483647
+                maximum: 2147483647
+              claim:
+                description: The Reservation that these workloads use, as NAME or NAMESPACE/NAME.
+                type: string
+            required:
+            - select
+            - divide
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: overridepolicies.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: OverridePolicy
+    plural: overridepolicies
+    singular: overridepolicy
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Per-target edits to objects of its own namespace.
+        properties:
+          spec:
+            type: object
+            properties:
+              select:
+                description: Which objects. An empty entry is everything in scope.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The API group and version. Only the group is compared.
+                      type: string
+                    kind:
+                      description: The kind of object.
+                      type: string
+                    namespace:
+                      description: The namespace.
+                      type: string
+                    name:
+                      description: The name.
+                      type: string
+                    labelSelector:
+                      description: Selects objects by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                minItems: 1
+              rules:
+                description: The edits, in order.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    targets:
+                      description: Which clusters or shards.
+                      type: object
+                      properties:
+                        names:
+                          description: Targets, by name.
+                          type: array
+                          items:
+                            type: string
+                          minItems: 1
+                        selector:
+                          description: Targets, by their labels.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be there.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    description: The label's or taint's key.
+                                    type: string
+                                  operator:
+                                    description: How the value is compared.
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                  values:
+                                    description: The values.
+                                    type: array
+                                    items:
+                                      type: string
+                                required:
+                                - key
+                                - operator
+                    images:
+                      description: Edits to container images.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          containers:
+                            description: The containers to edit. Default, all.
+                            type: array
+                            items:
+                              type: string
+                          registry:
+                            description: The image's new registry.
+                            type: string
+                          repository:
+                            description: The image's new repository.
+                            type: string
+                          tag:
+                            description: The image's new tag.
+                            type: string
+                          digest:
+                            description: The image's new digest.
+                            type: string
+                    env:
+                      description: Environment variables, as a mapping or a list of edits.
+                      x-kubernetes-preserve-unknown-fields: true
+                    args:
+                      description: Container arguments, as a list of words or of edits.
+                      type: array
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                    labels:
+                      description: Labels to set. A null value removes one.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    annotations:
+                      description: Annotations to set. A null value removes one.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    merge:
+                      description: A JSON merge patch.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    patch:
+                      description: JSON Patch operations.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          op:
+                            description: The operation.
+                            type: string
+                            enum:
+                            - add
+                            - copy
+                            - move
+                            - remove
+                            - replace
+                            - test
+                          path:
+                            description: A JSON Pointer.
+                            type: string
+                          value:
+                            description: The value.
+                            x-kubernetes-preserve-unknown-fields: true
+                          from:
+                            description: The JSON Pointer to move or copy from.
+                            type: string
+                        required:
+                        - op
+                        - path
+            required:
+            - select
+            - rules
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusteroverridepolicies.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: ClusterOverridePolicy
+    plural: clusteroverridepolicies
+    singular: clusteroverridepolicy
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Per-target edits to objects of any namespace.
+        properties:
+          spec:
+            type: object
+            properties:
+              select:
+                description: Which objects. An empty entry is everything in scope.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The API group and version. Only the group is compared.
+                      type: string
+                    kind:
+                      description: The kind of object.
+                      type: string
+                    namespace:
+                      description: The namespace.
+                      type: string
+                    name:
+                      description: The name.
+                      type: string
+                    labelSelector:
+                      description: Selects objects by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                minItems: 1
+              rules:
+                description: The edits, in order.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    targets:
+                      description: Which clusters or shards.
+                      type: object
+                      properties:
+                        names:
+                          description: Targets, by name.
+                          type: array
+                          items:
+                            type: string
+                          minItems: 1
+                        selector:
+                          description: Targets, by their labels.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be there.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    description: The label's or taint's key.
+                                    type: string
+                                  operator:
+                                    description: How the value is compared.
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                  values:
+                                    description: The values.
+                                    type: array
+                                    items:
+                                      type: string
+                                required:
+                                - key
+                                - operator
+                    images:
+                      description: Edits to container images.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          containers:
+                            description: The containers to edit. Default, all.
+                            type: array
+                            items:
+                              type: string
+                          registry:
+                            description: The image's new registry.
+                            type: string
+                          repository:
+                            description: The image's new repository.
+                            type: string
+                          tag:
+                            description: The image's new tag.
+                            type: string
+                          digest:
+                            description: The image's new digest.
+                            type: string
+                    env:
+                      description: Environment variables, as a mapping or a list of edits.
+                      x-kubernetes-preserve-unknown-fields: true
+                    args:
+                      description: Container arguments, as a list of words or of edits.
+                      type: array
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                    labels:
+                      description: Labels to set. A null value removes one.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    annotations:
+                      description: Annotations to set. A null value removes one.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    merge:
+                      description: A JSON merge patch.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    patch:
+                      description: JSON Patch operations.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          op:
+                            description: The operation.
+                            type: string
+                            enum:
+                            - add
+                            - copy
+                            - move
+                            - remove
+                            - replace
+                            - test
+                          path:
+                            description: A JSON Pointer.
+                            type: string
+                          value:
+                            description: The value.
+                            x-kubernetes-preserve-unknown-fields: true
+                          from:
+                            description: The JSON Pointer to move or copy from.
+                            type: string
+                        required:
+                        - op
+                        - path
+            required:
+            - select
+            - rules
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadkinds.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: WorkloadKind
+    plural: workloadkinds
+    singular: workloadkind
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Teaches Moorage which pods a custom resource runs.
+        properties:
+          spec:
+            type: object
+            properties:
+              group:
+                description: The API group.
+                type: string
+              kind:
+                description: The kind of object.
+                type: string
+              components:
+                description: The sets of like pods.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: The name.
+                      type: string
+                    replicas:
+                      description: The JSON Pointer to the number of pods.
+                      type: string
+                    template:
+                      description: The pod template, or in a WorkloadKind the JSON Pointer to it.
+                      type: string
+                    resources:
+                      description: JSON Pointers to the containers' resources.
+                      x-kubernetes-preserve-unknown-fields: true
+                    pod:
+                      description: The JSON Pointer to the pod's spec.
+                      type: string
+                    metadata:
+                      description: The JSON Pointer to the pods' metadata.
+                      type: string
+                    labels:
+                      description: Labels that the operator gives the pods. {name} is the object's.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    times:
+                      description: The JSON Pointer to a factor on the replicas.
+                      type: string
+                    when:
+                      description: The component exists only if this JSON Pointer leads to a value.
+                      type: string
+                    member:
+                      description: The kind of member that describes these pods.
+                      type: string
+                    inherit:
+                      description: The part of the owner that gives a member's missing fields.
+                      type: string
+                  required:
+                  - name
+              divisible:
+                description: Whether its replicas may be shared among targets.
+                type: boolean
+              stateful:
+                description: Whether it has data, and so is not moved unless it is annotated as movable.
+                type: boolean
+              ready:
+                description: How to tell that it is ready.
+                type: object
+                properties:
+                  condition:
+                    description: The type of the condition that is True when the object is ready.
+                    type: string
+              followers:
+                description: Objects that it names, and that go with it.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    kind:
+                      description: The kind of object.
+                      type: string
+                    name:
+                      description: The JSON Pointer to its name.
+                      type: string
+                    group:
+                      description: The API group.
+                      type: string
+                  required:
+                  - kind
+                  - name
+              members:
+                description: Objects that are placed with this one, as one.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    kind:
+                      description: The kind of object.
+                      type: string
+                    group:
+                      description: The API group.
+                      type: string
+                    label:
+                      description: The label that holds the owner's name.
+                      type: string
+                    name:
+                      description: The JSON Pointer to its name.
+                      type: string
+                  required:
+                  - kind
+            required:
+            - group
+            - kind
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservations.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: Reservation
+    plural: reservations
+    singular: reservation
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Capacity that is held, and kept warm, for work that has not arrived.
+        properties:
+          spec:
+            type: object
+            properties:
+              mode:
+                description: Headroom keeps units free, Booking keeps units in all, and Nodes keeps nodes.
+                type: string
+                enum:
+                - Booking
+                - Headroom
+                - Nodes
+              count:
+                description: How many units, or nodes.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              per:
+                description: A label of targets. The count is held for each of its values.
+                type: string
+              unit:
+                description: What one reserved unit is.
+                type: object
+                properties:
+                  requests:
+                    description: Amounts of resources.
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                  components:
+                    description: The sets of like pods.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The name.
+                          type: string
+                        template:
+                          description: The pod template, or in a WorkloadKind the JSON Pointer to it.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        replicas:
+                          description: How many.
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                      required:
+                      - name
+                      - template
+                  workloads:
+                    description: Workloads among the inputs whose pods the unit mirrors.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        apiVersion:
+                          description: The API group and version. Only the group is compared.
+                          type: string
+                        kind:
+                          description: The kind of object.
+                          type: string
+                        namespace:
+                          description: The namespace.
+                          type: string
+                        name:
+                          description: The name.
+                          type: string
+                        labelSelector:
+                          description: Selects objects by their labels.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be there.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    description: The label's or taint's key.
+                                    type: string
+                                  operator:
+                                    description: How the value is compared.
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                  values:
+                                    description: The values.
+                                    type: array
+                                    items:
+                                      type: string
+                                required:
+                                - key
+                                - operator
+              nodeSelector:
+                description: Labels that the reserved nodes must have.
+                type: object
+                additionalProperties:
+                  type: string
+              tolerations:
+                description: The taints that are no obstacle.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    key:
+                      description: The label's or taint's key.
+                      type: string
+                    operator:
+                      description: How the value is compared.
+                      type: string
+                      enum:
+                      - ""
+                      - Equal
+                      - Exists
+                      - Gt
+                      - Lt
+                    value:
+                      description: The value.
+                      type: string
+                    effect:
+                      description: What the taint does.
+                      type: string
+                      enum:
+                      - ""
+                      - NoExecute
+                      - NoSchedule
+                      - PreferNoSchedule
+                    tolerationSeconds:
+                      description: Ignored for targets.
+                      type: integer
+              schedulerName:
+                description: The scheduler that places the reserved pods.
+                type: string
+              prePull:
+                description: Images to have on the warm nodes.
+                type: array
+                items:
+                  type: string
+              targets:
+                description: Which clusters or shards.
+                type: object
+                properties:
+                  names:
+                    description: Targets, by name.
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  selector:
+                    description: Targets, by their labels.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's or taint's key.
+                              type: string
+                            operator:
+                              description: How the value is compared.
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                            values:
+                              description: The values.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                  tolerations:
+                    description: The taints that are no obstacle.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label's or taint's key.
+                          type: string
+                        operator:
+                          description: How the value is compared.
+                          type: string
+                          enum:
+                          - ""
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
+                        value:
+                          description: The value.
+                          type: string
+                        effect:
+                          description: What the taint does.
+                          type: string
+                          enum:
+                          - ""
+                          - NoExecute
+                          - NoSchedule
+                          - PreferNoSchedule
+                        tolerationSeconds:
+                          description: Ignored for targets.
+                          type: integer
+                  max:
+                    description: The most targets that one workload may use.
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+              divide:
+                description: How replicas are shared among targets.
+                type: string
+                enum:
+                - Capacity
+                - Duplicate
+                - Pack
+                - Scored
+                - Single
+                - Weighted
+              preferences:
+                description: Weights, bounds and tiers. The first entry that matches a target applies.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    names:
+                      description: Targets, by name.
+                      type: array
+                      items:
+                        type: string
+                      minItems: 1
+                    selector:
+                      description: Targets, by their labels.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be there.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's or taint's key.
+                                type: string
+                              operator:
+                                description: How the value is compared.
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                              values:
+                                description: The values.
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                    weight:
+                      description: Its share, or a plugin's part in the sum.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    min:
+                      description: The fewest replicas on each of these targets.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    max:
+                      description: The most replicas on each of these targets.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    tier:
+                      description: Lower tiers fill first and empty last.
+                      type: integer
+                      minimum: -2147483647
+                      maximum: 2147483647
+              spread:
+                description: Keeps the replicas level over the values of a label of targets.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    topologyKey:
+                      description: The label whose values are the domains.
+                      type: string
+                    maxSkew:
+                      description: The greatest difference between two domains. Default, 1.
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                    whenUnsatisfiable:
+                      description: Whether the skew is a wish or a limit.
+                      type: string
+                      enum:
+                      - DoNotSchedule
+                      - ScheduleAnyway
+              priority:
+                description: The higher gets scarce room first.
+                type: integer
+                minimum: -2147483647
+                maximum: 2147483647
+              windows:
+                description: When the capacity is needed. Left out, always.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    start:
+                      description: When the window starts.
+                      type: string
+                    end:
+                      description: When the window ends. That moment is outside it.
+                      type: string
+                    cron:
+                      description: When each window starts, as a cron expression.
+                      type: string
+                    duration:
+                      description: How long each window lasts.
+                      type: string
+                    calendar:
+                      description: An iCalendar feed, by address or as configmap:NAME/KEY.
+                      type: string
+                    urlSecretRef:
+                      description: A Secret whose key url holds the feed's address.
+                      type: object
+                      properties:
+                        namespace:
+                          description: The namespace.
+                          type: string
+                        name:
+                          description: The name.
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                    timeZone:
+                      description: An IANA time zone, such as Europe/Berlin.
+                      type: string
+                    match:
+                      description: A regular expression that an event's title must fit.
+                      type: string
+                    count:
+                      description: How many units, or nodes.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    maxCount:
+                      description: The most that one event may book.
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+              leadTime:
+                description: How long before a window its nodes are warmed. Default, 30m.
+                type: string
+              claimants:
+                description: Who may use the reserved room.
+                type: object
+                properties:
+                  podSelector:
+                    description: Bound pods in this namespace that count as claims.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's or taint's key.
+                              type: string
+                            operator:
+                              description: How the value is compared.
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                            values:
+                              description: The values.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                  namespaces:
+                    description: Other namespaces that may claim.
+                    type: array
+                    items:
+                      type: string
+                  namespaceSelector:
+                    description: Other namespaces that may claim, by their labels.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's or taint's key.
+                              type: string
+                            operator:
+                              description: How the value is compared.
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                            values:
+                              description: The values.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+            required:
+            - mode
+            - count
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: grants.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: Grant
+    plural: grants
+    singular: grant
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Namespaces
+      type: string
+      jsonPath: .spec.namespaces
+    - name: Allow
+      type: string
+      jsonPath: .spec.allow
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What the users of some namespaces of the hub may do.
+        properties:
+          spec:
+            type: object
+            properties:
+              namespaces:
+                description: The namespaces in which policies and reservations then act.
+                type: array
+                items:
+                  type: string
+              targets:
+                description: Which clusters or shards.
+                type: object
+                properties:
+                  names:
+                    description: Targets, by name.
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  selector:
+                    description: Targets, by their labels.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's or taint's key.
+                              type: string
+                            operator:
+                              description: How the value is compared.
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                            values:
+                              description: The values.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+              allow:
+                description: Rights beyond those of ordinary workloads.
+                type: array
+                items:
+                  type: string
+                  enum:
+                  - ExistingNamespaces
+                  - Priorities
+                  - Privileged
+                  - RBAC
+                  - Tolerations
+              reservations:
+                description: The most that each namespace may reserve. Left out, there is no limit.
+                type: object
+                properties:
+                  requests:
+                    description: Amounts of resources.
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                  nodes:
+                    description: The most nodes that its Nodes reservations may hold.
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+            required:
+            - namespaces
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placements.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: Placement
+    plural: placements
+    singular: placement
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Ready
+      type: string
+      jsonPath: .status.ready
+    - name: Targets
+      type: string
+      jsonPath: .status.where
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The record of where one workload or reservation is. Moorage writes it.
+        properties:
+          spec:
+            type: object
+            properties:
+              workload:
+                description: The object that this records.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              targets:
+                description: Which clusters or shards.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              retiring:
+                description: Copies on their way out.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              policy:
+                description: The policy that placed it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              finished:
+                description: Whether the Job has ended.
+                type: boolean
+              unplaced:
+                description: Replicas that found no room.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              stranded:
+                description: Replicas that should move and cannot.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              awaiting:
+                description: The targets that must be ready before anything retires.
+                type: array
+                items:
+                  type: string
+              started:
+                description: The targets on which the Job was created.
+                type: array
+                items:
+                  type: string
+              removed:
+                description: Set to true to remove the copies of an orphan.
+                type: boolean
+            required:
+            - workload
+            - targets
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec

@@ -1,0 +1,357 @@
+# Written by `make chart`.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: moorage
+  namespace: moorage-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorage-base
+  labels:
+    moorage.dev/aggregate-to: moorage
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  - configmaps
+  - secrets
+  - services
+  - serviceaccounts
+  - persistentvolumeclaims
+  - resourcequotas
+  - limitranges
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - statefulsets
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  - cronjobs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingresses
+  - networkpolicies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - httproutes
+  - grpcroutes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - roles
+  - rolebindings
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - moorage.dev
+  resources:
+  - clusters
+  - shards
+  - tenants
+  - placementpolicies
+  - clusterplacementpolicies
+  - overridepolicies
+  - clusteroverridepolicies
+  - workloadkinds
+  - reservations
+  - grants
+  - placements
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - moorage.dev
+  resources:
+  - clusters/status
+  - shards/status
+  - placementpolicies/status
+  - clusterplacementpolicies/status
+  - overridepolicies/status
+  - clusteroverridepolicies/status
+  - workloadkinds/status
+  - reservations/status
+  - grants/status
+  - placements/status
+  verbs:
+  - update
+- apiGroups:
+  - moorage.dev
+  resources:
+  - placements
+  verbs:
+  - create
+  - update
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - get
+  - create
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorage
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels:
+      moorage.dev/aggregate-to: moorage
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: moorage
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: moorage
+subjects:
+- kind: ServiceAccount
+  name: moorage
+  namespace: moorage-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: moorage
+  namespace: moorage-system
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - create
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: moorage
+  namespace: moorage-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: moorage
+subjects:
+- kind: ServiceAccount
+  name: moorage
+  namespace: moorage-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorage-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups:
+  - moorage.dev
+  resources:
+  - tenants
+  - placementpolicies
+  - overridepolicies
+  - reservations
+  - placements
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorage-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups:
+  - moorage.dev
+  resources:
+  - tenants
+  - placementpolicies
+  - overridepolicies
+  - reservations
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+  - update
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-inert
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      resources:
+      - pods
+      operations:
+      - CREATE
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - replicasets
+      operations:
+      - CREATE
+    namespaceSelector:
+      matchExpressions:
+      - key: moorage.dev/fleet
+        operator: Exists
+  validations:
+  - expression: "false"
+    message: The objects of this namespace run on the fleet's clusters, not on the hub.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-inert
+spec:
+  policyName: moorage-inert
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-placements
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - moorage.dev
+      apiVersions:
+      - '*'
+      resources:
+      - placements
+      - placements/status
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+  validations:
+  - expression: 'authorizer.group(''moorage.dev'').resource(''placements'').check(request.operation == ''DELETE'' ? ''delete'' : ''update'').allowed()'
+    message: Only Moorage and the hub's administrators write Placements.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-placements
+spec:
+  policyName: moorage-placements
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-namespaces
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      resources:
+      - namespaces
+      - namespaces/status
+      - namespaces/finalize
+      operations:
+      - UPDATE
+    objectSelector:
+      matchExpressions:
+      - key: moorage.dev/fleet
+        operator: Exists
+  validations:
+  - expression: (object.metadata.labels == oldObject.metadata.labels && object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({})) || authorizer.group('').resource('namespaces').check('update').allowed()
+    message: Only the hub's administrators label or annotate a fleet's namespace.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-namespaces
+spec:
+  policyName: moorage-namespaces
+  validationActions:
+  - Deny

@@ -1,0 +1,39 @@
+{{- if ne .Release.Namespace "moorage-system" }}
+{{- fail "Install this chart with --namespace moorage-system --create-namespace." }}
+{{- end }}
+{{- $name := eq .Values.fleet "default" | ternary "moorage" (printf "moorage-%s" .Values.fleet) }}
+{{- if .Values.shared }}
+{{ .Files.Get "shared.yaml" }}
+---
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: moorage-system
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: moorage
+      app.kubernetes.io/instance: {{ quote .Values.fleet }}
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      serviceAccountName: moorage
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      containers:
+      - name: controller
+        image: {{ quote .Values.image }}
+        args: {{ concat (list "controller" "--in-cluster" (printf "--fleet=%s" .Values.fleet) "--listen=0.0.0.0:8080") .Values.extraArgs | toJson }}
+        env: [{name: KUBECONFIG, value: /etc/moorage/kubeconfig}]
+        ports: [{name: http, containerPort: 8080}]
+        livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
+        readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
+        resources: {{ toJson .Values.resources }}
+        securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+        volumeMounts: [{name: kubeconfig, mountPath: /etc/moorage}, {name: tmp, mountPath: /tmp}]
+      volumes:
+      - {name: kubeconfig, secret: {secretName: {{ $name }}-kubeconfig, optional: true}}
+      - {name: tmp, emptyDir: {medium: Memory}}

@@ -1,0 +1,9 @@
+# Build it from the Dockerfile, and push it where the hub can pull it.
+image: moorage:0.1.0
+replicas: 2
+# For a second fleet on one hub, install a second release with another name here and shared: false.
+fleet: default
+shared: true
+resources:
+  requests: {cpu: 200m, memory: 384Mi}
+extraArgs: []

@@ -1,0 +1,68 @@
+"""moorage controller"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options as flag
+
+EXAMPLES = (
+    "moorage controller --context hub",
+    "moorage controller --context hub --fleet batch --listen 127.0.0.1:9090",
+)
+
+
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+def controller(
+    context: flag.Context = None,
+    kubeconfig: flag.Kubeconfig = None,
+    in_cluster: Annotated[
+        bool, typer.Option("--in-cluster", help="The hub is the cluster that this pod runs in.")
+    ] = False,
+    fleet: flag.HubFleet = "default",
+    listen: flag.Listen = "127.0.0.1:8080",
+    lease: Annotated[int, flag.duration("How long a silent leader keeps the lead.")] = flag.seconds("15s"),
+    probe: Annotated[int, flag.duration("How often each member is probed.")] = flag.seconds("5s"),
+    log_level: Annotated[Level, typer.Option(help="How much to log.")] = Level.INFO,
+) -> None:
+    """Keep a fleet as it is declared on a hub. Several may run: one leads."""
+    import asyncio
+    import logging
+    import secrets
+    import socket
+
+    from moorage.cli.serving import address, until_stopped
+    from moorage.hub.controller import Controller
+    from moorage.hub.logs import log_as_json
+    from moorage.hub.server import application, serving
+    from moorage.hub.settings import Settings
+    from moorage.kube import config
+    from moorage.kube.client import Client
+
+    if lease < 2 or probe < 1:
+        raise typer.BadParameter("--lease must be 2s or more, and --probe 1s or more")
+    host, port = address(listen)
+    access = config.in_pod() if in_cluster else config.Kubeconfig.load(kubeconfig).access(context)
+    settings = Settings(
+        identity=f"{socket.gethostname()}-{secrets.token_hex(4)}",
+        kubeconfig=config.reloading(kubeconfig),
+        fleet=fleet,
+        lease_seconds=lease,
+        probe_seconds=probe,
+    )
+
+    async def run() -> None:
+        async with Client.to(access) as hub:
+            running = Controller(hub, settings)
+            async with serving(application(running), host, port) as bound:
+                logging.getLogger("moorage").info("listening", extra={"host": host, "port": bound})
+                await until_stopped(running.run())
+
+    log_as_json(log_level)
+    asyncio.run(run())

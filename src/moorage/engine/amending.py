@@ -1,0 +1,62 @@
+"""Deciding a few new or changed workloads on the ledger of an earlier plan, without making that plan again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from moorage.engine.parts import release_all
+from moorage.engine.planner import Decision, decide_more
+from moorage.model import annotations, catalog
+from moorage.model.objects import Manifest, Ref
+from moorage.model.records import Record
+from moorage.model.workloads import Workload
+
+# A new one of these changes the room, or the count, of workloads that are already placed.
+_FAR_REACHING = (("", "ResourceQuota"), ("", "LimitRange"), ("node.k8s.io", "RuntimeClass"), catalog.HPA, catalog.CRD)
+
+
+class Amender:
+    """It uses up the decision's ledger. An amendment that is not carried out calls for a whole new plan."""
+
+    def __init__(self, decision: Decision) -> None:
+        self._scene, self._holdings = decision.scene, dict(decision.holdings)
+
+    def can_add(self, passive: Ref) -> bool:
+        inputs = self._scene.inputs
+        is_member = any((m.group, m.kind) == passive.type for kind in inputs.kinds.values() for m in kind.members)
+        return passive.type not in _FAR_REACHING and passive not in inputs.passive and not is_member
+
+    def can_amend(self, workload: Workload) -> bool:
+        """Whether it stands alone, and leaves no follower behind."""
+        policy, old = self._scene.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
+        if not policy or policy.spec.together or policy.spec.claim or workload.kind.members or workload.is_daemon:
+            return False
+        if not workload.manifest.annotations.keys().isdisjoint((annotations.CLAIM, annotations.RESERVED)):
+            return False
+        if old is None:
+            return workload.ref not in self._scene.inputs.records and workload.ref not in self._scene.inputs.workloads
+        before = old.workload
+        return (
+            (old.rules.policy.ref, old.paused, before.references) == (policy.ref, "", workload.references)
+            and [c.labels for c in before.components] == [c.labels for c in workload.components]
+            and not before.manifest.annotations.keys() & {annotations.CLAIM, annotations.RESERVED}
+        )
+
+    def amend(
+        self, workloads: Mapping[Ref, Workload], added: Mapping[Ref, Manifest], records: Mapping[Ref, Record], now: int
+    ) -> Decision:
+        """The decision holds only these workloads. Raises InputError or PluginError."""
+        scene = self._scene
+        scene.add_passive(added)
+        scene.variants.forget(workloads)
+        needed = {Ref("", ref.namespace, "Namespace", "") for ref in workloads}
+        views = {view: target for target, view in enumerate(scene.variants.view_of) if view}
+        for ref, workload in workloads.items():
+            release_all(old.parts if (old := self._holdings.get(ref)) else ())
+            for target in (None, *views.values()):
+                edited = workload if target is None else scene.variants.workload_at(workload, target)
+                needed |= scene.graph(target).of_workload(edited, cluster_wide=True).found
+        passive = {ref: scene.inputs.passive[ref] for ref in sorted(needed) if ref in scene.inputs.passive}
+        inputs = replace(scene.inputs, workloads=dict(workloads), passive=passive, records=dict(records), notices=[])
+        decision = decide_more(scene.narrowed(inputs, now))
+        self._holdings |= decision.holdings
+        return decision

@@ -1,0 +1,81 @@
+"""The quick way from a new or changed workload to its copies. It only ever adds; the rest is for a whole plan."""
+
+from collections.abc import Collection
+
+from moorage.engine.amending import Amender
+from moorage.hub.passes import Outcome
+from moorage.hub.placements import Placements
+from moorage.hub.roster import Roster
+from moorage.hub.store import Store
+from moorage.manifests.copies import Holdings
+from moorage.manifests.rounds import Course, Round
+from moorage.model import catalog
+from moorage.model.annotations import check_annotations
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError, PluginError
+from moorage.model.inputs import check_passive, split_workloads
+from moorage.model.objects import GROUP, Ref
+
+_MOST_AT_ONCE = 200
+
+
+def amended(
+    touched: Collection[Ref],
+    last: Outcome,
+    amender: Amender,
+    store: Store,
+    placements: Placements,
+    roster: Roster,
+    now: int,
+) -> tuple[Course, Round] | None:
+    """None if only a whole plan will do."""
+    objects = {ref: entry.manifest for ref in touched if (entry := store.find(ref))}
+    inputs, tenancy = last.course.decision.scene.inputs, last.tenancy
+    members = {name: seat.member for name, seat in roster.seats.items() if seat.member and name in inputs.snapshots}
+    # A rule that is not accepted may be meant for these objects.
+    is_unsettled = any(
+        ref.group == GROUP and ref.namespace in ("", *{r.namespace for r in touched}) for ref in last.faults
+    )
+    if (
+        len(objects) != len(touched)
+        or len(objects) > _MOST_AT_ONCE
+        or members.keys() != inputs.snapshots.keys()
+        or is_unsettled
+    ):
+        return None
+    try:
+        for manifest in objects.values():
+            check_annotations(manifest)
+            check_passive(manifest)
+            if tenancy.fault(manifest) or manifest.ref in last.faults or "ownerReferences" in manifest.body["metadata"]:
+                return None
+        plain = {
+            r: m for r, m in objects.items() if not (catalog.is_cluster_made(m, ()) or catalog.is_idle_helm_hook(m))
+        }
+        workloads, added, problems = split_workloads(plain, inputs.kinds)
+        if problems or not (all(map(amender.can_add, added)) and all(map(amender.can_amend, workloads.values()))):
+            return None
+        records = {ref: record for ref in workloads if (record := placements.record(ref))}
+        decision = amender.amend(workloads, added, records, now)
+        refs = {*workloads, *decision.scene.inputs.passive}
+        if not all(member.tracks({ref.type for ref in refs}) and not member.forbidden for member in members.values()):
+            return None
+        held = {
+            name: Holdings(
+                *({ref: found[ref] for ref in refs if ref in found} for found in (member.own, member.foreign))
+            )
+            for name, member in members.items()
+        }
+        course = Course(decision, last.course.fleet, shares_namespaces=True)
+        found = course.next_round(held)
+    except (FieldError, InvalidFieldsError, InputError, PluginError):
+        return None
+    steps = [step for steps in found.steps.values() for step in steps]
+    if found.moves or any(step.verb in ("delete", "keep") and step.ref in workloads for step in steps):
+        return None
+    if any(ref not in records and ref in holdings.own for ref in workloads for holdings in held.values()):
+        return None
+    # A follower that is there already may be held for another workload.
+    found.steps = {
+        name: [s for s in due if s.verb == "create" or s.ref in workloads] for name, due in found.steps.items()
+    }
+    return course, found

@@ -1,0 +1,54 @@
+"""The pause switch, and the budget that stops a runaway deletion."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from moorage.hub.kinds import HOME, object_name
+from moorage.hub.store import Store
+from moorage.manifests.rounds import Course, Stage, Step
+from moorage.model.objects import Json, Ref
+
+DEFAULT_BUDGET = 50
+WINDOW_SECONDS = 600
+
+
+class Switches(NamedTuple):
+    is_paused: bool
+    deletion_budget: int
+
+    @classmethod
+    def of(cls, data: Json) -> "Switches":
+        """A value that cannot be read errs towards doing nothing."""
+        budget = str(data.get("deletionBudget", DEFAULT_BUDGET)).strip()
+        is_paused = str(data.get("paused", "false")).strip().lower() != "false"
+        return cls(is_paused, int(budget[:9]) if budget.isascii() and budget.isdecimal() else 0)
+
+
+def switches(store: Store, fleet: str) -> Switches:
+    entry = store.find(Ref(HOME, object_name(fleet), "ConfigMap", ""))
+    return Switches.of((entry.manifest.body.get("data") or {}) if entry else {})
+
+
+class DeletionBudget:
+    """Counts objects that lose copies which nothing replaces. If more are due than are left, none goes."""
+
+    def __init__(self) -> None:
+        self._spent: dict[Ref, float] = {}
+
+    def withheld(self, course: Course, steps: Iterable[Step], budget: int, now: float) -> set[Ref]:
+        self._spent = {ref: time for ref, time in self._spent.items() if now - time < WINDOW_SECONDS}
+        due = {step.ref for step in steps if _is_a_loss(course, step)} - self._spent.keys()
+        if len(due) + len(self._spent) > budget:
+            return due
+        self._spent |= dict.fromkeys(due, now)
+        return set()
+
+
+def _is_a_loss(course: Course, step: Step) -> bool:
+    decision = course.decision
+    if step.verb == "retire":
+        return step.ref in decision.scene.options.deleted
+    if (step.stage, step.verb) != (Stage.SHRINK, "delete"):
+        return False
+    holding = decision.holdings.get(step.ref)
+    return not (holding and step.awaits) or holding.rules.spec.divide == "Duplicate" or holding.workload.is_daemon

@@ -1,0 +1,47 @@
+"""Asking the hub itself, where a watch that is a moment behind would do harm."""
+
+from collections.abc import Container, Iterable
+from contextlib import suppress
+
+from moorage.engine.planner import Decision
+from moorage.hub.store import Store
+from moorage.kube.errors import KubeError
+from moorage.kube.tasks import together
+from moorage.manifests.rounds import Round
+from moorage.model import catalog
+from moorage.model.objects import Ref
+
+
+async def were_deleted(store: Store, refs: Iterable[Ref]) -> list[Ref]:
+    """Those that the hub itself, asked now, says are gone from a namespace and a kind that live on."""
+
+    async def is_gone(ref: Ref) -> bool:
+        with suppress(KubeError):
+            if await store.fetch(ref) is None:
+                holders = [Ref("", ref.namespace, "Namespace", "")]
+                if "." in ref.group and not ref.group.endswith(".k8s.io"):
+                    plural = store.served.preferred[ref.type].plural
+                    holders.append(Ref("", f"{plural}.{ref.group}", catalog.CRD[1], catalog.CRD[0]))
+                return all(holder and not holder.is_deleting for holder in await together(map(store.fetch, holders)))
+        return False
+
+    refs = list(refs)
+    return [ref for ref, gone in zip(refs, await together(map(is_gone, refs)), strict=True) if gone]
+
+
+async def ahead_of_followers(store: Store, decision: Decision, found: Round, known: Container[Ref]) -> set[Ref]:
+    """The workloads about to be sent that name a follower which the hub has, and that is not `known`."""
+    leaders: dict[Ref, set[Ref]] = {}
+    for ref in {step.leader for steps in found.steps.values() for step in steps if step.leader}:
+        holding = decision.holdings[ref]
+        for absent, _ in decision.scene.following(holding.workload, holding.rules.policy, None).missing:
+            if store.watches(absent.type) and absent not in known:
+                leaders.setdefault(absent, set()).add(ref)
+
+    async def is_there(ref: Ref) -> bool:
+        with suppress(KubeError):
+            return await store.fetch(ref) is not None
+        return True
+
+    answers = await together(map(is_there, leaders))
+    return {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}

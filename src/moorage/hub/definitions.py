@@ -1,0 +1,130 @@
+"""The CustomResourceDefinitions, made from the same classes that read files."""
+
+from functools import cache
+from importlib.resources import files
+
+from msgspec import inspect
+
+from moorage.hub.kinds import OWN_KINDS
+from moorage.model.objects import GROUP, Json
+from moorage.model.units import Quantity
+from moorage.sources.yaml_reader import read_documents
+
+_ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
+_SCALARS = {
+    inspect.StrType: "string",
+    inspect.BoolType: "boolean",
+    inspect.IntType: "integer",
+    inspect.FloatType: "number",
+}
+_NEVER_EMPTY = ("select", "names")
+
+
+def _condition(kind: str, field: str = "status") -> str:
+    return f'.status.conditions[?(@.type=="{kind}")].{field}'
+
+
+_ACCEPTED = {"Accepted": _condition("Accepted")}
+_POLICY = {"Divide": ".spec.divide", **_ACCEPTED}
+_COLUMNS = {
+    "Cluster": {"Ready": _condition("Ready"), "Nodes": ".status.nodes", "Reason": _condition("Ready", "message")},
+    "Shard": {"Capacity": ".spec.capacity", **_ACCEPTED},
+    "Tenant": {"Replicas": ".spec.replicas"},
+    "PlacementPolicy": _POLICY,
+    "ClusterPlacementPolicy": _POLICY,
+    "Grant": {"Namespaces": ".spec.namespaces", "Allow": ".spec.allow", **_ACCEPTED},
+    "Placement": {
+        "State": ".status.state",
+        "Ready": ".status.ready",
+        "Targets": ".status.where",
+        "Reason": _condition("Ready", "message"),
+    },
+}
+
+
+def definitions() -> list[Json]:
+    return [_definition(kind) for kind in OWN_KINDS]
+
+
+def _definition(kind: str) -> Json:
+    resource, spec = OWN_KINDS[kind]
+    schema = spec_schema(spec)
+    status = {"type": "object", "description": "What the controller makes of it.", **_ANYTHING}
+    whole: Json = {
+        "type": "object",
+        "description": _descriptions()[kind],
+        "properties": {"spec": schema, "status": status},
+    }
+    columns = [
+        {"name": name, "type": "string", "jsonPath": path} for name, path in _COLUMNS.get(kind, _ACCEPTED).items()
+    ]
+    version = {
+        "name": resource.api_version.partition("/")[2],
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            *columns,
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        ],
+        "schema": {"openAPIV3Schema": whole | ({"required": ["spec"]} if "required" in schema else {})},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{resource.plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "names": {"kind": kind, "plural": resource.plural, "singular": kind.lower(), "categories": ["moorage"]},
+            "versions": [version],
+        },
+    }
+
+
+@cache
+def _descriptions() -> dict[str, str]:
+    return dict(next(read_documents(files(__package__).joinpath("descriptions.yaml").read_text())))
+
+
+def spec_schema(spec: type) -> Json:
+    return _schema(inspect.type_info(spec), 0)
+
+
+def _schema(described: inspect.Type, depth: int) -> Json:
+    match described:
+        case inspect.Metadata():
+            return _schema(described.type, depth)
+        case inspect.UnionType():
+            members = [member for member in described.types if not isinstance(member, inspect.NoneType)]
+            return _schema(members[0], depth) if len(members) == 1 else dict(_ANYTHING)
+        case inspect.StructType():
+            return _object(described, depth)
+        case inspect.DictType() if isinstance(described.value_type, inspect.AnyType | inspect.UnionType):
+            return {"type": "object", **_ANYTHING}
+        case inspect.DictType():
+            return {"type": "object", "additionalProperties": _schema(described.value_type, depth)}
+        case inspect.VarTupleType():
+            return {"type": "array", "items": _schema(described.item_type, depth)}
+        case inspect.LiteralType():
+            return {"type": "string", "enum": list(described.values)}
+        case inspect.CustomType() if described.cls is not Quantity:  # A quantity may be a number with a fraction.
+            return {"type": "string"}
+    if type(described) not in _SCALARS:
+        return dict(_ANYTHING)
+    bounds = {"minimum": getattr(described, "ge", None), "maximum": getattr(described, "le", None)}
+    return {"type": _SCALARS[type(described)]} | {key: int(value) for key, value in bounds.items() if value is not None}
+
+
+def _object(described: inspect.StructType, depth: int) -> Json:
+    if depth and not described.forbid_unknown_fields:  # The inside of a record is Moorage's own business.
+        return {"type": "object", **_ANYTHING}
+    properties, texts = {}, _descriptions()
+    for field in described.fields:
+        name = field.encode_name
+        description = texts.get(f"{described.cls.__name__}.{name}") or texts[name]
+        limit = {"minItems": 1} if name in _NEVER_EMPTY else {}
+        properties[name] = {"description": description} | _schema(field.type, depth + 1) | limit
+    required = [field.encode_name for field in described.fields if field.required]
+    schema: Json = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+    return schema if described.forbid_unknown_fields else schema | _ANYTHING

@@ -1,0 +1,149 @@
+# What `kubectl explain` says. A key is a kind, a field of one class as Class.field, or a field of any class.
+Cluster: A target with nodes. It takes workloads.
+Shard: A target with counted slots. It takes Tenants.
+Tenant: A workload that needs slots on Shards.
+PlacementPolicy: Which objects of its own namespace go where.
+ClusterPlacementPolicy: Which objects of any namespace go where.
+OverridePolicy: Per-target edits to objects of its own namespace.
+ClusterOverridePolicy: Per-target edits to objects of any namespace.
+WorkloadKind: Teaches Moorage which pods a custom resource runs.
+Reservation: Capacity that is held, and kept warm, for work that has not arrived.
+Grant: What the users of some namespaces of the hub may do.
+Placement: The record of where one workload or reservation is. Moorage writes it.
+
+after: How long a target must have been not Ready before it is emptied.
+allocatable: What one node offers to pods.
+allow: Rights beyond those of ordinary workloads.
+annotations: Annotations to set. A null value removes one.
+apiVersion: The API group and version. Only the group is compared.
+append: Arguments to add at the end.
+args: The plugin's arguments.
+awaiting: The targets that must be ready before anything retires.
+broadcast: Sends selected objects that run no pods to every eligible cluster.
+calendar: An iCalendar feed, by address or as configmap:NAME/KEY.
+capacity: The number of slots.
+claim: The Reservation that these workloads use, as NAME or NAMESPACE/NAME.
+claimants: Who may use the reserved room.
+components: The sets of like pods.
+condition: The type of the condition that is True when the object is ready.
+connection: How the cluster is reached.
+containers: The containers to edit. Default, all.
+context: A context of the controller's kubeconfig. Default, the Cluster's name.
+count: How many units, or nodes.
+cron: When each window starts, as a cron expression.
+digest: The image's new digest.
+divide: How replicas are shared among targets.
+divisible: Whether its replicas may be shared among targets.
+duration: How long each window lasts.
+effect: What the taint does.
+end: When the window ends. That moment is outside it.
+env: Environment variables, as a mapping or a list of edits.
+failover: Empties a target that is not Ready. Left out, none is.
+filter: Plugins that rule targets out.
+finished: Whether the Job has ended.
+followers: Whether ConfigMaps, Secrets and the like go with a workload.
+from: The JSON Pointer to move or copy from.
+group: The API group.
+hourlyCost: The price of one node for an hour.
+images: Edits to container images.
+inherit: The part of the owner that gives a member's missing fields.
+key: The label's or taint's key.
+kind: The kind of object.
+label: The label that holds the owner's name.
+labelSelector: Selects objects by their labels.
+leadTime: How long before a window its nodes are warmed. Default, 30m.
+load: Where the number of slots in use is read from.
+match: A regular expression that an event's title must fit.
+matchExpressions: Requirements that must all hold.
+matchLabels: Labels that must all be there.
+max: The most replicas on each of these targets.
+maxCount: The most that one event may book.
+maxNodes: The autoscaler's ceiling. Default, nodes.
+maxSkew: The greatest difference between two domains. Default, 1.
+member: The kind of member that describes these pods.
+members: Objects that are placed with this one, as one.
+merge: A JSON merge patch.
+metadata: The JSON Pointer to the pods' metadata.
+min: The fewest replicas on each of these targets.
+mode: Headroom keeps units free, Booking keeps units in all, and Nodes keeps nodes.
+name: The name.
+names: Targets, by name.
+namespace: The namespace.
+namespaceSelector: Other namespaces that may claim, by their labels.
+nodeGroups: The kinds of node that the cluster has or may buy.
+nodeSelector: Labels that the reserved nodes must have.
+nodes: How many nodes there are.
+op: The operation.
+operator: How the value is compared.
+overhead: What DaemonSets that are not among the inputs take on each node.
+partial: If false, a workload grows by all that is missing or not at all.
+patch: JSON Patch operations.
+path: A JSON Pointer.
+per: A label of targets. The count is held for each of its values.
+plugins: Filter, score and removal plugins.
+pod: The JSON Pointer to the pod's spec.
+podSelector: Bound pods in this namespace that count as claims.
+policy: The policy that placed it.
+prePull: Images to have on the warm nodes.
+precedence: The higher wins an object that several policies select.
+preferences: Weights, bounds and tiers. The first entry that matches a target applies.
+priority: The higher gets scarce room first.
+ready: How to tell that it is ready.
+registry: The image's new registry.
+removed: Set to true to remove the copies of an orphan.
+replicas: How many.
+repository: The image's new repository.
+requests: Amounts of resources.
+reservations: The most that each namespace may reserve. Left out, there is no limit.
+resources: JSON Pointers to the containers' resources.
+retiring: Copies on their way out.
+rules: The edits, in order.
+schedulerName: The scheduler that places the reserved pods.
+score: Plugins that choose where the next replica goes.
+secretRef: A Secret on the hub whose key kubeconfig holds a kubeconfig.
+select: Which objects. An empty entry is everything in scope.
+selector: Targets, by their labels.
+set: Arguments to use in place of the present ones.
+softLimit: At this load, it is chosen only when every other candidate is at its own.
+spread: Keeps the replicas level over the values of a label of targets.
+start: When the window starts.
+started: The targets on which the Job was created.
+stateful: Whether it has data, and so is not moved unless it is annotated as movable.
+stranded: Replicas that should move and cannot.
+tag: The image's new tag.
+taints: NoSchedule keeps what is there and takes no more. NoExecute drains.
+targets: Which clusters or shards.
+template: The pod template, or in a WorkloadKind the JSON Pointer to it.
+tier: Lower tiers fill first and empty last.
+timeAdded: When the taint was added.
+timeZone: An IANA time zone, such as Europe/Berlin.
+times: The JSON Pointer to a factor on the replicas.
+together: Places the workloads of a namespace, or of the policy, on the same targets.
+tolerationSeconds: Ignored for targets.
+tolerations: The taints that are no obstacle.
+topologyKey: The label whose values are the domains.
+unit: What one reserved unit is.
+unplaced: Replicas that found no room.
+urlSecretRef: A Secret whose key url holds the feed's address.
+used: Slots taken by what Moorage did not place.
+value: The value.
+values: The values.
+weight: Its share, or a plugin's part in the sum.
+when: The component exists only if this JSON Pointer leads to a value.
+whenUnsatisfiable: Whether the skew is a wish or a limit.
+windows: When the capacity is needed. Left out, always.
+workload: The object that this records.
+workloads: Workloads among the inputs whose pods the unit mirrors.
+Budget.nodes: The most nodes that its Nodes reservations may hold.
+ComponentSpec.labels: Labels that the operator gives the pods. {name} is the object's.
+ComponentSpec.replicas: The JSON Pointer to the number of pods.
+FollowerSpec.name: The JSON Pointer to its name.
+MemberSpec.name: The JSON Pointer to its name.
+Claimants.namespaces: Other namespaces that may claim.
+GrantSpec.namespaces: The namespaces in which policies and reservations then act.
+NodeGroup.labels: Labels of its nodes. They also match observed nodes to the group.
+Plugins.remove: Plugins that choose where the next replica is taken away.
+PolicyTargets.max: The most targets that one workload may use.
+Rule.args: Container arguments, as a list of words or of edits.
+Rule.labels: Labels to set. A null value removes one.
+WorkloadKind.followers: Objects that it names, and that go with it.

@@ -1,0 +1,184 @@
+"""What `moorage install` puts on a hub, or on a member. The Helm chart gives the same objects."""
+
+from collections.abc import Iterable, Sequence
+
+from moorage.hub.definitions import definitions
+from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, object_name
+from moorage.model.annotations import FLEET
+from moorage.model.catalog import RBAC
+from moorage.model.objects import GROUP, Json
+
+PORT = 8080
+_READ = ("get", "list", "watch")
+_WRITE = (*_READ, "create", "patch", "delete")
+_ADMISSION = "admissionregistration.k8s.io/v1"
+
+
+def _object(
+    api_version: str, kind: str, name: str, namespace: str = "", labels: Json | None = None, **body: object
+) -> Json:
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}} | body
+
+
+def _rule(group: str, resources: Iterable[str], verbs: Sequence[str]) -> Json:
+    return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)}
+
+
+def _role(name: str, rules: list[Json], namespace: str = "", labels: Json | None = None) -> Json:
+    return _object(f"{RBAC}/v1", "Role" if namespace else "ClusterRole", name, namespace, labels, rules=rules)
+
+
+def _binding(name: str, account: str, namespace: str = "") -> Json:
+    kind = "Role" if namespace else "ClusterRole"
+    role, subject = (
+        {"apiGroup": RBAC, "kind": kind, "name": name},
+        {"kind": "ServiceAccount", "name": account, "namespace": HOME},
+    )
+    return _object(f"{RBAC}/v1", f"{kind}Binding", name, namespace, roleRef=role, subjects=[subject])
+
+
+def _account(name: str, rules: list[Json]) -> list[Json]:
+    """Its rights are gathered by a label, so that a role for one more kind can join them."""
+    label = {f"{GROUP}/aggregate-to": name}
+    gathering = {"clusterRoleSelectors": [{"matchLabels": label}]}
+    return [
+        _object("v1", "ServiceAccount", name, HOME),
+        _role(f"{name}-base", rules, labels=label),
+        _object(f"{RBAC}/v1", "ClusterRole", name, aggregationRule=gathering),
+        _binding(name, name),
+    ]
+
+
+def home() -> Json:
+    return _object("v1", "Namespace", HOME, labels={"pod-security.kubernetes.io/enforce": "restricted"})
+
+
+def shared_objects() -> list[Json]:
+    """Those that all the fleets of a hub share, beside the definitions."""
+    plurals = {kind: own.resource.plural for kind, own in OWN_KINDS.items()}
+    namespaced = [plurals[kind] for kind, own in OWN_KINDS.items() if own.resource.namespaced]
+    rules = [
+        *(_rule(group, kinds.values(), _READ) for group, kinds in MANIFEST_KINDS.items()),
+        _rule(GROUP, plurals.values(), _READ),
+        _rule(GROUP, [f"{plural}/status" for kind, plural in plurals.items() if kind != "Tenant"], ["update"]),
+        _rule(GROUP, ["placements"], ["create", "update", "delete"]),
+        _rule("", ["events"], ["get", "create"]),
+        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], _READ),
+    ]
+    written = [plural for plural in namespaced if plural != "placements"]
+    return [
+        *_account("moorage", rules),
+        _role("moorage", [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])], HOME),
+        _binding("moorage", "moorage", HOME),
+        _role("moorage-view", [_rule(GROUP, namespaced, _READ)], labels={f"{RBAC}/aggregate-to-view": "true"}),
+        _role(
+            "moorage-edit", [_rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}
+        ),
+        *_admission_policies(),
+    ]
+
+
+def _admission_policies() -> list[Json]:
+    def policy(name: str, rules: list[Json], expression: str, message: str, **matching: object) -> list[Json]:
+        spec = {
+            "failurePolicy": "Fail",
+            "matchConstraints": {"resourceRules": rules, **matching},
+            "validations": [{"expression": expression, "message": message}],
+        }
+        return [
+            _object(_ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec),
+            _object(
+                _ADMISSION,
+                "ValidatingAdmissionPolicyBinding",
+                name,
+                spec={"policyName": name, "validationActions": ["Deny"]},
+            ),
+        ]
+
+    def writes(group: str, resources: list[str], *operations: str) -> Json:
+        return {"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": list(operations)}
+
+    def may(group: str, resource: str, verb: str) -> str:
+        """Asked without a namespace, so that no Role is enough."""
+        return f"authorizer.group('{group}').resource('{resource}').check({verb}).allowed()"
+
+    in_fleet = {"matchExpressions": [{"key": FLEET, "operator": "Exists"}]}
+    return [
+        *policy(
+            "moorage-inert",
+            [writes("", ["pods"], "CREATE"), writes("apps", ["replicasets"], "CREATE")],
+            "false",
+            "The objects of this namespace run on the fleet's clusters, not on the hub.",
+            namespaceSelector=in_fleet,
+        ),
+        *policy(
+            "moorage-placements",
+            [writes(GROUP, ["placements", "placements/status"], "CREATE", "UPDATE", "DELETE")],
+            may(GROUP, "placements", "request.operation == 'DELETE' ? 'delete' : 'update'"),
+            "Only Moorage and the hub's administrators write Placements.",
+        ),
+        *policy(
+            "moorage-namespaces",
+            [writes("", ["namespaces", "namespaces/status", "namespaces/finalize"], "UPDATE")],
+            "(object.metadata.labels == oldObject.metadata.labels && "
+            "object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({})) || "
+            + may("", "namespaces", "'update'"),
+            "Only the hub's administrators label or annotate a fleet's namespace.",
+            objectSelector=in_fleet,
+        ),
+    ]
+
+
+def deployment(fleet: str, image: str, replicas: int = 2) -> Json:
+    labels = {"app.kubernetes.io/name": "moorage", "app.kubernetes.io/instance": fleet}
+    container = {
+        "name": "controller",
+        "image": image,
+        "args": ["controller", "--in-cluster", f"--fleet={fleet}", f"--listen=0.0.0.0:{PORT}"],
+        "env": [{"name": "KUBECONFIG", "value": "/etc/moorage/kubeconfig"}],
+        "ports": [{"name": "http", "containerPort": PORT}],
+        "livenessProbe": {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, "failureThreshold": 6},
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "http"}, "timeoutSeconds": 5},
+        "resources": {"requests": {"cpu": "200m", "memory": "384Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [{"name": "kubeconfig", "mountPath": "/etc/moorage"}, {"name": "tmp", "mountPath": "/tmp"}],
+    }
+    pod = {
+        "serviceAccountName": "moorage",
+        "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [
+            {"name": "kubeconfig", "secret": {"secretName": f"{object_name(fleet)}-kubeconfig", "optional": True}},
+            {"name": "tmp", "emptyDir": {"medium": "Memory"}},
+        ],
+    }
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    return _object("apps/v1", "Deployment", object_name(fleet), HOME, spec=spec)
+
+
+def hub_objects(fleet: str, image: str) -> list[Json]:
+    return [*definitions(), home(), *shared_objects(), deployment(fleet, image)]
+
+
+def member_objects() -> list[Json]:
+    """An account for the controller, and a Secret that the cluster fills with its token."""
+    sent = {group: [p for kind, p in kinds.items() if kind != "Namespace"] for group, kinds in MANIFEST_KINDS.items()}
+    rules = [
+        *(_rule(group, plurals, _WRITE) for group, plurals in sent.items()),
+        _rule("", ["namespaces"], [*_READ, "create", "patch"]),
+        _rule("", ["pods"], [*_READ, "patch"]),
+        _rule("", ["nodes"], _READ),
+        _rule("node.k8s.io", ["runtimeclasses"], _READ),
+    ]
+    token = _object("v1", "Secret", "moorage-member", HOME, type="kubernetes.io/service-account-token")
+    token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "moorage-member"}
+    return [home(), *_account("moorage-member", rules), token]

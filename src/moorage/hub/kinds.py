@@ -1,0 +1,77 @@
+"""The kinds that a hub holds."""
+
+from typing import NamedTuple
+
+from moorage.kube.discovery import Resource
+from moorage.model.grants import GrantSpec
+from moorage.model.inputs import TenantSpec
+from moorage.model.objects import API_VERSION
+from moorage.model.overrides import OverrideSpec
+from moorage.model.policies import PolicySpec
+from moorage.model.records import RecordSpec
+from moorage.model.reservations import ReservationSpec
+from moorage.model.targets import ClusterSpec, ShardSpec
+from moorage.model.workload_kinds import WorkloadKind
+
+DEFAULT_FLEET = "default"
+HOME = "moorage-system"
+
+
+class OwnKind(NamedTuple):
+    resource: Resource
+    spec: type
+
+
+def _own(kind: str, spec: type, *, namespaced: bool) -> tuple[str, OwnKind]:
+    plural = f"{kind.lower()}s".replace("ys", "ies")
+    return kind, OwnKind(Resource(API_VERSION, kind, plural, namespaced), spec)
+
+
+OWN_KINDS = dict(
+    [
+        _own("Cluster", ClusterSpec, namespaced=False),
+        _own("Shard", ShardSpec, namespaced=False),
+        _own("Tenant", TenantSpec, namespaced=True),
+        _own("PlacementPolicy", PolicySpec, namespaced=True),
+        _own("ClusterPlacementPolicy", PolicySpec, namespaced=False),
+        _own("OverridePolicy", OverrideSpec, namespaced=True),
+        _own("ClusterOverridePolicy", OverrideSpec, namespaced=False),
+        _own("WorkloadKind", WorkloadKind, namespaced=False),
+        _own("Reservation", ReservationSpec, namespaced=True),
+        _own("Grant", GrantSpec, namespaced=False),
+        _own("Placement", RecordSpec, namespaced=True),
+    ]
+)
+PLACEMENTS = OWN_KINDS["Placement"].resource
+
+# The manifests that are always read, by API group: each kind with its plural. Others are read where the administrator
+# names them, in a WorkloadKind or a ClusterPlacementPolicy.
+MANIFEST_KINDS = {
+    "": {
+        "Namespace": "namespaces",
+        "ConfigMap": "configmaps",
+        "Secret": "secrets",
+        "Service": "services",
+        "ServiceAccount": "serviceaccounts",
+        "PersistentVolumeClaim": "persistentvolumeclaims",
+        "ResourceQuota": "resourcequotas",
+        "LimitRange": "limitranges",
+    },
+    "apps": {"Deployment": "deployments", "StatefulSet": "statefulsets", "DaemonSet": "daemonsets"},
+    "batch": {"Job": "jobs", "CronJob": "cronjobs"},
+    "autoscaling": {"HorizontalPodAutoscaler": "horizontalpodautoscalers"},
+    "policy": {"PodDisruptionBudget": "poddisruptionbudgets"},
+    "networking.k8s.io": {"Ingress": "ingresses", "NetworkPolicy": "networkpolicies"},
+    "gateway.networking.k8s.io": {"HTTPRoute": "httproutes", "GRPCRoute": "grpcroutes"},
+    "rbac.authorization.k8s.io": {"Role": "roles", "RoleBinding": "rolebindings"},
+    "scheduling.k8s.io": {"PriorityClass": "priorityclasses"},
+}
+
+
+def fleet_label(fleet: str) -> str:
+    return "true" if fleet == DEFAULT_FLEET else fleet
+
+
+def object_name(fleet: str) -> str:
+    """Of a fleet's Lease, its ConfigMap of switches and its controller's Deployment."""
+    return "moorage" if fleet == DEFAULT_FLEET else f"moorage-{fleet}"

@@ -1,0 +1,150 @@
+"""What `moorage status` shows: the statuses that the controller has written, and whether they are up to date."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from moorage.hub.brakes import Switches
+from moorage.hub.kinds import HOME, OWN_KINDS, fleet_label, object_name
+from moorage.kube.client import Client
+from moorage.kube.discovery import NAMESPACES, Resource, Served
+from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.tasks import together
+from moorage.model import catalog
+from moorage.model.annotations import FLEET
+from moorage.model.objects import GROUP, Json, dig, dig_maps
+from moorage.report.terminal import table_lines
+from moorage.report.text import Line, Span
+
+_WORKLOADS = (
+    ("apps", "Deployment"),
+    ("apps", "StatefulSet"),
+    ("apps", "DaemonSet"),
+    ("batch", "CronJob"),
+    catalog.JOB,
+    catalog.TENANT,
+)
+_CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
+# These are as their owners want them, though not Ready.
+_AT_REST = ("DryRun", "Held", "Orphaned")
+
+
+def condition(body: Json, kind: str) -> Json:
+    return next((found for found in dig_maps(body, "/status/conditions/*") if found.get("type") == kind), {})
+
+
+def _name(body: Json) -> str:
+    return "/".join(filter(None, (body["metadata"].get("namespace"), body["metadata"]["name"])))
+
+
+def _workload(placement: Json) -> str:
+    named = placement["spec"]["workload"]
+    return f"{named.get('kind')} {placement['metadata']['namespace']}/{named.get('name')}"
+
+
+@dataclass
+class Overview:
+    """`generations` are those of the workloads as they are now."""
+
+    objects: dict[str, list[Json]]
+    generations: dict[str, int]
+    is_paused: bool
+
+    def pending(self) -> list[str]:
+        """The workloads that are not ready, or whose latest change the controller has not planned."""
+        placements = {_workload(body): body for body in self.objects["Placement"]}
+
+        def is_settled(name: str) -> bool:
+            body = placements.get(name, {})
+            is_current = (
+                dig(body, "/status/workloadGeneration") == self.generations.get(name) or name not in self.generations
+            )
+            is_resting = dig(body, "/status/state") in _AT_REST and not dig(body, "/spec/removed")
+            return is_current and (condition(body, "Ready").get("status") == "True" or is_resting)
+
+        rules = (body for kind, found in self.objects.items() if kind.endswith("Policy") for body in found)
+        unread = [
+            f"{b['kind']} {_name(b)}"
+            for b in rules
+            if dig(b, "/status/observedGeneration") != b["metadata"]["generation"]
+        ]
+        return unread + [name for name in sorted(placements.keys() | self.generations.keys()) if not is_settled(name)]
+
+    def lines(self) -> Iterator[Line]:
+        if self.is_paused:
+            yield from ([Span("The fleet is paused.", "bold yellow")], [])
+        clusters = [
+            [
+                _name(body),
+                str(ready.get("status", "Unknown")),
+                str(dig(body, "/status/nodes") or "-"),
+                ready.get("message", ""),
+            ]
+            for body in self.objects["Cluster"]
+            for ready in [condition(body, "Ready")]
+        ]
+        workloads = [
+            [
+                _workload(body),
+                *(str(dig(body, f"/status/{key}") or "-") for key in ("state", "ready", "where")),
+                message,
+            ]
+            for body in self.objects["Placement"]
+            for message in [condition(body, "Ready").get("message", "")]
+        ]
+        refused = [
+            [f"{kind} {_name(body)}", accepted.get("message", "")]
+            for kind, found in self.objects.items()
+            for body in found
+            if (accepted := condition(body, "Accepted")).get("status") == "False"
+        ]
+        for header, rows in (
+            (["CLUSTER", "READY", "NODES", ""], clusters),
+            (["WORKLOAD", "STATE", "READY", "TARGETS", ""], workloads),
+            (["NOT ACCEPTED", ""], refused),
+        ):
+            if rows:
+                yield from (*table_lines([header, *rows], indent=0), [])
+        pending = len(self.pending())
+        yield [Span(f"{pending} not ready." if pending else "All is ready.", "bold")]
+
+
+async def read_overview(client: Client, served: Served, fleet: str, namespace: str) -> Overview:
+    """With a namespace, what its user may not read is left out."""
+    if (GROUP, "Placement") not in served.preferred:
+        raise KubeError("this cluster is not a hub. Check --context, or run `moorage install`")
+    label = fleet_label(fleet)
+
+    async def listed(resource: Resource, **narrowing: object) -> list[Json]:
+        try:
+            return [msgspec.json.decode(raw) for raw in await client.list(resource, namespace, **narrowing)]
+        except ApiError as error:
+            if error.status == 403 and namespace and resource.kind != "Placement":
+                return []
+            raise
+
+    names = {namespace} if namespace else {_name(body) for body in await listed(NAMESPACES, labels=f"{FLEET}={label}")}
+
+    def is_ours(body: Json) -> bool:
+        metadata = body["metadata"]
+        return (
+            metadata["namespace"] in names
+            if "namespace" in metadata
+            else metadata.get("labels", {}).get(FLEET, "true") == label
+        )
+
+    kinds = [kind for kind in OWN_KINDS if kind != "Tenant"]
+    own = await together(listed(OWN_KINDS[kind].resource) for kind in kinds)
+    heads = await together(listed(served.preferred[kind], metadata_only=True) for kind in _WORKLOADS)
+    generations = {
+        f"{kind} {_name(body)}": body["metadata"].get("generation", 0)
+        for (_, kind), found in zip(_WORKLOADS, heads, strict=True)
+        for body in found
+        if is_ours(body) and not body["metadata"].get("ownerReferences")
+    }
+    switches = None if namespace else await client.get(_CONFIG_MAPS, HOME, object_name(fleet))
+    is_paused = bool(switches) and Switches.of(msgspec.json.decode(switches or b"").get("data") or {}).is_paused
+    return Overview(
+        {kind: list(filter(is_ours, found)) for kind, found in zip(kinds, own, strict=True)}, generations, is_paused
+    )

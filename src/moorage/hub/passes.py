@@ -1,0 +1,160 @@
+"""One whole plan of a hub's fleet, as a pure function. What is invalid is set aside, and stops nothing else."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from moorage.engine.planner import decide
+from moorage.engine.plugins.registry import configure
+from moorage.engine.scene import Options
+from moorage.hub.store import Kind, origin_of
+from moorage.hub.tenancy import Fault, Tenancy
+from moorage.manifests.copies import Holdings
+from moorage.manifests.recovery import recovered
+from moorage.manifests.rounds import Course, Round
+from moorage.model.decoding import decode
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError, PluginError, Problem
+from moorage.model.inputs import Inputs, assemble
+from moorage.model.objects import GROUP, Manifest, Ref, dig
+from moorage.model.policies import ObjectSelector
+from moorage.model.records import Record
+from moorage.model.selectors import Taint
+from moorage.model.snapshots import SnapshotSpec
+from moorage.model.targets import ClusterSpec, Target, TargetStatus
+from moorage.model.workloads import Workload
+from moorage.sources.observation import Facts, snapshot_of
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    """`facts`, `served` and `holdings` are there only while the cluster answers."""
+
+    status: TargetStatus
+    taints: tuple[Taint, ...] = ()
+    facts: Facts | None = None
+    served: Iterable[tuple[str, str]] = ()
+    holdings: Holdings | None = None
+    forbidden: Iterable[Kind] = ()
+
+
+@dataclass(frozen=True)
+class Capture:
+    """The hub and the members at one moment. Nothing changes it, so a thread may plan from it."""
+
+    fleet: str
+    now: int
+    objects: Mapping[Ref, Manifest]
+    records: Mapping[Ref, Record]
+    clusters: Mapping[str, ClusterView]
+    deleted: frozenset[Ref] = frozenset()
+    known: Mapping[Ref, Workload] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`workloads` are all that could be read, placed or not."""
+
+    course: Course
+    round: Round
+    faults: Mapping[Ref, Fault]
+    tenancy: Tenancy
+    workloads: Mapping[Ref, Workload]
+
+
+def plan_fleet(capture: Capture) -> Outcome:
+    members = {name: view.holdings for name, view in capture.clusters.items() if view.holdings}
+    read, problems = assemble(capture.objects.values(), check_policy=configure, known=capture.known)
+    tenancy, origins = Tenancy(read.grants), {origin_of(ref): ref for ref in capture.objects}
+    faults = _faults(problems, origins)
+    for ref, manifest in capture.objects.items():
+        if ref not in faults and (fault := tenancy.fault(manifest)):
+            faults[ref] = fault
+    for name, view in capture.clusters.items():
+        unread = (ref for ref in read.workloads if ref.type in view.forbidden)
+        faults |= {ref: Fault("Forbidden", f"{name} does not let Moorage list its kind") for ref in unread}
+    read.records = dict(capture.records)
+    _observe(read, capture)
+    while True:
+        inputs = _without(read, faults, capture, tenancy)
+        tenancy.confine(inputs, members)
+        try:
+            decision = decide(recovered(inputs, members), Options(now=capture.now, deleted=capture.deleted))
+            course = Course(decision, capture.fleet, shares_namespaces=True)
+            return Outcome(course, course.next_round(members), faults, tenancy, read.workloads)
+        except (InputError, PluginError) as error:
+            if isinstance(error, InputError):
+                found = _faults(error.problems, origins)
+            else:
+                found = {ref: Fault("Invalid", str(error)) for ref in inputs.workloads if error.concerns(*ref[:3])}
+            if found.keys() <= faults.keys():
+                raise
+            faults |= found
+
+
+def _faults(problems: Iterable[Problem], origins: Mapping[str, Ref]) -> dict[Ref, Fault]:
+    told: dict[Ref, list[str]] = {}
+    for problem in sorted(problems):
+        if problem.file not in origins:
+            raise InputError([problem])
+        told.setdefault(origins[problem.file], []).append(str(problem._replace(file="", object="")))
+    return {ref: Fault("Invalid", " ".join(messages)[:2000]) for ref, messages in told.items()}
+
+
+def _observe(inputs: Inputs, capture: Capture) -> None:
+    def as_seen(target: Target) -> Target:
+        if not (isinstance(target.spec, ClusterSpec) and (view := capture.clusters.get(target.name))):
+            return target
+        if view.facts is not None:
+            body = snapshot_of(target.name, view.facts, capture.now, view.served)
+            inputs.snapshots[target.name] = decode(SnapshotSpec, body["spec"])
+        spec = structs.replace(target.spec, taints=target.spec.taints + view.taints)
+        return structs.replace(target, spec=spec, status=view.status)
+
+    inputs.targets = [as_seen(target) for target in inputs.targets]
+
+
+def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy: Tenancy) -> Inputs:
+    """A workload that is left out keeps its record, and so stays as it is."""
+    for ref, fault in list(faults.items()):
+        # What was never granted has never acted, so nothing depends on it.
+        if ref.group == GROUP and (not ref.namespace or ref.namespace in tenancy.grants):
+            held = Fault("Held", f"it stays as it is while {ref} is not accepted: {fault.message}")
+            faults |= {found: held for found in _governed(capture.objects[ref], inputs, capture) if found not in faults}
+    return replace(
+        inputs,
+        policies=[policy for policy in inputs.policies if policy.ref not in faults],
+        overrides=[override for override in inputs.overrides if override.manifest.ref not in faults],
+        workloads={
+            r: w for r, w in inputs.workloads.items() if faults.keys().isdisjoint([r, *(m.ref for m in w.members)])
+        },
+        # An object with a record has been a workload. Without its WorkloadKind it must not be shipped uncounted.
+        passive={
+            ref: found for ref, found in inputs.passive.items() if ref not in faults and ref not in inputs.records
+        },
+        foreign_namespaces={},
+    )
+
+
+def _governed(rule: Manifest, inputs: Inputs, capture: Capture) -> list[Ref]:
+    """The objects that a policy, an override or a WorkloadKind would bear on if it were valid."""
+    ref, spec = rule.ref, rule.body.get("spec") or {}
+    if ref.kind == "WorkloadKind":
+        return [found for found in capture.objects if found.type == (spec.get("group"), spec.get("kind"))]
+    if not ref.kind.endswith("Policy"):
+        return []
+    select: tuple[ObjectSelector, ...] = (ObjectSelector(),) * ref.kind.endswith("OverridePolicy")
+    with suppress(FieldError, InvalidFieldsError):
+        select = decode(tuple[ObjectSelector, ...], dig(spec, "/select")) or select
+
+    def is_governed(found: Ref) -> bool:
+        record = inputs.records.get(found)
+        if record and record.spec.targets and ref.kind.endswith("PlacementPolicy"):
+            return (record.spec.policy.kind, record.spec.policy.name) == (ref.kind, ref.name)
+        return any(entry.matches(capture.objects[found]) for entry in select)
+
+    edited = inputs.passive if ref.kind.endswith("OverridePolicy") else ()
+    return [
+        found for found in (*inputs.workloads, *edited) if ref.namespace in ("", found.namespace) and is_governed(found)
+    ]

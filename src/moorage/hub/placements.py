@@ -1,0 +1,121 @@
+"""The Placements on a hub: the records, each written only over the version that it was planned from."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from moorage.hub.confirming import were_deleted
+from moorage.hub.kinds import PLACEMENTS
+from moorage.hub.store import Entry, Store
+from moorage.kube.client import Version
+from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.tasks import in_batches
+from moorage.model.decoding import decode
+from moorage.model.errors import FieldError, InvalidFieldsError
+from moorage.model.objects import GROUP, Json, Ref
+from moorage.model.records import Record, RecordSpec, record_name, unique_record_name
+
+KIND = (GROUP, PLACEMENTS.kind)
+
+
+class Placements:
+    def __init__(self, store: Store, check: Callable[[], None]) -> None:
+        self._store, self._check = store, check
+        self._records: dict[Ref, Record] = {}
+        # The UID of each Placement whose workload this process has seen beside it.
+        self._witnessed: dict[Ref, str] = {}
+        self._writing: dict[Ref, Json] = {}
+
+    def reindex(self) -> dict[Ref, Record]:
+        earlier, self._records = {record.manifest.ref: record for record in self._records.values()}, {}
+        for entry in sorted(self._store.of_kind(KIND), key=lambda entry: entry.manifest.ref):
+            self._index(entry, earlier.get(entry.manifest.ref))
+        self._witnessed = {ref: uid for ref, uid in self._witnessed.items() if ref in self._records}
+        return dict(self._records)
+
+    def _index(self, entry: Entry, earlier: Record | None = None) -> None:
+        with suppress(FieldError, InvalidFieldsError):  # Its workload then starts from the copies that members hold.
+            body = entry.manifest.body
+            record = earlier if earlier and earlier.manifest.body == body else None
+            record = record or Record(entry.manifest, decode(RecordSpec, body.get("spec")))
+            if self._records.get(record.workload, record).manifest.ref == record.manifest.ref:
+                self._records[record.workload] = record
+                if self._store.find(record.workload):
+                    self._witnessed[record.workload] = entry.uid
+
+    def record(self, workload: Ref) -> Record | None:
+        return self._records.get(workload)
+
+    def entry(self, workload: Ref) -> Entry | None:
+        return self._store.find(record.manifest.ref) if (record := self._records.get(workload)) else None
+
+    def is_witnessed(self, workload: Ref, entry: Entry) -> bool:
+        """A Placement that was restored from a backup has a new UID, and may have come back before its workload."""
+        return entry.uid in (self._witnessed.get(workload), entry.status.get("witness"))
+
+    def is_as_written(self, entry: Entry | None) -> bool:
+        """Whether a change is only the echo of a write of this process."""
+        spec = entry.manifest.body.get("spec") if entry else None
+        return entry is not None and spec == self._writing.get(entry.manifest.ref)
+
+    async def save(self, wanted: Mapping[Ref, Json | None]) -> set[Ref]:
+        """None deletes a record. Gives the workloads whose records could not be stored."""
+        failed: set[Ref] = set()
+        differing = [
+            (ref, body)
+            for ref, body in wanted.items()
+            if (body and body["spec"]) != ((old := self._records.get(ref)) and old.manifest.body["spec"])
+        ]
+
+        async def save_one(ref: Ref, body: Json | None) -> None:
+            try:
+                await self._save(ref, body)
+            except KubeError:
+                failed.add(ref)
+
+        await in_batches(save_one(*pair) for pair in differing)
+        return failed
+
+    async def _save(self, ref: Ref, body: Json | None) -> None:
+        old, client = self._records.get(ref), self._store.client
+        own = old.manifest.ref if old else self._free_name(ref)
+        for tries_left in (2, 1, 0):
+            entry = self._store.find(own) if old else None
+            if old and (entry is None or entry.manifest.body != old.manifest.body):
+                raise KubeError("the record has changed")
+            self._check()
+            try:
+                if body is None and entry:
+                    await client.delete(PLACEMENTS, own.namespace, own.name, Version(entry.uid, entry.version))
+                    del self._records[ref]
+                elif body is not None:
+                    metadata = entry.manifest.body["metadata"] | {"resourceVersion": entry.version} if entry else {}
+                    self._writing[own] = body["spec"]
+                    placed = body | {"metadata": metadata or {"namespace": own.namespace, "name": own.name}}
+                    raw = await (client.replace if entry else client.create)(PLACEMENTS, placed)
+                    self._store.note(PLACEMENTS, raw)
+                    self._index(Entry(PLACEMENTS, raw))
+                return
+            except ApiError as error:
+                # Its status may have been written meanwhile.
+                if error.status != 409 or not (old and tries_left and (now := await client.get(PLACEMENTS, *own[:2]))):
+                    raise
+                self._store.note(PLACEMENTS, now)
+            finally:
+                self._writing.pop(own, None)
+
+    def _free_name(self, ref: Ref) -> Ref:
+        plain = Ref(ref.namespace, record_name(ref), PLACEMENTS.kind, GROUP)
+        is_taken = self._store.find(plain) or plain in self._writing
+        return plain._replace(name=unique_record_name(ref)) if is_taken else plain
+
+    async def record_removals(self) -> None:
+        """Deleting a workload removes its copies. Its going with its namespace, its kind or its fleet does not."""
+        store = self._store
+        missing = [
+            ref
+            for ref, record in self._records.items()
+            if record.spec.entries and not record.spec.removed and store.watches(ref.type) and not store.find(ref)
+            if (entry := self.entry(ref)) and self.is_witnessed(ref, entry)
+        ]
+        gone = await were_deleted(store, missing)
+        await self.save({ref: self._records[ref].with_spec(removed=True).manifest.body for ref in gone})

@@ -1,0 +1,230 @@
+"""The members of a hub's fleet: a connection, a courier and a health probe for each Cluster."""
+
+import asyncio
+import base64
+import logging
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, Protocol
+
+from moorage.fleet.courier import Courier
+from moorage.fleet.member import Kind, Member
+from moorage.hub.passes import ClusterView
+from moorage.hub.settings import Settings
+from moorage.hub.store import Entry, Store
+from moorage.kube.client import Client
+from moorage.kube.config import Access, untrusted_access
+from moorage.kube.errors import ConfigError, KubeError
+from moorage.kube.tasks import alongside, stop, until
+from moorage.manifests.copies import Copy
+from moorage.manifests.rounds import Step
+from moorage.model.decoding import decode
+from moorage.model.errors import FieldError, InvalidFieldsError
+from moorage.model.objects import GROUP, Ref, dig
+from moorage.model.selectors import Taint
+from moorage.model.targets import Condition, Connection, TargetStatus
+from moorage.model.units import Time
+
+CLUSTER = (GROUP, "Cluster")
+_log = logging.getLogger(__name__)
+_COMMON_KINDS = {("apps", "Deployment"), ("", "ConfigMap"), ("", "Secret"), ("", "Service")}
+_RECOVERING = Taint(key="moorage.dev/recovering", effect="NoSchedule")
+# Outages that begin within this many seconds of each other count as one.
+_AT_ONCE = 120
+_LISTING_SECONDS = 2.0
+_PROBES_PER_DISCOVERY = 12
+
+
+class Listener(Protocol):
+    def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None: ...
+    def fact_changed(self, kind: str, key: object, old: Any, new: Any) -> None: ...
+    def step_done(self, target: str, step: Step) -> None: ...
+    def step_stirred(self, step: Step) -> None: ...
+    def health_changed(self, name: str) -> None: ...
+
+
+class Seat:
+    """`down_since` is set from the second failed probe on, and dates from the first."""
+
+    def __init__(self, name: str, access: Access | KubeError, stored: Entry | None) -> None:
+        self.name, self.access = name, access
+        self.courier: Courier | None = None
+        self.task: asyncio.Task[None] | None = None
+        self.wake, self.tried = asyncio.Event(), asyncio.Event()
+        self.trouble = str(access) if isinstance(access, KubeError) else "it has not been contacted"
+        self.down_since: int | None = None
+        self.up_since = 0
+        self.was_waited_for = False
+        self.failing_since: int | None = None
+        with suppress(FieldError, InvalidFieldsError):
+            if stored and (outage := decode(TargetStatus, stored.status).outage) and stored.status.get("uid"):
+                self.down_since = outage.last_transition_time
+
+    @property
+    def member(self) -> Member | None:
+        """Only while what it shows can be trusted."""
+        return self.courier.member if self.courier and self.courier.member.is_current and not self.trouble else None
+
+
+class Roster:
+    def __init__(self, store: Store, settings: Settings, listener: Listener, check: Callable[[], None]) -> None:
+        self._store, self._settings, self._listener, self._check = store, settings, listener, check
+        self.seats: dict[str, Seat] = {}
+        self._members: dict[str, Member] = {}
+        self._kinds = set(_COMMON_KINDS)
+        self._held_until = 0
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.is_cut_off = False
+
+    async def sync(self) -> None:
+        """Follows the Cluster objects and their credentials."""
+        entries = {entry.manifest.ref.name: entry for entry in self._store.of_kind(CLUSTER)}
+        wanted = {name: self._access(entry) for name, entry in entries.items()}
+        for name, seat in list(self.seats.items()):
+            now = wanted.get(name)
+            if now != seat.access and not (isinstance(now, KubeError) and str(now) == str(seat.access)):
+                del self.seats[name]
+                self._members.pop(name, None)
+                await stop([seat.task] if seat.task else [])
+        for name in sorted(wanted.keys() - self.seats.keys()):
+            seat = self.seats[name] = Seat(name, wanted[name], entries[name])
+            seat.task = asyncio.create_task(self._occupy(seat, entries[name]))
+            seat.task.add_done_callback(self._pass_on)
+
+    def _pass_on(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()) and not self.failure.done():
+            self.failure.set_exception(error)
+
+    def _access(self, cluster: Entry) -> Access | KubeError:
+        try:
+            connection = decode(Connection, dig(cluster.manifest.body, "/spec/connection") or {})
+            if not (named := connection.secret_ref):
+                return self._settings.kubeconfig().access(connection.context or cluster.manifest.ref.name)
+            secret = self._store.find(Ref(named.namespace, named.name, "Secret", ""))
+            data = (secret.manifest.body.get("data") or {}) if secret else {}
+            if not (text := data.get("kubeconfig") or data.get("value")):
+                return KubeError(f'there is no Secret {named.namespace}/{named.name} with the key "kubeconfig"')
+            return untrusted_access(base64.b64decode(text), f"Secret {named.namespace}/{named.name}")
+        except ConfigError as error:
+            return error
+        except (FieldError, InvalidFieldsError):
+            return KubeError("its connection is not valid")
+
+    async def _occupy(self, seat: Seat, stored: Entry) -> None:
+        try:
+            if isinstance(seat.access, KubeError):
+                raise seat.access
+            client = Client(self._settings.dial(seat.access))
+        except KubeError as error:
+            seat.trouble = str(error)  # A mistake in its credentials is no outage, so nothing fails over for it.
+            seat.tried.set()
+            self._listener.health_changed(seat.name)
+            return
+        member, listener = Member(seat.name, client, self._settings.fleet), self._listener
+        member.on_copy, member.on_fact = listener.copy_changed, listener.fact_changed
+        member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in stored.status.get("kinds", ()))}
+        member.follow(with_facts=True)
+        self._members[seat.name] = member
+        seat.courier = Courier(member, self._members, listener.step_done, listener.step_stirred, self._check)
+        try:
+            await alongside(self._tend(seat, member), [seat.courier.run()])
+        finally:
+            await member.close()
+
+    async def _tend(self, seat: Seat, member: Member) -> None:
+        probes = 0
+        while True:
+            started, probes = int(self._settings.now()), probes + 1
+            member.kinds |= self._kinds
+            try:
+                if member.error:
+                    await member.connect()
+                else:
+                    await member.client.probe()
+                    if not member.tracks(member.kinds):
+                        await member.track(())
+                    if not probes % _PROBES_PER_DISCOVERY or (member.trouble and probes % 2):
+                        await member.rediscover()
+                        await member.look_up(list(member.foreign))
+            except KubeError as error:
+                member.error = error
+            if not member.error and not member.kinds >= self._kinds:
+                continue
+            self._judge(seat, member, started)
+            seat.tried.set()
+            await until(seat.wake, self._settings.probe_seconds)
+
+    def _judge(self, seat: Seat, member: Member, started: int) -> None:
+        before = (seat.trouble, seat.down_since)
+        twin = self._twin(seat, member)
+        seat.trouble = f"it is the same cluster as {twin}" if twin else str(member.trouble or "")
+        if twin or not seat.trouble:
+            seat.up_since = int(self._settings.now()) if seat.down_since else seat.up_since
+            seat.down_since = seat.failing_since = None
+        elif seat.failing_since is None:
+            seat.failing_since = started
+        else:
+            seat.down_since = seat.down_since or seat.failing_since
+        if before != (seat.trouble, seat.down_since):
+            _log.info("a cluster's health has changed", extra={"cluster": seat.name, "trouble": seat.trouble})
+            self._listener.health_changed(seat.name)
+
+    def _twin(self, seat: Seat, member: Member) -> str:
+        """A move between two names of one cluster would delete its only copy. The older Cluster keeps it."""
+
+        def age(name: str) -> tuple[str, str]:
+            entry = self._store.find(Ref("", name, CLUSTER[1], GROUP))
+            return str(entry and dig(entry.manifest.body, "/metadata/creationTimestamp")), name
+
+        def uid(name: str) -> object:
+            entry = self._store.find(Ref("", name, CLUSTER[1], GROUP))
+            return (name in self._members and self._members[name].uid) or (entry and entry.status.get("uid"))
+
+        first = min((name for name in self.seats if member.uid and uid(name) == member.uid), key=age, default=seat.name)
+        return "" if first == seat.name else first
+
+    async def prepare(self, kinds: Collection[Kind]) -> None:
+        """Gives members a moment to list new kinds, and new members a moment to answer.
+
+        A dead one is not waited for.
+        """
+        self._kinds |= set(kinds)
+        waits, patience = [], _LISTING_SECONDS
+        for seat in self.seats.values():
+            if seat.member and not seat.member.tracks(self._kinds):
+                seat.tried.clear()
+                seat.wake.set()
+                waits.append(asyncio.create_task(seat.tried.wait()))
+            elif not (seat.tried.is_set() or seat.down_since or seat.was_waited_for):
+                seat.was_waited_for, patience = True, self._settings.contact_seconds
+                waits.append(asyncio.create_task(seat.tried.wait()))
+        if waits:
+            try:
+                await asyncio.wait(waits, timeout=patience)
+            finally:
+                await stop(waits)
+
+    def tracks(self, kinds: Collection[Kind]) -> bool:
+        return self._kinds.issuperset(kinds)
+
+    def views(self, now: int) -> dict[str, ClusterView]:
+        outages = [seat.down_since for seat in self.seats.values() if seat.down_since]
+        most_at_once = max((sum(0 <= other - one <= _AT_ONCE for other in outages) for one in outages), default=0)
+        # If most of several clusters vanish at once, it is likelier that the hub is cut off.
+        self.is_cut_off = most_at_once > max(1, len(self.seats) / 2)
+        self._held_until = now if self.is_cut_off else self._held_until
+        return {name: self._view(seat, now) for name, seat in self.seats.items()}
+
+    def _view(self, seat: Seat, now: int) -> ClusterView:
+        member = seat.member
+        if member and member.tracks(self._kinds) and not self._twin(seat, member):
+            taints = (_RECOVERING,) * (now - seat.up_since < self._settings.recovery_seconds)
+            facts, served = member.observer.facts(), list(member.served.by_version)
+            return ClusterView(TargetStatus(), taints, facts, served, member.holdings(), set(member.forbidden))
+        counts = seat.down_since and seat.tried.is_set() and not self.is_cut_off
+        since = Time(max(seat.down_since or 0, self._held_until)) if counts else None
+        return ClusterView(TargetStatus((Condition("Ready", "False", since),)))
+
+    async def close(self) -> None:
+        self.failure.cancel()
+        await stop(seat.task for seat in self.seats.values() if seat.task)

@@ -1,0 +1,29 @@
+"""How one controller runs. The clock, the network and the thread are arguments, so that a simulation can be them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.hub.kinds import DEFAULT_FLEET
+from moorage.kube.config import Access, Kubeconfig
+from moorage.kube.http import HttpTransport
+from moorage.kube.transport import Transport
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    identity: str
+    # Called for each plan, so that a rotated file is heeded.
+    kubeconfig: Callable[[], Kubeconfig]
+    fleet: str = DEFAULT_FLEET
+    lease_seconds: int = 15
+    probe_seconds: float = 5
+    # How long a plan waits for a member's first answer, and how long one that is back takes no new work.
+    contact_seconds: float = 20
+    recovery_seconds: float = 60
+    resync_seconds: float = 30
+    now: Callable[[], float] = time.time
+    dial: Callable[[Access], Transport] = HttpTransport
+    offload: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread

@@ -1,0 +1,115 @@
+"""What a Placement's status says, and which events a change of it is worth."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from moorage.engine.results import Placement
+from moorage.hub.tenancy import Fault
+from moorage.model.errors import Notice, listed
+from moorage.model.objects import Json
+from moorage.model.units import format_time
+
+
+class Verdict(NamedTuple):
+    """What the last plan made of one workload. `generation` is the workload's, as it was planned."""
+
+    placement: Placement | None
+    fault: Fault | None
+    generation: int
+    warnings: Sequence[Notice] = ()
+
+
+class Standing(NamedTuple):
+    """One target as it is now. `lack` is empty if the copy there is as planned and ready."""
+
+    ready: int
+    lack: str = ""
+    is_conflict: bool = False
+
+
+class Event(NamedTuple):
+    reason: str
+    message: str
+    is_warning: bool = False
+
+
+def conditions(earlier: Json, now: int, *told: tuple[str, bool, str, str]) -> list[Json]:
+    """Each is told by its type, truth, reason and message. Its time changes only with its truth."""
+    times = {(c.get("type"), c.get("status")): c.get("lastTransitionTime") for c in earlier.get("conditions") or ()}
+    return [
+        {"type": kind, "status": str(truth), "reason": reason, "message": message}
+        | {"lastTransitionTime": times.get((kind, str(truth))) or format_time(now)}
+        for kind, truth, reason, message in told
+    ]
+
+
+def where(counts: Mapping[str, int]) -> str:
+    return listed([f"{name}: {count}" for name, count in counts.items()], most=12)
+
+
+def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json, now: int) -> Json:
+    placement, fault = verdict.placement, verdict.fault
+    targets = placement.targets if placement else {}
+    state = fault.reason if fault else placement.state if placement else "Unselected"
+    reason = fault.message if fault else placement.reason if placement else ""
+    is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
+    lacks = [f"{name}: {standing.lack}" for name, standing in standings.items() if standing.lack]
+    has_conflict = any(standing.is_conflict for standing in standings.values())
+    why = "Conflict" if has_conflict else "Progressing" if lacks else "Ready" if is_scheduled else state
+    scheduled = "Stranded" if state == "Placed" and not is_scheduled else state
+    wanted = sum(targets.values()) + (placement.unplaced if placement else 0)
+    status = {
+        "state": state,
+        "reason": reason,
+        "where": where(targets),
+        "ready": f"{sum(standings[name].ready for name in targets)}/{wanted}",
+        "targets": [
+            {"name": name, "replicas": count, "ready": standings[name].ready} for name, count in targets.items()
+        ],
+        "decisions": [{"clusterName": name} for name in standings],
+        "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
+        "warnings": [f"{notice.code}: {notice.message}" for notice in verdict.warnings],
+        "workloadGeneration": verdict.generation,
+        "conditions": conditions(
+            earlier,
+            now,
+            ("Scheduled", is_scheduled, scheduled, reason),
+            (
+                "Ready",
+                why == "Ready",
+                scheduled if why == state else why,
+                listed(lacks) or ("" if is_scheduled else reason),
+            ),
+        ),
+    }
+    return {key: value for key, value in status.items() if value}
+
+
+def events_of(earlier: Json, status: Json) -> Iterator[Event]:
+    before, after = ({t["name"]: t["replicas"] for t in found.get("targets", ())} for found in (earlier, status))
+    state, reason = status["state"], status.get("reason", "")
+    (scheduled, ready), was = status["conditions"], {c["type"]: c for c in earlier.get("conditions", ())}
+    if after != before and after and state in ("Placed", "Partial", "Reserved"):
+        lost = any(name not in after or after[name] < count for name, count in before.items())
+        gained = any(name not in before or before[name] < count for name, count in after.items())
+        yield (
+            Event("Moved", f"From {where(before)} to {where(after)}")
+            if lost and gained
+            else Event("Scheduled", where(after))
+        )
+    is_news = scheduled["reason"] != was.get("Scheduled", {}).get("reason")
+    if is_news and scheduled["reason"] in ("Partial", "Unplaced", "Stranded"):
+        yield Event("FailedScheduling", reason, is_warning=True)
+    if state == "DryRun" and (is_news or status.get("preview") != earlier.get("preview")):
+        preview = where({target["name"]: target["replicas"] for target in status.get("preview", ())})
+        yield (
+            Event("FailedScheduling", reason, is_warning=True)
+            if reason
+            else Event("DryRunWorked", f"It would run on {preview}")
+        )
+    for warning in status.get("warnings", ()):
+        if warning not in earlier.get("warnings", ()):
+            code, _, message = warning.partition(": ")
+            yield Event(code, message, is_warning=True)
+    if ready["reason"] == "Conflict" != was.get("Ready", {}).get("reason"):
+        yield Event("Conflict", ready["message"], is_warning=True)

@@ -1,0 +1,76 @@
+"""Holding each namespace of a hub to its Grants. Whoever writes there is not the administrator."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec import structs
+
+from moorage.hub.rights import rights_taken
+from moorage.manifests.copies import Holdings
+from moorage.model import catalog
+from moorage.model.errors import dotted
+from moorage.model.grants import GrantSpec, Right
+from moorage.model.inputs import Inputs
+from moorage.model.objects import GROUP, Json, Manifest, Ref, with_value
+from moorage.model.policies import Policy
+from moorage.model.selectors import LabelSelector, Requirement
+from moorage.model.targets import Target
+
+_ENFORCE = "pod-security.kubernetes.io/enforce"
+_NO_TARGET = LabelSelector(match_expressions=(Requirement("moorage.dev/no-target", "Exists"),))
+
+
+class Fault(NamedTuple):
+    reason: str
+    message: str
+
+
+class Tenancy:
+    def __init__(self, grants: Iterable[GrantSpec]) -> None:
+        self.grants: dict[str, list[GrantSpec]] = {}
+        for grant in grants:
+            for namespace in grant.namespaces:
+                self.grants.setdefault(namespace, []).append(grant)
+
+    def allows(self, namespace: str, right: Right) -> bool:
+        return any(right in grant.allow for grant in self.grants.get(namespace, ()))
+
+    def objection(self, namespace: str, body: Json) -> str:
+        """Empty if the object may be. Cluster-scoped objects are the administrator's."""
+        for right, path in rights_taken(body) if namespace else ():
+            if not self.allows(namespace, right):
+                return f"{dotted(path)} takes a Grant that allows {right} for the namespace {namespace}"
+        return ""
+
+    def fault(self, manifest: Manifest) -> Fault | None:
+        ref = manifest.ref
+        if ref.namespace and ref.group == GROUP and ref.type != catalog.TENANT and ref.namespace not in self.grants:
+            return Fault("NotGranted", f"it does nothing until a Grant lists the namespace {ref.namespace}")
+        return Fault("NotGranted", objection) if (objection := self.objection(ref.namespace, manifest.body)) else None
+
+    def confine(self, inputs: Inputs, members: Mapping[str, Holdings]) -> None:
+        """Narrows policies to the granted targets, and closes the namespaces on members that are somebody else's."""
+        inputs.policies = [self._confined(policy, inputs.targets) for policy in inputs.policies]
+        for ref, manifest in inputs.passive.items():
+            if ref.type != catalog.NAMESPACE:
+                continue
+            if not self.allows(ref.name, "ExistingNamespaces"):
+                inputs.foreign_namespaces[ref.name] = {name for name, held in members.items() if ref in held.foreign}
+            if not self.allows(ref.name, "Privileged") and manifest.labels.get(_ENFORCE) != "restricted":
+                # The member then checks the pods that operators make, too.
+                labelled = with_value(manifest.body, "/metadata/labels", manifest.labels | {_ENFORCE: "baseline"})
+                inputs.passive[ref] = structs.replace(manifest, body=labelled)
+
+    def _confined(self, policy: Policy, targets: Iterable[Target]) -> Policy:
+        grants, chosen = self.grants.get(policy.ref.namespace, ()), policy.spec.targets
+        if not grants or any(not grant.targets.names and grant.targets.selector.is_empty for grant in grants):
+            return policy
+        names = tuple(t.name for t in targets if chosen.matches(t) and any(g.targets.matches(t) for g in grants))
+        chosen = structs.replace(chosen, names=names) if names else structs.replace(chosen, selector=_NO_TARGET)
+        return Policy(policy.manifest, structs.replace(policy.spec, targets=chosen))
+
+    def step_objection(self, ref: Ref, body: Json, is_foreign_home: bool) -> str:
+        """The last check, on the copy as overrides have left it and the member as it is now."""
+        if is_foreign_home and not self.allows(ref.namespace, "ExistingNamespaces"):
+            return f"Moorage did not create the namespace {ref.namespace} there, and no Grant allows ExistingNamespaces"
+        return self.objection(ref.namespace, body)

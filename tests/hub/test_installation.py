@@ -1,0 +1,31 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from moorage.hub.definitions import definitions
+from moorage.hub.installation import shared_objects
+from moorage.sources.yaml_reader import read_documents
+from moorage.sources.yaml_writer import write_documents
+
+CHART = Path(__file__).parents[2] / "chart"
+
+
+@pytest.mark.parametrize(("file", "objects"), [("crds/definitions.yaml", definitions), ("shared.yaml", shared_objects)])
+def test_the_charts_generated_files_are_current(file, objects):
+    text = "# Written by `make chart`.\n" + write_documents(objects())
+    if os.environ.get("MOORAGE_UPDATE_DOCS"):
+        (CHART / file).write_text(text)
+    assert (CHART / file).read_text() == text
+
+
+@pytest.mark.parametrize("fleet", ["default", "batch"])
+def test_the_chart_and_install_give_the_same_objects(cli, programs, fleet):
+    command = [programs["helm"], "template", CHART, "-n", "moorage-system", "--include-crds", "--set", f"fleet={fleet}"]
+    charted = subprocess.run(command, capture_output=True, check=True, text=True).stdout
+
+    def by_name(text):
+        return {(o["kind"], o["metadata"]["name"]): o for o in read_documents(text) if o and o["kind"] != "Namespace"}
+
+    assert by_name(charted) == by_name(cli.run("install", "--print", "--fleet", fleet).out)

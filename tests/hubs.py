@@ -1,0 +1,132 @@
+"""Controllers on the sandbox's hub, as processes with exactly their accounts' rights."""
+
+import base64
+import json
+import re
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import yaml
+from builders import thing
+from clusters import eventually
+
+from moorage.model.objects import dig
+
+HOME = "moorage-system"
+
+
+def kubeconfig_for(tokens):
+    """From each context's name to its cluster and a token."""
+    config = {"current-context": next(iter(tokens)), "clusters": [], "users": [], "contexts": []}
+    for name, (api, token) in tokens.items():
+        server = {
+            "server": api.access.server.server,
+            "certificate-authority-data": api.access.server.certificate_authority_data,
+        }
+        config["clusters"].append({"name": name, "cluster": server})
+        config["users"].append({"name": name, "user": {"token": token}})
+        config["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
+    return yaml.safe_dump(config)
+
+
+def token_of(api, account, namespace=HOME):
+    metadata = {"namespace": namespace, "annotations": {"kubernetes.io/service-account.name": account}}
+    if not api.get("Secret", account, namespace):
+        api.create(thing("Secret", account, api="v1", type="kubernetes.io/service-account-token", **metadata))
+    return base64.b64decode(eventually(lambda: dig(api.get("Secret", account, namespace), "/data/token"))).decode()
+
+
+class Running:
+    def __init__(self, name, *args):
+        self.log = Path(f"{name}.log")
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "moorage", *map(str, args), "--listen", "127.0.0.1:0"], stderr=log
+            )
+
+    @property
+    def port(self):
+        return int(eventually(lambda: re.search(r'"port": (\d+)', self.log.read_text()))[1])
+
+    def page(self, path):
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"http://127.0.0.1:{self.port}{path}"
+        ) as answer:
+            return answer.read().decode()
+
+    def metric(self, name):
+        return sum(
+            map(float, re.findall(rf"^moorage_{re.escape(name)}\S* (\S+)$", self.page("/metrics"), re.MULTILINE))
+        )
+
+    def end(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Hub:
+    def __init__(self, fleet, tokens):
+        self.fleet, self.api, self.namespace, self.controllers = fleet, fleet.hub, fleet.namespace, []
+        self.tokens = {"hub": (fleet.hub, tokens["hub"]), "a": (fleet.a, tokens["a"]), "b": (fleet.b, tokens["b"])}
+        self.add_namespace(self.namespace)
+
+    def add_namespace(self, name):
+        self.api.create(thing("Namespace", name, api="v1", labels={"moorage.dev/fleet": self.namespace}))
+
+    def start(self, contexts=("hub", "a", "b")):
+        Path("controller").write_text(kubeconfig_for({name: self.tokens[name] for name in contexts}))
+        flags = (
+            "--kubeconfig",
+            "controller",
+            "--fleet",
+            self.namespace,
+            "--lease",
+            "4s",
+            "--probe",
+            "1s",
+            "--log-level",
+            "debug",
+        )
+        self.controllers.append(Running(f"controller-{len(self.controllers)}", "controller", *flags))
+        return self.controllers[-1]
+
+    def put(self, *bodies):
+        for body in bodies:
+            kind, name = body["kind"], body["metadata"]["name"]
+            if not self.api.resource(kind).namespaced:
+                body["metadata"].setdefault("labels", {})["moorage.dev/fleet"] = self.namespace
+                self.fleet.cleanup.callback(self.api.delete, kind, name)
+            if old := self.api.get(kind, name, body["metadata"].get("namespace")):
+                dropped = {"spec": dict.fromkeys(old["spec"])} if body["apiVersion"].startswith("moorage") else {}
+                patch = body | ({"spec": dropped["spec"] | body["spec"]} if dropped else {})
+                self.api.patch(kind, name, patch, namespace=body["metadata"].get("namespace"))
+            else:
+                self.api.create(body)
+
+    def grant(self, *allow, namespaces=(), **spec):
+        self.put(
+            thing("Grant", self.namespace, {"namespaces": [self.namespace, *namespaces], "allow": list(allow), **spec})
+        )
+
+    def status(self, name="web", kind="deployment", namespace=None):
+        return dig(self.api.get("Placement", f"{name}-{kind}", namespace), "/status") or {}
+
+    def ready(self, where, name="web", **naming):
+        def holds():
+            status = self.status(name, **naming)
+            return status.get("where") == where and status["conditions"][1]["status"] == "True"
+
+        eventually(holds)
+
+    def events(self):
+        return {(event["reason"], event["involvedObject"]["name"]) for event in self.api.list("Event")}
+
+    def close(self):
+        for controller in self.controllers:
+            controller.end()
+        lines = [line for controller in self.controllers for line in controller.log.read_text().splitlines()]
+        print(*lines, sep="\n")
+        assert [line for line in map(json.loads, lines) if "trace" in line] == []
+        assert not re.search("hunter2|aHVudGVyMg|eyJhbG", "".join(lines))

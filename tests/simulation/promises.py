@@ -1,0 +1,108 @@
+"""The promises, checked around every write that a controller makes."""
+
+import json
+import logging
+from asyncio import get_running_loop
+from collections import Counter
+from contextlib import contextmanager
+
+from simulation.world import GPUS
+
+from moorage.model.objects import dig, dig_all
+
+SECRET = "aHVudGVyMg=="
+
+
+def _brief(spec):
+    return {
+        key: {t["name"]: t["replicas"] for t in value} if isinstance(value, list) else value
+        for key, value in spec.items()
+    }
+
+
+def is_ours(body):
+    return bool(body["metadata"].get("managedFields"))
+
+
+def available(world, name):
+    """Ready pods that their Deployments, as they now stand, will keep."""
+    total = 0
+    for server in world.members.values():
+        copy = server.get("deployments", "shop", name)
+        if copy and is_ours(copy) and "deletionTimestamp" not in copy["metadata"]:
+            pods = (
+                p
+                for p in server.objects["pods"].values()
+                if p["metadata"]["labels"]["owner"] == copy["metadata"]["uid"]
+            )
+            total += min(
+                copy["spec"]["replicas"], sum("status" in p and "deletionTimestamp" not in p["metadata"] for p in pods)
+            )
+    return total
+
+
+def named_by(pod_spec):
+    for plural, field in (("configmaps", "configMapRef"), ("secrets", "secretRef")):
+        yield from ((plural, name) for name in dig_all(pod_spec, f"/containers/*/envFrom/*/{field}/name"))
+
+
+class Promises:
+    """`least` is, for each workload, the fewest replicas that its owner has asked for."""
+
+    def __init__(self):
+        self.world, self.least, self.recorded, self.writes = None, {}, set(), []
+
+    @contextmanager
+    def __call__(self, server, request, *, is_late):
+        plural, namespace, name, _ = server.route(request.path)
+        old, before = server.get(plural, namespace, name), available(self.world, name)
+        if plural != "leases":
+            self.writes.append((server.name, request.method, plural, name))
+        yield
+        if plural in ("deployments", "configmaps", "placements") and not request.path.endswith("/status"):
+            shown = json.loads(request.body).get("spec", {})
+            shown = {key: shown[key] for key in ("replicas", "targets", "retiring", "removed") if key in shown}
+            logging.info(
+                "%.2f %s: %s %s %s", get_running_loop().time(), server.name, request.method, name, _brief(shown)
+            )
+        new = server.get(plural, namespace, name)
+        if server is self.world.hub:
+            assert plural in ("leases", "events", "placements") or request.path.endswith("/status")
+            assert SECRET.encode() not in request.body, "a Secret's value left its object"
+            self._note_records()
+            return
+        assert not old or is_ours(old) or plural == "pods", f"somebody else's {name} was written to"
+        assert new is not old, f"{name} was written though nothing differed"
+        if request.method == "DELETE":
+            assert plural != "namespaces"
+            assert json.loads(request.body)["preconditions"]["uid"] == old["metadata"]["uid"]
+        if plural == "deployments":
+            intent = "retiring" if request.method == "DELETE" else "targets"
+            assert (name, intent, server.name) in self.recorded or (old and intent == "targets"), (
+                f"{name}: no record of {intent}"
+            )
+            assert list(new["spec"]["template"]["metadata"]) == ["labels"], "a pod template was stamped"
+            assert available(self.world, name) >= min(before, self.least[name]), (
+                f"{name} dipped on {server.name}, late: {is_late}"
+            )
+        self._check_followers(server)
+
+    def _note_records(self):
+        gpus = Counter()
+        for record in self.world.hub.objects["placements"].values():
+            name = record["spec"]["workload"]["name"]
+            for field in ("targets", "retiring"):
+                self.recorded |= {(name, field, entry["name"]) for entry in record["spec"].get(field, ())}
+            gpus.update({t["name"]: t["replicas"] for t in record["spec"]["targets"] if name.startswith("gpu")})
+        assert max(gpus.values(), default=0) <= GPUS, "room was promised twice"
+
+    @staticmethod
+    def _check_followers(server):
+        copies = {body["metadata"]["uid"]: body for body in server.objects["deployments"].values() if is_ours(body)}
+        specs = [pod["spec"] for pod in server.objects["pods"].values() if pod["metadata"]["labels"]["owner"] in copies]
+        specs += [
+            dig(body, "/spec/template/spec") for body in copies.values() if "deletionTimestamp" not in body["metadata"]
+        ]
+        for spec in specs:
+            for plural, name in named_by(spec):
+                assert server.get(plural, "shop", name), f"{name} is missing on {server.name}, and is needed"

@@ -1,0 +1,30 @@
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from builders import seeds
+from simulation.story import FAULTS
+
+BATCH = 50
+
+
+def simulate(first, count):
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent), "PYTHONHASHSEED": "0"}
+    done = subprocess.run(
+        [sys.executable, "-m", "simulation.story", str(first), str(count)], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("batch", seeds(4))
+def test_every_promise_holds_and_the_end_is_that_of_an_undisturbed_run(batch):
+    struck = ast.literal_eval(simulate(batch * BATCH, BATCH).partition("Struck: ")[2])
+    assert struck.keys() == set(FAULTS)
+
+
+def test_a_seed_replays():
+    assert simulate(7, 2) == simulate(7, 2)

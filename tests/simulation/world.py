@@ -1,0 +1,267 @@
+"""Virtual time, members that run pods, and controller processes on a network that misbehaves."""
+
+import asyncio
+import selectors
+from contextlib import aclosing, suppress
+
+import yaml
+from builders import thing
+from simulation.server import HUB, MEMBER, Server
+
+from moorage.hub.controller import Controller
+from moorage.hub.settings import Settings
+from moorage.kube.client import Client
+from moorage.kube.config import Kubeconfig
+from moorage.kube.errors import ApiError, UnreachableError
+from moorage.model.objects import dig
+
+EPOCH = 1_800_000_000
+MEMBERS = ("a", "b", "c")
+GPUS = 3
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Where a real loop would wait, this one moves its clock."""
+
+    def __init__(self):
+        loop, self._now = self, 1000.0
+
+        class Selector(selectors.SelectSelector):
+            def select(self, timeout=None):
+                assert timeout is not None, "everything waits for ever"
+                loop._now += timeout + 1e-6
+                return []
+
+        super().__init__(Selector())
+
+    def time(self):
+        return self._now
+
+
+async def run_pods(server):
+    """A Deployment's controller, a scheduler and a kubelet. Pods take two seconds to start, and one to stop."""
+    clock, since, news = asyncio.get_running_loop().time, {}, asyncio.Event()
+    server.changed = lambda plural: news.set()
+    offered = {"cpu": "1000", "memory": "1Ti", "pods": "1000", "example.com/gpu": str(GPUS)}
+    server.write("nodes", None, thing("Node", "node", {}, "v1", status={"allocatable": offered}))
+    while True:
+        if not since:
+            await news.wait()
+        await asyncio.sleep(0.25)
+        news.clear()
+        for deployment in list(server.objects["deployments"].values()):
+            _control(server, deployment, since, clock())
+        owners = {body["metadata"]["uid"] for body in server.objects["deployments"].values()}
+        for pod in list(server.objects["pods"].values()):
+            uid, is_leaving = pod["metadata"]["uid"], "deletionTimestamp" in pod["metadata"]
+            if pod["metadata"]["labels"]["owner"] not in owners or (is_leaving and clock() > since[uid] + 1):
+                server.store("pods", pod, None)
+                since.pop(uid, None)
+            elif not is_leaving and clock() > since.get(uid, clock()) + 2:
+                del since[uid]
+                server.write("pods", pod, pod | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+
+
+def _control(server, deployment, since, now):
+    metadata, template = deployment["metadata"], deployment["spec"]["template"]
+    wanted = 0 if "deletionTimestamp" in metadata else deployment["spec"]["replicas"]
+    spec = template["spec"] | {"nodeName": "node"}
+    pods = [pod for pod in server.objects["pods"].values() if pod["metadata"]["labels"]["owner"] == metadata["uid"]]
+    running = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+    current = sorted((pod for pod in running if pod["spec"] == spec), key=lambda pod: "status" not in pod)
+    for number in range(wanted - len(current)):
+        labels = template["metadata"]["labels"] | {"owner": metadata["uid"], "pod-template-hash": "h"}
+        pod = thing("Pod", f"p{server.version}-{number}", spec, "v1", namespace=metadata["namespace"], labels=labels)
+        pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{metadata['name']}-h"}]
+        since[server.write("pods", None, pod)["metadata"]["uid"]] = now
+    ranked = sorted([*current, *(pod for pod in running if pod not in current)], key=lambda pod: "status" not in pod)
+    staying = current[:wanted] + [pod for pod in ranked[:wanted] if pod not in current]
+    for pod in running:
+        if pod not in staying:
+            since[pod["metadata"]["uid"]] = now
+            server.store("pods", pod, pod | {"metadata": pod["metadata"] | {"deletionTimestamp": "now"}})
+    if "deletionTimestamp" in metadata and not pods:
+        server.store("deployments", deployment, None)
+        return
+    status = {
+        "observedGeneration": metadata["generation"],
+        "replicas": len(staying),
+        "updatedReplicas": len(current[:wanted]),
+    }
+    server.write(
+        "deployments",
+        deployment,
+        deployment | {"status": status | {"availableReplicas": sum("status" in p for p in staying)}},
+    )
+
+
+class Link:
+    """One process's way to one server."""
+
+    def __init__(self, process, server):
+        self.process, self.server, self.world = process, server, process.world
+
+    async def _passable(self, seconds):
+        await self.process.awake.wait()
+        if self.server.name in self.world.partitioned:
+            await asyncio.sleep(self.world.dice.choice([0.01, min(seconds, 30)]))
+            raise UnreachableError("partitioned")
+
+    async def send(self, request):
+        world = self.world
+        await self._passable(request.seconds)
+        if request.method == "GET":
+            await asyncio.sleep(world.latency())
+            is_stale = (
+                "limit" in request.query
+                and world.strikes("stale list")
+                and self.server.route(request.path)[0] != "pods"
+            )
+            answer = self.server.handle(
+                request, as_of=max(1, self.server.version - world.dice.randrange(30)) if is_stale else None
+            )
+        else:
+            # A write that has left is carried out, whatever becomes of its sender.
+            answer = await asyncio.shield(world.spawn(self._deliver(request)))
+            if isinstance(answer, ApiError):
+                raise answer
+        await asyncio.sleep(world.latency())
+        await self.process.awake.wait()
+        if request.method != "GET" and world.strikes("lost reply"):
+            raise UnreachableError("the reply was lost")
+        return answer
+
+    async def _deliver(self, request):
+        world, is_lease = self.world, "/leases" in request.path
+        if not is_lease and self.process.awake.is_set() and world.strikes("freeze"):
+            world.spawn(self.process.freeze(world.dice.uniform(5, 40)))
+        await asyncio.sleep(world.latency())
+        await self.process.awake.wait()
+        try:
+            with world.watching(self.server, request, is_late=not self.process.controller.elector.is_leader):
+                return self.server.handle(request)
+        except ApiError as error:
+            return error
+        finally:
+            if not is_lease and world.strikes("crash"):
+                self.process.crash()
+
+    async def stream(self, request):
+        world = self.world
+        await self._passable(request.seconds)
+        with suppress(TimeoutError):
+            async with aclosing(self.server.events(request)) as events:
+                deadline = asyncio.get_running_loop().time() + int(request.query["timeoutSeconds"])
+                while True:
+                    async with asyncio.timeout_at(deadline):
+                        line = await anext(events)
+                    await asyncio.sleep(world.dice.uniform(1, 8) if world.strikes("lag") else 0.001)
+                    await self._passable(request.seconds)
+                    if world.strikes("dropped events"):
+                        await asyncio.sleep(world.dice.uniform(0, 8))
+                        line = b'{"type": "ERROR", "object": {"code": 410}}'
+                    yield line
+
+    async def close(self):
+        pass
+
+
+class Process:
+    """A controller that is started again whenever it crashes."""
+
+    def __init__(self, world, name):
+        self.world, self.name, self.awake, self.is_dead = world, name, asyncio.Event(), False
+        self.awake.set()
+
+        async def offload(job):
+            await asyncio.sleep(world.latency() * 10)
+            return job()
+
+        settings = Settings(
+            identity=name,
+            kubeconfig=lambda: world.kubeconfig,
+            now=lambda: EPOCH + asyncio.get_running_loop().time(),
+            dial=lambda access: Link(self, world.servers[access.server.server]),
+            offload=offload,
+            recovery_seconds=10,
+        )
+        self.controller = Controller(Client(Link(self, world.hub)), settings)
+        self.task = world.spawn(self.controller.run())
+
+    async def freeze(self, seconds):
+        self.awake.clear()
+        await asyncio.sleep(seconds)
+        self.awake.set()
+
+    def crash(self):
+        if not self.is_dead:
+            self.is_dead, self.controller.elector._held = True, None  # It has no time to give up its Lease.
+            self.task.cancel()
+            self.world.processes.append(Process(self.world, f"{self.name}+"))
+
+
+class World:
+    """`odds` has the chance of each fault at each opportunity. `watching` wraps every write of a controller."""
+
+    def __init__(self, dice, watching):
+        self.dice, self.watching, self.odds, self.struck = dice, watching, {}, set()
+        self.hub, self.members = Server("hub", HUB), {name: Server(name, MEMBER) for name in MEMBERS}
+        self.servers, self.partitioned, self.tasks, self.failures = self.members | {"hub": self.hub}, set(), set(), []
+        self.kubeconfig, self.processes = Kubeconfig(), []
+        config = {"clusters": [{"name": name, "cluster": {"server": name}} for name in MEMBERS]}
+        config["contexts"] = [{"name": name, "context": {"cluster": name}} for name in MEMBERS]
+        self.kubeconfig.add(yaml.safe_dump(config).encode(), "kubeconfig")
+        for server in self.servers.values():
+            for name in ("kube-system", "moorage-system"):
+                self.put(server, thing("Namespace", name, api="v1"))
+        for server in self.members.values():
+            self.spawn(run_pods(server))
+
+    def start(self, count):
+        self.processes += [Process(self, f"controller-{number}") for number in range(count)]
+
+    def spawn(self, job):
+        def ended(task):
+            self.tasks.discard(task)
+            if not task.cancelled() and task.exception():
+                self.failures.append(task.exception())
+
+        self.tasks.add(task := asyncio.ensure_future(job))
+        task.add_done_callback(ended)
+        return task
+
+    def latency(self):
+        return self.dice.uniform(0.001, 0.02)
+
+    def strikes(self, fault):
+        if fault in self.odds and self.dice.random() < self.odds[fault]:
+            self.struck.add(fault)
+            return True
+        return False
+
+    @staticmethod
+    def _place(server, body):
+        plural = next(plural for plural, resource in server.resources.items() if resource.kind == body["kind"])
+        return plural, server.get(plural, body["metadata"].get("namespace", ""), body["metadata"]["name"])
+
+    def put(self, server, *bodies):
+        for body in bodies:
+            plural, old = self._place(server, body)
+            server.write(plural, old, body | ({"status": old["status"]} if dig(old, "/status") else {}))
+
+    def remove(self, server, body):
+        plural, old = self._place(server, body)
+        if old:
+            server.store(plural, old, None)
+
+    async def pass_time(self, seconds):
+        await asyncio.sleep(seconds)
+        if self.failures:
+            raise self.failures[0]
+
+    async def until(self, condition, seconds=600):
+        for _ in range(seconds):
+            if condition():
+                return
+            await self.pass_time(1)
+        raise AssertionError("the condition never held")
