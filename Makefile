@@ -28,6 +28,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/planner.py
 	$(BIN)/python benchmarks/observing.py
 	$(BIN)/python benchmarks/scheduler.py
+	$(BIN)/python benchmarks/controller.py
 
 # The chart's generated files. A test fails while they are out of date.
 chart: $(READY)

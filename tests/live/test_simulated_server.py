@@ -31,7 +31,8 @@ async def script(client, namespace):
         try:
             raw = await write
         except ApiError as error:
-            return told.append("refused" if error.status in (409, 422) else error.status)
+            told.append("refused" if error.status in (409, 422) else error.status)
+            return
         if raw:
             body = json.loads(raw)
             copy, metadata = read_copy(body["apiVersion"], body["kind"], raw), body["metadata"]

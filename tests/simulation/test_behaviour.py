@@ -126,7 +126,7 @@ async def test_nothing_is_written_at_rest_or_on_a_restart(world):
         world,
         policy(**SHOP),
         deployment(replicas=5, **SHOP),
-        deployment("big", 9000, 500, **SHOP),
+        deployment("big", 1, 5000, **SHOP),
         trial,
         refused,
         seconds=60,

@@ -212,7 +212,7 @@ class World:
         config["contexts"] = [{"name": name, "context": {"cluster": name}} for name in MEMBERS]
         self.kubeconfig.add(yaml.safe_dump(config).encode(), "kubeconfig")
         for server in self.servers.values():
-            for name in ("kube-system", "moorage-system"):
+            for name in ("default", "kube-system", "moorage-system"):
                 self.put(server, thing("Namespace", name, api="v1"))
         for server in self.members.values():
             self.spawn(run_pods(server))
