@@ -29,6 +29,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/observing.py
 	$(BIN)/python benchmarks/scheduler.py
 	$(BIN)/python benchmarks/controller.py
+	$(BIN)/python benchmarks/warming.py
 
 # The chart's generated files. A test fails while they are out of date.
 chart: $(READY)

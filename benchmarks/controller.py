@@ -92,9 +92,7 @@ def measure(sandbox: Sandbox, many: int) -> None:
             line.split()[1] for line in Path(f"/proc/{process.pid}/status").read_text().splitlines() if "VmHWM" in line
         )
         made = writes([hub, *members]) - before
-        print(
-            f"A restart: at rest after {seconds:.0f} s; in 3 plans, {int(peak) / 1e3:.0f} MB and {made} writes"
-        )
+        print(f"A restart: at rest after {seconds:.0f} s; in 3 plans, {int(peak) / 1e3:.0f} MB and {made} writes")
     finally:
         controller.end()
         for api in (hub, *members):

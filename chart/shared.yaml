@@ -276,6 +276,10 @@ spec:
       matchExpressions:
       - key: moorage.dev/fleet
         operator: Exists
+      - key: moorage.dev/inert
+        operator: NotIn
+        values:
+        - "false"
   validations:
   - expression: "false"
     message: The objects of this namespace run on the fleet's clusters, not on the hub.
@@ -355,3 +359,97 @@ spec:
   policyName: moorage-namespaces
   validationActions:
   - Deny
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: moorage-reserved
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: moorage-reserved
+value: -10
+preemptionPolicy: Never
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: no-traffic
+  namespace: moorage-reserved
+spec:
+  podSelector: {}
+  policyTypes:
+  - Ingress
+  - Egress
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorage-own-cluster
+  labels:
+    moorage.dev/aggregate-to: moorage
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: moorage
+  namespace: moorage-reserved
+rules:
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: moorage
+  namespace: moorage-reserved
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: moorage
+subjects:
+- kind: ServiceAccount
+  name: moorage
+  namespace: moorage-system

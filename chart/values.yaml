@@ -7,3 +7,7 @@ shared: true
 resources:
   requests: {cpu: 200m, memory: 384Mi}
 extraArgs: []
+# A second scheduler for this cluster, named moorage-dense, that fills node after node.
+denseScheduler:
+  enabled: false
+  image: ""   # default: kube-scheduler of the cluster's version

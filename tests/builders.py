@@ -163,3 +163,21 @@ def on(*names, divide="Weighted", **spec):
 
 def bare_pod(name, cpu=1, labels=None, **spec):
     return thing("Pod", name, {"containers": [container(cpu)], **spec}, "v1", labels=labels)
+
+
+def reservation(mode="Headroom", count=4, name="r", *, cpu=1, namespace=None, **spec):
+    unit = {} if mode == "Nodes" else {"unit": {"requests": {"cpu": cpu}}}
+    return thing("Reservation", name, {"mode": mode, "count": count, **unit, **spec}, namespace=namespace)
+
+
+def day(number, start=9, end=17, **fields):
+    """A window in March 2027. NOW is noon on the first."""
+    return {"start": f"2027-03-{number:02}T{start:02}:00:00Z", "end": f"2027-03-{number:02}T{end:02}:00:00Z", **fields}
+
+
+def booking(count=4, name="r", *windows, **spec):
+    return reservation("Booking", count, name, windows=list(windows) or [day(1)], **spec)
+
+
+def claiming(name="r"):
+    return {"annotations": {"moorage.dev/claim": name}}

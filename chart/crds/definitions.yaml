@@ -59,6 +59,9 @@ spec:
                     required:
                     - namespace
                     - name
+                  local:
+                    description: The cluster that the controller runs against, or the current context.
+                    type: boolean
               taints:
                 description: NoSchedule keeps what is there and takes no more. NoExecute drains.
                 type: array
@@ -151,6 +154,9 @@ spec:
                   required:
                   - name
                   - allocatable
+              pauseImage:
+                description: The image of reserved pods.
+                type: string
           status:
             type: object
             description: What the controller makes of it.
@@ -1666,9 +1672,27 @@ spec:
     subresources:
       status: {}
     additionalPrinterColumns:
-    - name: Accepted
+    - name: Mode
       type: string
-      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      jsonPath: .spec.mode
+    - name: Held
+      type: string
+      jsonPath: .status.held
+    - name: Warm
+      type: string
+      jsonPath: .status.warm
+    - name: Claimed
+      type: string
+      jsonPath: .status.claimed
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: At risk
+      type: string
+      jsonPath: .status.conditions[?(@.type=="AtRisk")].status
+    - name: Window
+      type: string
+      jsonPath: .status.next
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -2035,14 +2059,16 @@ spec:
                       description: A Secret whose key url holds the feed's address.
                       type: object
                       properties:
-                        namespace:
-                          description: The namespace.
-                          type: string
                         name:
                           description: The name.
                           type: string
+                        key:
+                          description: The Secret's key. Default, url.
+                          type: string
+                        namespace:
+                          description: The namespace.
+                          type: string
                       required:
-                      - namespace
                       - name
                     timeZone:
                       description: An IANA time zone, such as Europe/Berlin.
@@ -2368,6 +2394,15 @@ spec:
               removed:
                 description: Set to true to remove the copies of an orphan.
                 type: boolean
+              reserved:
+                description: Whether reserved pods stand on its targets.
+                type: boolean
+              calendar:
+                description: What the reservation's calendars last booked.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
             required:
             - workload
             - targets

@@ -15,6 +15,7 @@ from moorage.engine.results import Plan
 from moorage.engine.scene import Options
 from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import Inputs, assemble
+from moorage.sources.calendar_sources import gather
 from moorage.sources.files import Reading
 from moorage.sources.identities import NAMESPACE_NAME, identify
 
@@ -37,7 +38,8 @@ def load(*sources: str | os.PathLike[str] | Mapping[str, Any], namespace: str = 
             reading.add_path(os.fspath(source), namespace, lambda: sys.stdin.buffer)
     manifests, unidentified = identify(reading.documents)
     inputs, unsound = assemble(manifests, check_policy=configure)
-    if problems := reading.problems + unidentified + unsound:
+    unread = gather(inputs, inputs.passive, from_files=True)
+    if problems := reading.problems + unidentified + unsound + unread:
         raise InputError(problems)
     inputs.notices += reading.notices
     return inputs

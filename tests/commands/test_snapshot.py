@@ -32,7 +32,10 @@ def snapshot(cli, data):
 def test_a_dump_in_any_form_gives_the_same_plan(cli, data):
     assert snapshot(cli, data).status == 0
     (usage,) = cli.on("plan", [], "-f", "out", "-o", "json").json["usage"]
-    assert (usage["before"]["resources"]["cpu"], usage["ageSeconds"]) == ({"used": 1000, "capacity": 4000}, 7200)
+    assert (usage["before"]["resources"]["cpu"], usage["ageSeconds"]) == (
+        {"used": 1000, "capacity": 4000, "reserved": 0},
+        7200,
+    )
 
 
 @pytest.mark.parametrize(

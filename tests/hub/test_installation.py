@@ -6,6 +6,7 @@ import pytest
 
 from moorage.hub.definitions import definitions
 from moorage.hub.installation import shared_objects
+from moorage.sandbox.dense_packing import PROFILE
 from moorage.sources.yaml_reader import read_documents
 from moorage.sources.yaml_writer import write_documents
 
@@ -26,6 +27,17 @@ def test_the_chart_and_install_give_the_same_objects(cli, programs, fleet):
     charted = subprocess.run(command, capture_output=True, check=True, text=True).stdout
 
     def by_name(text):
-        return {(o["kind"], o["metadata"]["name"]): o for o in read_documents(text) if o and o["kind"] != "Namespace"}
+        return {
+            (o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]): o
+            for o in read_documents(text)
+            if o and o["kind"] != "Namespace"
+        }
 
     assert by_name(charted) == by_name(cli.run("install", "--print", "--fleet", fleet).out)
+
+
+def test_the_charts_dense_scheduler_has_the_profile_that_the_sandbox_tests(programs):
+    command = [programs["helm"], "template", CHART, "-n", "moorage-system", "--set", "denseScheduler.enabled=true"]
+    objects = read_documents(subprocess.run(command, capture_output=True, check=True, text=True).stdout)
+    (config,) = (o["data"]["config.yaml"] for o in objects if o and o["kind"] == "ConfigMap")
+    assert next(read_documents(config))["profiles"] == [PROFILE]

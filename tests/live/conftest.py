@@ -35,7 +35,7 @@ CLUSTERS = [
 def sandbox(programs, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(binaries, "programs", lambda version: programs)
-        settings = Settings(node_delay=1, idle_after=3)
+        settings = Settings(node_delay=1, idle_after=3, dense_scheduler=True)
         running = Sandbox.up(tmp_path_factory.mktemp("sandbox"), moorage.load(*CLUSTERS).targets, settings)
     yield running
     running.down()

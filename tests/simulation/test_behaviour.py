@@ -3,7 +3,7 @@
 import random
 from contextlib import nullcontext
 
-from builders import DRAINING, config_map, deployment, on, override, policy, thing, using
+from builders import DRAINING, booking, config_map, deployment, on, override, policy, reservation, thing, using
 from simulation.story import SHOP, run, set_up
 from simulation.world import World
 
@@ -188,3 +188,26 @@ async def test_a_new_workload_is_placed_without_a_whole_plan(world):
         "moorage_plan_seconds_count", {"scope": "amended"}
     )
     assert (amended >= 1, copies(world, "new")) == (True, {"a": 1})
+
+
+@simulated
+async def test_a_namespaces_reservations_are_held_to_its_budget_and_to_allowed_calendars(world):
+    def accepted(name):
+        return dig(world.hub.get("reservations", "shop", name), "/status/conditions/0/message")
+
+    grant = thing("Grant", "shop", {"namespaces": ["shop"], "reservations": {"requests": {"cpu": 10}}})
+    feed = {"calendar": "https://calendar.invalid/x.ics", "maxCount": 1}
+    await declare(
+        world,
+        grant,
+        booking(8, "a-fits", **SHOP),
+        booking(3, "b-over", **SHOP),
+        reservation("Nodes", 1, "c-nodes", **SHOP),
+        booking(1, "d-feed", feed, **SHOP),
+        booking(1, "e-file", {"calendar": "x.ics"}, **SHOP),
+    )
+    assert accepted("a-fits") == ""
+    assert "reserve 11 cpu, and its budget is 10" in accepted("b-over")
+    assert "reserve 1 nodes" in accepted("c-nodes")
+    assert "not among those that the controller may ask" in accepted("d-feed")
+    assert "a hub reads no files" in accepted("e-file")

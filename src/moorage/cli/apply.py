@@ -49,6 +49,7 @@ def apply(
     from moorage.fleet.contact import members_of
     from moorage.fleet.state import State, locked
     from moorage.fleet.survey import Survey
+    from moorage.manifests.warming import controller_notices
 
     async def run() -> "Report":
         async with members_of(inputs, kubeconfig) as members:
@@ -58,6 +59,7 @@ def apply(
                 course, delivery = await live.course_of(
                     survey, inputs, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
                 )
+            delivery.notices += controller_notices(course.decision, is_live=True)
             report = planning.report_of(course.decision, delivery)
             planning.present(report, form)
             planning.check_gates(report, course.decision.scene.inputs, fail_on, then=". Nothing was changed.")

@@ -29,6 +29,9 @@ def controller(
     listen: flag.Listen = "127.0.0.1:8080",
     lease: Annotated[int, flag.duration("How long a silent leader keeps the lead.")] = flag.seconds("15s"),
     probe: Annotated[int, flag.duration("How often each member is probed.")] = flag.seconds("5s"),
+    calendar_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST[:PORT]", help="A host that calendars may come from. Repeatable.")
+    ] = None,
     log_level: Annotated[Level, typer.Option(help="How much to log.")] = Level.INFO,
 ) -> None:
     """Keep a fleet as it is declared on a hub. Several may run: one leads."""
@@ -55,6 +58,8 @@ def controller(
         fleet=fleet,
         lease_seconds=lease,
         probe_seconds=probe,
+        calendar_hosts=frozenset(name.lower() for name in calendar_host or ()),
+        hub=access,
     )
 
     async def run() -> None:

@@ -52,6 +52,13 @@ def read(
             problems += error.problems
     if problems or inputs is None:
         raise InputError(problems)
+    if inputs.feeds:
+        import asyncio
+
+        from moorage.fleet.feeds import fetch_all
+
+        say("Fetching calendars")
+        inputs.calendars |= asyncio.run(fetch_all(inputs.feeds))
     return folder.starting_point(inputs) if folder else inputs, folder
 
 

@@ -36,6 +36,7 @@ def render(
     from moorage.fleet.folder import Folder
     from moorage.manifests.delivery import deliver
     from moorage.manifests.records import records_of
+    from moorage.manifests.warming import controller_notices
     from moorage.report.gates import tripped
 
     with output.progress() as say:
@@ -45,6 +46,7 @@ def render(
         decision = planning.run(planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say)
         named = planning.named_for_deletion(delete, start.objects, namespace)
         delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
+        delivery.notices += controller_notices(decision, is_live=False)
         report = planning.report_of(decision, delivery)
         if not tripped(fail_on or (), report, inputs.records):
             say("Writing")

@@ -37,6 +37,9 @@ def up(
     folder: Folder,
     node_delay: Annotated[int, flag.duration("How long a new node takes to start.")] = flag.seconds("5s"),
     idle_after: Annotated[int, flag.duration("How long a bought node may stay empty.")] = flag.seconds("1m"),
+    dense_scheduler: Annotated[
+        bool, typer.Option("--dense-scheduler", help="Add the scheduler moorage-dense, which packs.")
+    ] = False,
     kubernetes: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Fetch this version, such as 1.32, whatever is on the PATH.")
     ] = None,
@@ -50,7 +53,7 @@ def up(
     def started(plane: Plane) -> None:
         output.tell(f"{plane.name} is up, with {counted(sum(group.nodes for group in plane.groups), 'node')}")
 
-    settings = Settings(node_delay=node_delay, idle_after=idle_after)
+    settings = Settings(node_delay=node_delay, idle_after=idle_after, dense_scheduler=dense_scheduler)
     sandbox = sandbox_class.up(folder, load(*files).targets, settings, version=kubernetes, started=started)
     print(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
 

@@ -30,6 +30,9 @@ class Amender:
         policy, old = self._scene.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
         if not policy or policy.spec.together or policy.spec.claim or workload.kind.members or workload.is_daemon:
             return False
+        mirrors = (r.spec.unit.workloads for r in self._scene.inputs.reservations.values() if r.spec.unit)
+        if any(entry.matches(workload.manifest) for entries in mirrors for entry in entries):
+            return False
         if not workload.manifest.annotations.keys().isdisjoint((annotations.CLAIM, annotations.RESERVED)):
             return False
         if old is None:
@@ -56,7 +59,9 @@ class Amender:
                 edited = workload if target is None else scene.variants.workload_at(workload, target)
                 needed |= scene.graph(target).of_workload(edited, cluster_wide=True).found
         passive = {ref: scene.inputs.passive[ref] for ref in sorted(needed) if ref in scene.inputs.passive}
-        inputs = replace(scene.inputs, workloads=dict(workloads), passive=passive, records=dict(records), notices=[])
+        inputs = replace(
+            scene.inputs, workloads=dict(workloads), passive=passive, records=dict(records), reservations={}, notices=[]
+        )
         decision = decide_more(scene.narrowed(inputs, now))
         self._holdings |= decision.holdings
         return decision

@@ -24,6 +24,8 @@ class Holding:
     # DryRun or Held: decided on trial only.
     paused: str = ""
     movable: bool = True
+    has_data: bool = False
+    reserved: bool = False
     finished: bool = False
     released: frozenset[int] = frozenset()
     rebalancing: bool = False
@@ -61,7 +63,7 @@ class Holding:
 
     def lingering(self, part: Part, *, grow_only: bool) -> Counts:
         """The replicas that stay on as `retiring` after this plan."""
-        if not (grow_only or self.workload.stateful) or not (part.previous or part.retiring):
+        if not (grow_only or self.has_data) or not (part.previous or part.retiring):
             return {}
         moved = any(count > part.previous.get(target, 0) for target, count in part.count.items())
         lingering = {}

@@ -58,10 +58,17 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
         holding.movable |= bool(annotations.switch(manifest, annotations.MOVABLE))
         released = annotations.entries(manifest, annotations.RELEASE)
         holding.released = frozenset(scene.fleet.index[name] for name in released if name in scene.fleet.index)
+        is_running = record and record.spec.entries and not record.spec.reserved
+        if annotations.switch(manifest, annotations.RESERVED) and not is_running:
+            holding.reserved = True
         if annotations.switch(manifest, annotations.HOLD):
             holding.paused = "Held"
         elif annotations.switch(manifest, annotations.DRY_RUN) and not (record and record.spec.targets):
             holding.paused = "DryRun"
+        elif annotations.switch(manifest, annotations.DRY_RUN) and record and record.spec.reserved:
+            holding.reserved = True  # It is placed, but nothing of it may ship.
+    holding.has_data = workload.stateful and not (holding.reserved or (record and record.spec.reserved))
+    holding.movable |= not holding.has_data
     holding.rebalancing &= holding.movable
     return holding
 
@@ -134,10 +141,10 @@ def _split(entry: RecordedTarget, parts: list[Part], target: int) -> list[int]:
     """A recorded count by component. Where the record does not say, components are filled in order."""
     if isinstance(parts[0], DaemonPart):
         return [1]
-    if len(parts) == 1:
+    if len(parts) == 1 and entry.claimed is None:
         return [entry.replicas]
     noted = {pods.component: pods.replicas for pods in entry.pods}
-    if sum(noted.values()) == entry.replicas:
+    if sum(noted.values()) == entry.replicas or entry.claimed is not None:
         return [noted.get(part.name, 0) for part in parts]
     counts, rest = [], entry.replicas
     for part in parts:

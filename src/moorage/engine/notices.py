@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import DaemonPart
+from moorage.engine.reserving.units import mirrored
 from moorage.engine.scene import Scene
 from moorage.model import annotations, catalog
 from moorage.model.errors import Notice, closest, listed
@@ -20,8 +21,13 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     yield from _about_policies(scene, holdings)
     yield from _about_targets(scene)
     yield from _about_followers(scene, holdings.values())
+    patterns = {
+        w.ref
+        for reservation in scene.inputs.reservations.values()
+        for w in mirrored(reservation, scene.inputs.workloads)
+    }
     for ref in scene.inputs.workloads:
-        if ref not in holdings:
+        if ref not in holdings and ref not in patterns:
             yield Notice("Unselected", f"no policy selects {ref}")
     without_requests = []
     for ref, holding in holdings.items():
@@ -31,6 +37,8 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
                 "DryRunSkipped",
                 f"{ref} is already placed, so it is handled as usual; {annotations.HOLD} previews a change",
             )
+        if manifest.annotations and not holding.reserved and annotations.switch(manifest, annotations.RESERVED):
+            yield Notice("ReservedSkipped", f"{ref} already runs, so it is handled as usual")
         if holding.foreign_hpa:
             yield Notice(
                 "ForeignAutoscaler",
@@ -64,6 +72,8 @@ def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[N
         if policy.ref not in in_use:
             yield Notice("UnusedPolicy", f"{policy.ref} governs no object")
         yield from _unknown_names(scene, policy.ref, (policy.spec.targets, *policy.spec.preferences))
+    for ref, reservation in inputs.reservations.items():
+        yield from _unknown_names(scene, ref, (reservation.spec.targets, *reservation.spec.preferences))
     for override in inputs.overrides:
         yield from _unknown_names(scene, override.manifest.ref, (rule.targets for rule in override.spec.rules))
 
@@ -91,7 +101,7 @@ def _about_followers(scene: Scene, holdings: Iterable[Holding]) -> Iterator[Noti
     any_passive = bool(scene.inputs.passive)
     for holding in holdings:
         workload = holding.workload
-        if workload.components[0].shape is SLOT:
+        if workload.components[0].shape is SLOT or holding.reserved:
             continue
         targets: list[int | None] = [None]
         if scene.inputs.overrides and holding.parts[0].count:

@@ -1,6 +1,6 @@
 """Charging the pods that Snapshots show."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from moorage.engine.parts import Counts, DaemonPart, Part
 from moorage.engine.room.ledger import Ledger, Pods, Spots
@@ -8,6 +8,7 @@ from moorage.engine.room.packing import choose_nodes
 from moorage.engine.scene import Scene
 from moorage.engine.sightings import Sighting
 from moorage.model.records import Record
+from moorage.model.reservations import COMPONENT, component_label
 from moorage.model.shapes import PORT, Amounts, Shape, digest_of
 from moorage.model.snapshots import PodGroup
 
@@ -29,12 +30,12 @@ def charge_bound(ledger: Ledger, target: int, groups: Iterable[PodGroup]) -> Non
         ledger.charge(pods, spots)
 
 
-def charge_foreign_pending(scene: Scene) -> None:
-    """They are ahead in the scheduler's queue, so they take what room they can find."""
+def charge_foreign_pending(scene: Scene, but: Container[int]) -> None:
+    """They are ahead in the scheduler's queue, so they take what room they can find. `but` has ids of groups."""
     ledger = scene.ledger
     for name, groups in scene.sightings.foreign.items():
         for group in groups:
-            if group.pending:
+            if group.pending and id(group) not in but:
                 pods = _pods(ledger, group.shape(), group.namespace)
                 ledger.charge(pods, choose_nodes(ledger, pods, {scene.fleet.index[name]: group.pending}, {})[0])
 
@@ -62,7 +63,10 @@ class OwnPods:
 
     def _likeness(self, part: Part, group: PodGroup) -> tuple[bool, bool, int]:
         same = part.at(self._target).pods.shape.requests == group.shape().requests
-        return part.labels.items() <= group.labels.items(), same, len(part.labels)
+        is_its_own = (
+            group.labels.get(COMPONENT) == component_label(part.name) or part.labels.items() <= group.labels.items()
+        )
+        return is_its_own, same, len(part.labels)
 
     def _is_unchanged(self, part: Part, shapes: Mapping[str, str] | None) -> bool:
         shape = part.at(self._target).pods.shape
@@ -88,8 +92,8 @@ class OwnPods:
 
     def set_limits(self) -> None:
         for part in self._unchanged:
-            if stuck := sum(group.stuck for group in self._groups[part]):
-                part.limit[self._target] = sum(group.count for group in self._groups[part]) - stuck
+            if any(group.stuck for group in self._groups[part]):
+                part.limit[self._target] = sum(group.unstuck for group in self._groups[part])
 
     def excuse(self, running: Callable[[Part], Counts]) -> None:
         """A replica that has only just lost its room does not move yet. One that a quota refuses never gets a pod."""

@@ -15,17 +15,21 @@ from moorage.engine.intake import take_in
 from moorage.engine.notices import notices
 from moorage.engine.observed import charge_foreign, charge_foreign_pending
 from moorage.engine.parts import Counts, Part, release_all
+from moorage.engine.reserving.holds import Hold
+from moorage.engine.reserving.keeper import Keeper
+from moorage.engine.reserving.outcomes import outcome, quota_notices
 from moorage.engine.results import Explanation, Placement, Plan, State
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import FAILED_OVER
 from moorage.engine.scene import Options, Scene
 from moorage.engine.standing import charge_standing
-from moorage.engine.usage import new_nodes, read_use, usage
+from moorage.engine.usage import Reading, new_nodes, read_use, usage
 from moorage.engine.whole import Whole
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref, ref_order
 from moorage.model.policies import WHOLE_MODES
 from moorage.model.records import Record, RecordedTarget
+from moorage.model.reservations import RESERVATION
 
 Progress = Callable[[int, int], None]
 
@@ -39,6 +43,9 @@ class Decision:
     holdings: Mapping[Ref, Holding]
     explanations: Mapping[Ref, Explanation]
     order: Sequence[Ref]
+    holds: Mapping[Ref, Sequence[Hold]]
+    # Owners of reserved pods, each with a target that they are leaving and on which they stay for now.
+    warming: Collection[tuple[str, str]] = ()
     # For each workload, the targets on which replicas that the plan takes away are to stay for now.
     kept: Mapping[Ref, Collection[int]] = field(default_factory=dict)
 
@@ -99,6 +106,7 @@ class _Planner:
     def __init__(self, scene: Scene, progress: Progress | None) -> None:
         self.scene, self.ledger, self.options, self.progress = scene, scene.ledger, scene.options, progress
         self.holdings = take_in(scene)
+        self.keeper = Keeper(scene, self.holdings.values())
         self.shortages = Shortages(scene.ledger)
         self.frozen: dict[Ref, list[Part]] = {}
         self.previews: dict[Ref, Counts] = {}
@@ -110,8 +118,8 @@ class _Planner:
             charge_foreign(self.scene)
         self.frozen, uncharged = charge_standing(self.scene, self.holdings)
         if is_whole:
-            charge_foreign_pending(self.scene)
-        before = read_use(self.ledger) if is_whole else None
+            charge_foreign_pending(self.scene, self.keeper.awaited_pods())
+        before = self._use() if is_whole else None
         for ref, parts in self.frozen.items():
             if ref not in self.holdings and self._is_removed(self.scene.inputs.records[ref]):
                 release_all(parts)
@@ -121,18 +129,33 @@ class _Planner:
         for decider in deciders:
             self._account_for(decider, decider.members)
 
+        holds = {ref: self.keeper.of(ref) for ref in self.scene.inputs.reservations}
         placements = {ref: self._placement(holding) for ref, holding in self.holdings.items()}
-        if orphans := {ref: self._orphan(r) for ref, r in self.scene.inputs.records.items() if ref not in placements}:
+        if orphans := {
+            ref: self._orphan(r)
+            for ref, r in self.scene.inputs.records.items()
+            if ref not in placements and ref not in holds
+        }:
             placements = dict(sorted((placements | orphans).items(), key=lambda item: ref_order(item[0])))
         warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings)]
+        warnings += [*self.keeper.claims.notices, *quota_notices(self.keeper.holds, self.scene)]
+        warnings += [notice for found in holds.values() for notice in found[0].schedule.notices]
         plan = Plan(
+            reservations=tuple(outcome(found, self.scene) for found in holds.values()),
             placements=tuple(placements.values()),
             new_nodes=new_nodes(self.ledger) if before else (),
-            usage=usage(self.scene, before) if before else (),
+            usage=usage(self.scene, before, self._use()) if before else (),
             warnings=tuple(sorted(set(warnings))),
         )
         order = [member.workload.ref for turn in turns for member in turn.members]
-        return Decision(plan, self.scene, self.holdings, self.explanations, order)
+        return Decision(plan, self.scene, self.holdings, self.explanations, order, holds)
+
+    def _use(self) -> Reading:
+        records, timeline = self.scene.inputs.records, self.keeper.timeline
+        reserved = [part for holding in self.holdings.values() if holding.reserved for part in holding.parts]
+        for ref, parts in self.frozen.items():
+            reserved += parts * (records[ref].spec.reserved or ref.type == RESERVATION)
+        return read_use(self.ledger, reserved, timeline.charged)
 
     def _turns(self) -> Iterable[_Turn]:
         groups: dict[object, list[Holding]] = {}
@@ -162,11 +185,14 @@ class _Planner:
         daemons = [decider for decider in pending if isinstance(decider, Whole) and decider.daemons_only]
         for decider in daemons:
             decider.advance(growth=None)
-        # Reservations take their turn after this loop: nothing but a failover goes into held room.
         for decider in placed:
             counts = total(member.counts() for member in decider.members) if decider.rules.spec.failover else {}
             if lost := sum(max(n, 1) for t, n in counts.items() if decider.rules.evicts.get(t) == FAILED_OVER):
                 decider.advance(growth=min(lost, UNLIMITED))
+
+        self.keeper.take_turn()
+        for decider in pending if self.keeper.claims.claimed_by else ():
+            self.keeper.serve(decider)
 
         waiting = {id(decider) for decider in pending}
         for done, turn in enumerate(turns):
@@ -181,7 +207,8 @@ class _Planner:
         self._release(placed)
         while changed:
             pending = [decider for decider in pending if decider.wants_more]
-            changed = sum(decider.advance(growth=None) for decider in pending) > 0
+            changed = self.keeper.catch_up()
+            changed |= sum(decider.advance(growth=None) for decider in pending) > 0
             version = self.ledger.version
             self._release(pending)
             changed |= self.ledger.version != version
@@ -197,14 +224,18 @@ class _Planner:
         members = turn.members
         recorded = [part for member in turn.paused for part in self.frozen.get(member.workload.ref, ())]
         kept = [(member.unplaced, member.stranded, member.rebalancing) for member in members]
-        with trial(self.ledger, [*recorded, *(part for member in members for part in member.parts)]):
+        with (
+            self.keeper.trial(),
+            trial(self.ledger, [*recorded, *(part for member in members for part in member.parts)]),
+        ):
             release_all(recorded)
             for part in (part for member in turn.paused for part in member.parts):
                 part.ensure(part.previous)
             decider = self._decider(members)
-            for growth in (0, None):
-                decider.advance(growth=growth)
-                self._release([decider] if growth == 0 else [])
+            decider.advance(growth=0)
+            self._release([decider])
+            self.keeper.serve(decider)
+            decider.advance(growth=None)
             self._account_for(decider, turn.paused)
             for member in turn.paused:
                 ref = member.workload.ref
@@ -250,6 +281,7 @@ class _Planner:
             )
             retiring = self._named(lingering)
             state = "Placed" if not holding.unplaced else "Partial" if any(targets.values()) else "Unplaced"
+            state = "Reserved" if holding.reserved and state == "Placed" else state
             if holding.finished:
                 reason = "it has finished, and is not started again"
             elif not targets and not reason:

@@ -29,6 +29,37 @@ class Placement(Struct, frozen=True, kw_only=True):
     policy: Ref | None = None
 
 
+class Window(NamedTuple):
+    """Times are in seconds since 1970."""
+
+    start: int
+    end: int
+    units: int
+
+
+class Reserved(Struct, frozen=True, kw_only=True):
+    """What one reservation holds. `targets` are the units that are held and not claimed; `warm` is None if unobserved.
+
+    The `idle_` figures are for the present or next window, if nothing more is claimed.
+    """
+
+    reservation: Ref
+    mode: str
+    active: bool
+    targets: Mapping[str, int]
+    claimed: int
+    unplaced: int
+    stranded: int
+    reason: str
+    warm: int | None
+    new_nodes: int
+    idle_nodes: float
+    hourly_cost: float | None
+    idle_node_hours: float | None
+    idle_cost: float | None
+    windows: tuple[Window, ...]
+
+
 class NewNodes(NamedTuple):
     cluster: str
     group: str
@@ -39,6 +70,7 @@ class NewNodes(NamedTuple):
 class Use(NamedTuple):
     used: int
     capacity: int
+    reserved: int = 0
 
 
 class Usage(NamedTuple):
@@ -86,11 +118,14 @@ class Plan:
     new_nodes: tuple[NewNodes, ...]
     usage: tuple[Usage, ...]
     warnings: tuple[Notice, ...]
+    reservations: tuple[Reserved, ...] = ()
 
     @property
     def fits(self) -> bool:
         """Whether nothing is unplaced or stranded."""
-        return not any(placement.unplaced or placement.stranded for placement in self.placements)
+        return not any(
+            entry.unplaced or entry.stranded for entries in (self.placements, self.reservations) for entry in entries
+        )
 
 
 class Difference(NamedTuple):

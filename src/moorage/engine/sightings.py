@@ -7,6 +7,7 @@ from moorage.engine.selection import Selection
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
 from moorage.model.records import Record, presumed_record
+from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.snapshots import PodGroup, Scale
 
 
@@ -41,6 +42,8 @@ class Sightings:
             return
         selected = {ref: w for ref, w in inputs.workloads.items() if selection.policy_of(w.manifest)}
         self._by_key = {f"{ref.namespace}/{ref.kind}/{ref.name}": ref for ref in (*inputs.records, *selected)}
+        self._by_digest = {ref.digest: ref for ref, record in inputs.records.items() if record.spec.reserved}
+        self._by_digest |= {ref.digest: ref for ref in inputs.reservations}
         self._by_labels: dict[str, list[tuple[dict[str, str], Ref]]] = {}
         for ref, workload in selected.items():
             if any(component.labels for component in workload.kind.components):  # An operator's pods.
@@ -55,12 +58,15 @@ class Sightings:
                 (self._sighting(owner, name).groups if owner else self.foreign[name]).append(group)
         self.records = inputs.records | dict(self._presumed(inputs, selected))
         for ref, seen in self.own.items():
-            self._disown(seen, self.records.get(ref))
+            if ref not in inputs.reservations:  # Its pods yield, so they never count as another's use.
+                self._disown(seen, self.records.get(ref))
 
     def _sighting(self, ref: Ref, cluster: str) -> Sighting:
         return self.own.setdefault(ref, {}).setdefault(cluster, Sighting())
 
     def _owner(self, group: PodGroup) -> Ref | None:
+        if group.namespace == NAMESPACE:
+            return None if group.is_daemon else self._by_digest.get(group.labels.get(OWNER, ""))
         for owner in group.owners:
             if ref := self._by_key.get(f"{group.namespace}/{owner}"):
                 return ref

@@ -34,6 +34,8 @@ def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict
     standing, frozen, notices = [], {}, []
     for ref in sorted(scene.inputs.records, key=ref_order):
         record, holding = scene.inputs.records[ref], holdings.get(ref)
+        if ref in scene.inputs.reservations:
+            continue
         if record.spec.finished or (holding and holding.finished):
             standing.append(_Standing(record, [], 0, as_recorded=True))
             continue

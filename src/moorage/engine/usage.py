@@ -1,10 +1,12 @@
 """What the ledger says of whole targets."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
-from moorage.engine.arrays import sums
+from moorage.engine.arrays import Ints, sums
+from moorage.engine.parts import Part
 from moorage.engine.results import NewNodes, Usage, Use
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.scene import Scene
@@ -13,22 +15,27 @@ from moorage.model.selectors import barring
 Reading = tuple[list[int], list[dict[str, Use]]]
 
 
-def read_use(ledger: Ledger) -> Reading:
-    """For each target, its open nodes and their use."""
+def read_use(ledger: Ledger, reserved: Iterable[Part], held: tuple[Ints, Ints]) -> Reading:
+    """For each target, its open nodes and their use. Reserved pods, and room that is `held`, are no part of that."""
     is_open, targets, size = ledger.occupants > 0, ledger.nodes.target_of, ledger.fleet.size
+    aside = np.zeros_like(ledger.usable)
+    aside[:, held[0]] = held[1][: len(aside)]
+    for part in reserved:
+        for node, count in part.spots.items():
+            aside[:, node] += part.at(int(targets[node])).pods.load[:, 0] * count
     uses: list[dict[str, Use]] = [{} for _ in range(size)]
     for row, name in enumerate(ledger.resources):
         counted = is_open & (ledger.usable[row] > 0)
-        used = sums(targets, (ledger.usable[row] - ledger.free[row]) * counted, size).tolist()
-        capacity = sums(targets, ledger.usable[row] * counted, size).tolist()
+        amounts = (ledger.usable[row] - ledger.free[row] - aside[row], ledger.usable[row], aside[row])
+        columns = [sums(targets, amount * counted, size).tolist() for amount in amounts]
         for target in ledger.capacity[row].nonzero()[0].tolist():
-            uses[target][name] = Use(used[target], capacity[target])
+            uses[target][name] = Use(*(column[target] for column in columns))
     return sums(targets, is_open, size).tolist(), uses
 
 
-def usage(scene: Scene, before: Reading) -> tuple[Usage, ...]:
+def usage(scene: Scene, before: Reading, after: Reading) -> tuple[Usage, ...]:
     ledger, found = scene.ledger, []
-    after, most = read_use(ledger), np.diff(ledger.nodes.bounds).tolist()
+    most = np.diff(ledger.nodes.bounds).tolist()
     for number, target in enumerate(ledger.fleet.targets):
         notes = ["not Ready"] * bool(target.status.outage) + ["drained"] * (target.name in scene.options.drain)
         note = ", ".join(notes + [str(taint) for taint in barring(target.spec.taints, ())])

@@ -27,7 +27,7 @@ _DOWN = TargetStatus(conditions=(Condition(type="Ready", status="False"),))
 def current_cluster(context: str) -> Target:
     """A context's name may be an ARN, or hold an @."""
     name = re.sub("[^A-Za-z0-9._-]+", "-", context)[-253:].strip("._-") or "local"
-    return Target(name=name, labels={}, spec=ClusterSpec(connection=Connection(context=context)))
+    return Target(name=name, labels={}, spec=ClusterSpec(connection=Connection(local=True)))
 
 
 @asynccontextmanager
@@ -37,7 +37,8 @@ async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[d
     inputs.targets = inputs.targets or [current_cluster(config.current)]
     for target in inputs.targets:
         if isinstance(target.spec, ClusterSpec):
-            context = target.name if (given := target.spec.connection.context) is None else given
+            connection = target.spec.connection
+            context = "" if connection.local else connection.context or target.name
             if context and context not in config.contexts:
                 match = closest(context, config.contexts)
                 remedy = f'Did you mean "{match}"?' if match else "Check KUBECONFIG, or set spec.connection.context."

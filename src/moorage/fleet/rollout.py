@@ -16,6 +16,7 @@ from moorage.kube.tasks import alongside, together, until
 from moorage.manifests.readiness import readiness
 from moorage.manifests.rounds import Course, Round, Step
 from moorage.model.objects import Ref, dig, dig_maps
+from moorage.model.reservations import NAMESPACE
 
 _DIAGNOSIS_SECONDS = 5
 # The least time that writes get, however short the timeout: that only limits waiting.
@@ -109,6 +110,13 @@ class Rollout:
                 if copy.is_deleting and (name, ref) in self._approved:
                     yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
         yield from self._unready(hopeless)
+        for owner, clusters in found.warmth.items():
+            for name, warm in clusters.items():
+                if warm.lack and name in self._members:
+                    is_hopeless = any(n == name and NAMESPACE in (ref.namespace, ref.name) for n, ref in hopeless)
+                    yield Unfinished(
+                        name, owner, f"it is not warm: {warm.lack}", Cause.REFUSED if is_hopeless else Cause.WAITING
+                    )
         for ref, move in found.moves.items():
             names = [self._course.decision.scene.fleet.names[target] for target in sorted(move.sources)]
             for target, lack in move.lacks.items():

@@ -10,15 +10,17 @@ from moorage.fleet.member import Kind, Member
 from moorage.fleet.state import State
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
+from moorage.manifests import placeholders
 from moorage.manifests.copies import Copy, Holdings
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course
-from moorage.model import catalog
+from moorage.model import annotations, catalog
 from moorage.model.errors import InputError, Notice, Problem, listed
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Ref
 from moorage.model.records import Record
+from moorage.model.reservations import OWNER
 
 
 class Survey:
@@ -33,8 +35,15 @@ class Survey:
 
     async def starting_point(self, inputs: Inputs, now: int, *, fleet: str | None, adopt: bool) -> Inputs:
         state, is_new = self.state, not self.state.fleet
-        named = {*inputs.workloads, *inputs.passive, *(m.ref for w in inputs.workloads.values() for m in w.members)}
+        named = {
+            *inputs.reservations,
+            *inputs.workloads,
+            *inputs.passive,
+            *(m.ref for w in inputs.workloads.values() for m in w.members),
+        }
         kinds = {ref.type for ref in (*named, *inputs.records, *state.records) if ref.group != GROUP}
+        is_reserving = any(annotations.RESERVED in w.manifest.annotations for w in inputs.workloads.values())
+        kinds |= placeholders.KINDS if inputs.reservations or is_reserving else set()
         if fleet and state.fleet not in ("", fleet):
             raise self._error(
                 f'this is the state of the fleet "{state.fleet}"', "Leave out --fleet, or use another --state."
@@ -137,7 +146,14 @@ class Survey:
             found.extend(await member.fleets_present(kinds if self._for_writing else ()))
 
         await self._on_each(search)
-        labels = sorted({c.fleet or "" for c in found if c.ref in named and c.ref.type != catalog.NAMESPACE})
+        owners = {ref.digest for ref in named}
+        labels = sorted(
+            {
+                c.fleet or ""
+                for c in found
+                if (c.ref in named or c.labels.get(OWNER) in owners) and c.ref.type != catalog.NAMESPACE
+            }
+        )
         if len(labels) > 1 and not fleet:
             raise self._error(
                 f"there is no state, and the inputs belong to the fleets {listed(labels)}", "Name one with --fleet."

@@ -7,6 +7,7 @@ from moorage.hub.kinds import HOME, object_name
 from moorage.hub.store import Store
 from moorage.manifests.rounds import Course, Stage, Step
 from moorage.model.objects import Json, Ref
+from moorage.model.reservations import NAMESPACE
 
 DEFAULT_BUDGET = 50
 WINDOW_SECONDS = 600
@@ -48,7 +49,7 @@ def _is_a_loss(course: Course, step: Step) -> bool:
     decision = course.decision
     if step.verb == "retire":
         return step.ref in decision.scene.options.deleted
-    if (step.stage, step.verb) != (Stage.SHRINK, "delete"):
+    if (step.stage, step.verb) != (Stage.SHRINK, "delete") or step.ref.namespace == NAMESPACE:
         return False
     holding = decision.holdings.get(step.ref)
     return not (holding and step.awaits) or holding.rules.spec.divide == "Duplicate" or holding.workload.is_daemon

@@ -33,6 +33,13 @@ _COLUMNS = {
     "PlacementPolicy": _POLICY,
     "ClusterPlacementPolicy": _POLICY,
     "Grant": {"Namespaces": ".spec.namespaces", "Allow": ".spec.allow", **_ACCEPTED},
+    "Reservation": {
+        "Mode": ".spec.mode",
+        **{name.capitalize(): f".status.{name}" for name in ("held", "warm", "claimed")},
+        "Ready": _condition("Ready", "reason"),
+        "At risk": _condition("AtRisk"),
+        "Window": ".status.next",
+    },
     "Placement": {
         "State": ".status.state",
         "Ready": ".status.ready",

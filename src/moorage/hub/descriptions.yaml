@@ -53,6 +53,7 @@ label: The label that holds the owner's name.
 labelSelector: Selects objects by their labels.
 leadTime: How long before a window its nodes are warmed. Default, 30m.
 load: Where the number of slots in use is read from.
+local: The cluster that the controller runs against, or the current context.
 match: A regular expression that an event's title must fit.
 matchExpressions: Requirements that must all hold.
 matchLabels: Labels that must all be there.
@@ -79,6 +80,7 @@ overhead: What DaemonSets that are not among the inputs take on each node.
 partial: If false, a workload grows by all that is missing or not at all.
 patch: JSON Patch operations.
 path: A JSON Pointer.
+pauseImage: The image of reserved pods.
 per: A label of targets. The count is held for each of its values.
 plugins: Filter, score and removal plugins.
 pod: The JSON Pointer to the pod's spec.
@@ -95,6 +97,7 @@ replicas: How many.
 repository: The image's new repository.
 requests: Amounts of resources.
 reservations: The most that each namespace may reserve. Left out, there is no limit.
+reserved: Whether reserved pods stand on its targets.
 resources: JSON Pointers to the containers' resources.
 retiring: Copies on their way out.
 rules: The edits, in order.
@@ -134,6 +137,8 @@ whenUnsatisfiable: Whether the skew is a wish or a limit.
 windows: When the capacity is needed. Left out, always.
 workload: The object that this records.
 workloads: Workloads among the inputs whose pods the unit mirrors.
+AddressRef.key: The Secret's key. Default, url.
+RecordSpec.calendar: What the reservation's calendars last booked.
 Budget.nodes: The most nodes that its Nodes reservations may hold.
 ComponentSpec.labels: Labels that the operator gives the pods. {name} is the object's.
 ComponentSpec.replicas: The JSON Pointer to the number of pods.

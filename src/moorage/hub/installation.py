@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from moorage.hub.definitions import definitions
 from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, object_name
-from moorage.model.annotations import FLEET
+from moorage.manifests.placeholders import FIXTURES
+from moorage.model.annotations import FLEET, INERT
 from moorage.model.catalog import RBAC
 from moorage.model.objects import GROUP, Json
+from moorage.model.reservations import NAMESPACE
 
 PORT = 8080
 _READ = ("get", "list", "watch")
@@ -76,6 +78,19 @@ def shared_objects() -> list[Json]:
             "moorage-edit", [_rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}
         ),
         *_admission_policies(),
+        *_own_cluster_objects(),
+    ]
+
+
+def _own_cluster_objects() -> list[Json]:
+    """Enough to keep reservations on the hub itself."""
+    reading = [_rule("", ["nodes", "pods"], _READ), _rule("node.k8s.io", ["runtimeclasses"], _READ)]
+    writing = [_rule("apps", ["deployments", "daemonsets"], _WRITE), _rule("batch", ["jobs"], _WRITE)]
+    return [
+        *(fixture.body for fixture in FIXTURES.values()),
+        _role("moorage-own-cluster", reading, labels={f"{GROUP}/aggregate-to": "moorage"}),
+        _role("moorage", writing, NAMESPACE),
+        _binding("moorage", "moorage", NAMESPACE),
     ]
 
 
@@ -104,13 +119,14 @@ def _admission_policies() -> list[Json]:
         return f"authorizer.group('{group}').resource('{resource}').check({verb}).allowed()"
 
     in_fleet = {"matchExpressions": [{"key": FLEET, "operator": "Exists"}]}
+    runs_pods = {"key": INERT, "operator": "NotIn", "values": ["false"]}
     return [
         *policy(
             "moorage-inert",
             [writes("", ["pods"], "CREATE"), writes("apps", ["replicasets"], "CREATE")],
             "false",
             "The objects of this namespace run on the fleet's clusters, not on the hub.",
-            namespaceSelector=in_fleet,
+            namespaceSelector={"matchExpressions": [*in_fleet["matchExpressions"], runs_pods]},
         ),
         *policy(
             "moorage-placements",

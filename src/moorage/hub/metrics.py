@@ -1,12 +1,12 @@
 """What /metrics shows."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from moorage.engine.results import Placement
+from moorage.engine.results import Placement, Reserved
 
 
 class Metrics:
@@ -25,6 +25,12 @@ class Metrics:
         self.cluster_ready = gauge("cluster_ready", "Whether a cluster answers.", "cluster")
         self.workloads = gauge("workloads", "Workloads by state.", "state")
         self.short = gauge("replicas_short", "Replicas that are unplaced or stranded.", "cause")
+        named = ("namespace", "name")
+        self.units = gauge("reserved_units", "Units that are held, warm, claimed and unplaced.", *named, "state")
+        self.idle_nodes = gauge("reserved_idle_nodes", "Nodes' worth of room that active reservations hold.", *named)
+        self.idle_hours = Counter("moorage_reserved_idle_node_hours", "The same over time.", named, registry=registry)
+        self.idle_cost = Counter("moorage_reserved_idle_cost", "What that has cost.", named, registry=registry)
+        self._idle: tuple[float, list[Reserved]] = (0, [])
         self.writes = Counter("moorage_writes", "Steps taken on members.", ["cluster", "verb"], registry=registry)
         self.failures = Counter("moorage_plan_failures", "Plans that ended in an error.", registry=registry)
         self.plans = Histogram("moorage_plan_seconds", "Time to plan.", ["scope"], registry=registry)
@@ -34,6 +40,24 @@ class Metrics:
         show(self.workloads, Tally(placement.state for placement in placements))
         show(self.short, {cause: sum(getattr(p, cause) for p in placements) for cause in ("unplaced", "stranded")})
         show(self.cluster_ready, ready)
+
+    def show_reservations(self, reservations: Sequence[Reserved], now: float) -> None:
+        since, idle = self._idle
+        for reserved in idle:
+            self.idle_hours.labels(*reserved.reservation[:2]).inc(reserved.idle_nodes * (now - since) / 3600)
+            self.idle_cost.labels(*reserved.reservation[:2]).inc((reserved.hourly_cost or 0) * (now - since) / 3600)
+        self._idle = now, [reserved for reserved in reservations if reserved.active]
+        units: dict[tuple[str, ...], int] = {}
+        for r in reservations:
+            states = {
+                "held": sum(r.targets.values()),
+                "warm": r.warm or 0,
+                "claimed": r.claimed,
+                "unplaced": r.unplaced,
+            }
+            units |= {(*r.reservation[:2], state): count for state, count in states.items()}
+        show(self.units, units)
+        show(self.idle_nodes, {reserved.reservation[:2]: reserved.idle_nodes for reserved in self._idle[1]})
 
 
 def show(gauge: Gauge, values: Mapping[Any, float]) -> None:

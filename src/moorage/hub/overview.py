@@ -12,7 +12,7 @@ from moorage.kube.discovery import NAMESPACES, Resource, Served
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
 from moorage.model import catalog
-from moorage.model.annotations import FLEET
+from moorage.model.annotations import FLEET, INERT
 from moorage.model.objects import GROUP, Json, dig, dig_maps
 from moorage.report.terminal import table_lines
 from moorage.report.text import Line, Span
@@ -63,7 +63,9 @@ class Overview:
             is_resting = dig(body, "/status/state") in _AT_REST and not dig(body, "/spec/removed")
             return is_current and (condition(body, "Ready").get("status") == "True" or is_resting)
 
-        rules = (body for kind, found in self.objects.items() if kind.endswith("Policy") for body in found)
+        rules = (
+            body for kind, found in self.objects.items() if kind.endswith(("Policy", "Reservation")) for body in found
+        )
         unread = [
             f"{b['kind']} {_name(b)}"
             for b in rules
@@ -91,7 +93,17 @@ class Overview:
                 message,
             ]
             for body in self.objects["Placement"]
+            if dig(body, "/spec/workload/kind") != "Reservation" or dig(body, "/status/state") != "Reserved"
             for message in [condition(body, "Ready").get("message", "")]
+        ]
+        reservations = [
+            [
+                _name(body),
+                *(str(dig(body, f"/status/{key}") or 0) for key in ("held", "warm", "claimed")),
+                str(dig(body, "/status/next") or "-"),
+                condition(body, "AtRisk").get("message") or condition(body, "Ready").get("reason", ""),
+            ]
+            for body in self.objects["Reservation"]
         ]
         refused = [
             [f"{kind} {_name(body)}", accepted.get("message", "")]
@@ -102,6 +114,7 @@ class Overview:
         for header, rows in (
             (["CLUSTER", "READY", "NODES", ""], clusters),
             (["WORKLOAD", "STATE", "READY", "TARGETS", ""], workloads),
+            (["RESERVATION", "HELD", "WARM", "CLAIMED", "WINDOW", ""], reservations),
             (["NOT ACCEPTED", ""], refused),
         ):
             if rows:
@@ -126,6 +139,8 @@ async def read_overview(client: Client, served: Served, fleet: str, namespace: s
 
     names = {namespace} if namespace else {_name(body) for body in await listed(NAMESPACES, labels=f"{FLEET}={label}")}
 
+    local = {_name(body) for body in await listed(NAMESPACES, labels=f"{INERT}=false")}
+
     def is_ours(body: Json) -> bool:
         metadata = body["metadata"]
         return (
@@ -141,7 +156,9 @@ async def read_overview(client: Client, served: Served, fleet: str, namespace: s
         f"{kind} {_name(body)}": body["metadata"].get("generation", 0)
         for (_, kind), found in zip(_WORKLOADS, heads, strict=True)
         for body in found
-        if is_ours(body) and not body["metadata"].get("ownerReferences")
+        if is_ours(body)
+        and (kind == "Tenant" or body["metadata"]["namespace"] not in local)
+        and not body["metadata"].get("ownerReferences")
     }
     switches = None if namespace else await client.get(_CONFIG_MAPS, HOME, object_name(fleet))
     is_paused = bool(switches) and Switches.of(msgspec.json.decode(switches or b"").get("data") or {}).is_paused

@@ -1,6 +1,6 @@
 """One whole plan of a hub's fleet, as a pure function. What is invalid is set aside, and stops nothing else."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +9,7 @@ from msgspec import structs
 from moorage.engine.planner import decide
 from moorage.engine.plugins.registry import configure
 from moorage.engine.scene import Options
+from moorage.hub.budgets import over_budget
 from moorage.hub.store import Kind, origin_of
 from moorage.hub.tenancy import Fault, Tenancy
 from moorage.manifests.copies import Holdings
@@ -24,6 +25,7 @@ from moorage.model.selectors import Taint
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Target, TargetStatus
 from moorage.model.workloads import Workload
+from moorage.sources.calendar_sources import gather
 from moorage.sources.observation import Facts, snapshot_of
 
 
@@ -50,6 +52,7 @@ class Capture:
     clusters: Mapping[str, ClusterView]
     deleted: frozenset[Ref] = frozenset()
     known: Mapping[Ref, Workload] = field(default_factory=dict)
+    calendars: Mapping[str, bytes | str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -61,16 +64,24 @@ class Outcome:
     faults: Mapping[Ref, Fault]
     tenancy: Tenancy
     workloads: Mapping[Ref, Workload]
+    feeds: Collection[str] = field(repr=False)
 
 
 def plan_fleet(capture: Capture) -> Outcome:
     members = {name: view.holdings for name, view in capture.clusters.items() if view.holdings}
     read, problems = assemble(capture.objects.values(), check_policy=configure, known=capture.known)
     tenancy, origins = Tenancy(read.grants), {origin_of(ref): ref for ref in capture.objects}
-    faults = _faults(problems, origins)
+    faults = _faults(problems + gather(read, capture.objects, from_files=False), origins)
     for ref, manifest in capture.objects.items():
         if ref not in faults and (fault := tenancy.fault(manifest)):
             faults[ref] = fault
+    faults = dict(over_budget(read, tenancy)) | faults
+    feeds = {key: address for key, address in read.feeds.items() if key[0] not in faults}
+    read.calendars |= {
+        key: capture.calendars[address] for key, address in feeds.items() if address in capture.calendars
+    }
+    # Until its feeds have been asked, a reservation is left as it is.
+    faults |= {key[0]: Fault("Held", "its calendar is being fetched") for key in feeds if key not in read.calendars}
     for name, view in capture.clusters.items():
         unread = (ref for ref in read.workloads if ref.type in view.forbidden)
         faults |= {ref: Fault("Forbidden", f"{name} does not let Moorage list its kind") for ref in unread}
@@ -82,7 +93,7 @@ def plan_fleet(capture: Capture) -> Outcome:
         try:
             decision = decide(recovered(inputs, members), Options(now=capture.now, deleted=capture.deleted))
             course = Course(decision, capture.fleet, shares_namespaces=True)
-            return Outcome(course, course.next_round(members), faults, tenancy, read.workloads)
+            return Outcome(course, course.next_round(members), faults, tenancy, read.workloads, list(feeds.values()))
         except (InputError, PluginError) as error:
             if isinstance(error, InputError):
                 found = _faults(error.problems, origins)
@@ -133,6 +144,7 @@ def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy
         passive={
             ref: found for ref, found in inputs.passive.items() if ref not in faults and ref not in inputs.records
         },
+        reservations={ref: found for ref, found in inputs.reservations.items() if ref not in faults},
         foreign_namespaces={},
     )
 

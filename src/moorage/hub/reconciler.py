@@ -10,22 +10,26 @@ from moorage.engine.amending import Amender
 from moorage.hub import brakes
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.amendments import amended
+from moorage.hub.calendars import Calendars
 from moorage.hub.confirming import ahead_of_followers, were_deleted
 from moorage.hub.kinds import HOME
 from moorage.hub.metrics import Metrics
+from moorage.hub.own_cluster import LOCAL, own_cluster
 from moorage.hub.passes import Capture, Outcome, plan_fleet
 from moorage.hub.placements import KIND, Placements
 from moorage.hub.reporter import Reporter
 from moorage.hub.reports import Reports
+from moorage.hub.reservation_status import next_moment
 from moorage.hub.roster import CLUSTER, Roster, Seat
 from moorage.hub.settings import Settings
 from moorage.hub.status import Event
 from moorage.hub.steering import Steering
 from moorage.hub.store import Entry, Store
-from moorage.hub.wanted_kinds import wanted_kinds
+from moorage.hub.wanted_kinds import member_kinds, wanted_kinds
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
+from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside
 from moorage.manifests.copies import Copy
 from moorage.manifests.rounds import Round, Stage, Step
@@ -34,6 +38,7 @@ from moorage.model.annotations import DIGEST
 from moorage.model.errors import MoorageError
 from moorage.model.objects import GROUP, Json, Ref
 from moorage.model.records import presumed_record
+from moorage.model.reservations import NAMESPACE
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
@@ -54,6 +59,7 @@ class Reconciler:
         self._reports = Reports(self.store, self._placements, self.roster, settings)
         self._reporter = Reporter(self.store, settings, check, self._reports)
         self._steering = Steering(self.roster)
+        self._calendars = Calendars(settings, self._agenda.upset)
         self._budget = brakes.DeletionBudget()
         self._outcome: Outcome | None = None
         self._amender: Amender | None = None
@@ -63,7 +69,7 @@ class Reconciler:
     async def run(self) -> None:
         try:
             await self.store.open()
-            await alongside(self._loop(), [self._reporter.run(), self.roster.failure])
+            await alongside(self._loop(), [self._reporter.run(), self._calendars.run(), self.roster.failure])
         finally:
             await self._steering.close()
             await self.roster.close()
@@ -104,24 +110,32 @@ class Reconciler:
         if switches.is_paused:
             self._pause()
             return
-        present = (*self._placements.reindex(), *store.manifests())
+        self._placements.reindex()
         await self._placements.record_removals()
         await self._confirm_tombstones()
-        await self.roster.prepare({ref.type for ref in present if ref.group != GROUP})
+        await self.roster.prepare(member_kinds(store.manifests(), self._placements.reindex()))
 
         self._agenda.begin()
         self._amender, now, started = None, int(settings.now()), self._clock()
         objects, known = store.manifests(), self._outcome.workloads if self._outcome else {}
-        if not store.is_current or not self.roster.tracks({ref.type for ref in objects if ref.group != GROUP}):
+        if not store.is_current or not self.roster.tracks(member_kinds(objects, {})):
             self._agenda.upset()
             return
         generations = {ref: entry.generation for ref in objects if (entry := store.find(ref))}
         records, views = self._placements.reindex(), self.roster.views(now)
-        capture = Capture(settings.fleet, now, objects, records, views, frozenset(self._tombstones), known)
+        if self.roster.is_own_fleet:
+            local = own_cluster((views[LOCAL].facts or {}).get("Node", {}).values())
+            objects[local.ref] = local
+        deleted, calendars = frozenset(self._tombstones), dict(self._calendars.fetched)
+        capture = Capture(settings.fleet, now, objects, records, views, deleted, known, calendars)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
         self._outcome, self._amender, took = outcome, Amender(outcome.course.decision), self._clock() - started
         await self._carry_out(outcome, capture, generations, switches.deletion_budget)
         self._agenda.end(took)
+        self._calendars.want(outcome.feeds)
+        for holds in outcome.course.decision.holds.values():
+            if moment := next_moment(holds[0].schedule):
+                self._agenda.ask_at(self._clock() + moment - settings.now())
         if any(view.holdings is None or view.taints for view in views.values()):
             self._agenda.ask_at(self._clock() + max(settings.probe_seconds, LEISURELY * took))
 
@@ -166,6 +180,7 @@ class Reconciler:
             withheld,
         )
         reports.take(outcome.course, found, unplaced)
+        reports.take_reservations(decision, found)
         self._reporter.look_at([*reports.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)])
         self._reporter.warn(
             (capture.objects[ref], Event(*fault, is_warning=True))
@@ -217,6 +232,7 @@ class Reconciler:
         metrics.show_plan(
             outcome.course.decision.plan.placements, {name: not seat.trouble for name, seat in seats.items()}
         )
+        metrics.show_reservations(outcome.course.decision.plan.reservations, self._clock())
         metrics.cut_off.set(self.roster.is_cut_off)
         metrics.invalid.set(len(outcome.faults))
         metrics.withheld.set(len(withheld))
@@ -253,6 +269,8 @@ class Reconciler:
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
         if ref in self._reports.verdicts:
             self._reporter.look_at([ref])
+        if ref.namespace == NAMESPACE:
+            self._agenda.ask(PROMPT)
         if new and new.is_like(old):
             if self._outcome and ref in self._outcome.round.moves:
                 self._agenda.ask(PROMPT)
@@ -267,9 +285,14 @@ class Reconciler:
         is_moving = self._outcome and ref in self._outcome.round.moves
         self._agenda.ask(LEISURELY if is_sent and not is_moving else PROMPT)
 
-    def fact_changed(self, kind: str, key: object, old: Any, new: Any) -> None:
+    def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
+        """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler buy a node."""
         if old != new:
-            self._agenda.ask(LEISURELY)
+            holds = self._outcome.course.decision.holds if self._outcome and kind == "Pod" else {}
+            is_urgent = any(
+                key[0] in (NAMESPACE, ref.namespace) and found[0].schedule.is_active for ref, found in holds.items()
+            )
+            self._agenda.ask(PROMPT if is_urgent else LEISURELY)
 
     def step_done(self, target: str, step: Step) -> None:
         self._metrics.writes.labels(target, step.verb).inc()

@@ -27,7 +27,7 @@ Report = tuple[Entry, Json, Iterable[tuple[Manifest, Event]]]
 
 class Reporter:
     def __init__(
-        self, store: Store, settings: Settings, check: Callable[[], None], report: Callable[[Ref], Report | None]
+        self, store: Store, settings: Settings, check: Callable[[], None], report: Callable[[Ref], Iterable[Report]]
     ) -> None:
         self._store, self._settings, self._check, self._report = store, settings, check, report
         self._stale: dict[Ref, None] = {}
@@ -55,9 +55,11 @@ class Reporter:
                     await self._tell(subject, key[1], once=True)
 
     async def _write(self, ref: Ref) -> None:
-        if (report := self._report(ref)) is None or report[1] == report[0].status:
-            return
-        entry, status, events = report
+        for entry, status, events in self._report(ref):
+            if status != entry.status:
+                await self._write_one(ref, entry, status, events)
+
+    async def _write_one(self, ref: Ref, entry: Entry, status: Json, events: Iterable[tuple[Manifest, Event]]) -> None:
         body = entry.manifest.body
         self._check()
         try:

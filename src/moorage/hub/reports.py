@@ -1,23 +1,30 @@
 """The status of each of Moorage's objects, from the last plan and the members as they are now."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 
+from moorage.engine.planner import Decision
+from moorage.engine.results import Placement
 from moorage.hub.placements import Placements
 from moorage.hub.reporter import Report
+from moorage.hub.reservation_status import Situation, reservation_events, reservation_status
 from moorage.hub.roster import CLUSTER, Roster
 from moorage.hub.settings import Settings
-from moorage.hub.status import Event, Standing, Verdict, conditions, events_of, status_of
+from moorage.hub.status import Event, Standing, Told, Verdict, conditions, events_of, status_of
 from moorage.hub.store import Entry, Store
 from moorage.hub.tenancy import Fault
 from moorage.manifests.readiness import readiness
 from moorage.manifests.rounds import Course, Round
+from moorage.manifests.warmth import Warm, Warmth
 from moorage.model import annotations, catalog
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.errors import Notice
 from moorage.model.inputs import Kinds
-from moorage.model.objects import GROUP, Json, Manifest, Ref
+from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref
+from moorage.model.reservations import RESERVATION
 from moorage.model.units import format_time
 
+_OF_RESERVATIONS = ("BadEvent", "CalendarFailed", "ClaimantQuota")
 _UNSELECTED = Fault("Unselected", "no policy selects it, or no Grant lists its namespace")
 
 
@@ -30,6 +37,8 @@ class Reports:
         self.withheld: Collection[Ref] = ()
         self._kinds: Kinds = BUILT_IN_KINDS
         self._shards: set[str] = set()
+        self._situations: dict[Ref, Situation] = {}
+        self._warmth: Warmth = {}
         self._conflicts: dict[Ref, dict[str, Ref]] = {}
 
     def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
@@ -51,35 +60,73 @@ class Reports:
                 if taken := sorted(found.conflicts[name].keys() & {ref, *followers}):
                     self._conflicts.setdefault(ref, {})[name] = ref if ref in taken else taken[0]
 
+    def take_reservations(self, decision: Decision, found: Round) -> None:
+        self._situations, self._warmth = {}, found.warmth
+        for reserved in decision.plan.reservations:
+            ref = reserved.reservation
+            notices = [
+                n
+                for n in decision.plan.warnings
+                if n.code in _OF_RESERVATIONS and re.search(rf"{re.escape(str(ref))}(:|$)", n.message)
+            ]
+            self._situations[ref] = Situation(reserved, decision.holds[ref], found.warmth.get(ref, {}), notices)
+            placement = Placement(
+                workload=ref,
+                api_version=API_VERSION,
+                state="Reserved",
+                targets=reserved.targets if reserved.active else {},
+                unplaced=reserved.unplaced,
+                reason=reserved.reason,
+            )
+            self.verdicts[ref] = Verdict(placement, None, self.generations.get(ref, 0))
+
     @staticmethod
     def _warnings(course: Course, ref: Ref) -> Iterator[Notice]:
         holding = course.decision.holdings[ref]
         if not holding.paused and annotations.switch(holding.workload.manifest, annotations.DRY_RUN):
             yield Notice("DryRunSkipped", f"it is already placed; {annotations.HOLD} previews a change")
-        if holding.workload.references:
+        if not holding.reserved and annotations.switch(holding.workload.manifest, annotations.RESERVED):
+            yield Notice("ReservedSkipped", "it already runs")
+        if annotations.CLAIM in holding.workload.manifest.annotations or holding.rules.spec.claim:
+            refused = (n for n in course.decision.plan.warnings if n.code in ("UnknownReservation", "ClaimRefused"))
+            yield from (notice for notice in refused if notice.message.startswith(f"{ref} "))
+        if holding.workload.references and not holding.reserved:
             for absent, _ in course.decision.scene.following(holding.workload, holding.rules.policy, None).missing:
                 yield Notice("MissingFollower", f"{absent} is not on the hub, or is not accepted")
 
-    def __call__(self, ref: Ref) -> Report | None:
+    def __call__(self, ref: Ref) -> Iterator[Report]:
         now = int(self._settings.now())
         if (verdict := self.verdicts.get(ref)) and (entry := self._placements.entry(ref)):
             status = status_of(verdict, self._standings(ref, verdict), entry.status, now)
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
-            return entry, status, [(subject, event) for event in events_of(entry.status, status)]
-        if ref.group != GROUP or ref.type == catalog.TENANT or not (entry := self._store.find(ref)):
-            return None
-        told = []
-        if ref in self.generations:
-            fault = self.faults.get(ref)
-            told.append(("Accepted", not fault, *(fault or ("Accepted", ""))))
+            yield (
+                entry,
+                status,
+                [(subject, event) for event in events_of(entry.status, status) if ref.type != RESERVATION],
+            )
+        is_own = ref.group == GROUP and ref.type != catalog.TENANT
+        if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):
+            yield report
+
+    def _own(self, entry: Entry, now: int) -> Report | None:
+        ref, earlier = entry.manifest.ref, entry.status
+        fault, others = self.faults.get(ref), list(earlier.get("conditions", ()))
+        accepted: list[Told] = [("Accepted", not fault, *(fault or ("Accepted", "")))]
+        if ref not in self.generations:  # It has not been planned in this term, so what was said of it stands.
+            told = (c for c in others if c.get("type") == "Accepted")
+            accepted = [("Accepted", c["status"] == "True", c["reason"], c["message"]) for c in told]
         if ref.type == CLUSTER:
-            return self._cluster(entry, told, now)
-        if ref.kind == "Shard":  # Whoever runs a shard says whether it is Ready.
-            others = [c for c in entry.status.get("conditions", ()) if c.get("type") != "Accepted"]
-            return entry, entry.status | {"conditions": others + conditions(entry.status, now, *told)}, []
-        status = {"observedGeneration": self.generations.get(ref), "conditions": conditions(entry.status, now, *told)}
-        return (entry, status, []) if told else None
+            return self._cluster(entry, accepted, now)
+        if ref not in self.generations or (fault and fault.reason == "Held"):
+            return None
+        generation = {"observedGeneration": self.generations[ref]}
+        if situation := self._situations.get(ref):
+            status = reservation_status(situation, earlier, accepted, now) | generation
+            return entry, status, [(entry.manifest, event) for event in reservation_events(earlier, status)]
+        # Whoever runs a shard says whether it is Ready.
+        kept = [condition for condition in others if ref.kind == "Shard" and condition.get("type") != "Accepted"]
+        return entry, generation | {"conditions": kept + conditions(earlier, now, *accepted)}, []
 
     def _standings(self, ref: Ref, verdict: Verdict) -> dict[str, Standing]:
         placement, record = verdict.placement, self._placements.record(ref)
@@ -99,6 +146,9 @@ class Reports:
         if not (seat and seat.member and seat.courier):
             return Standing(0, "it does not answer" if seat else "it is not in the fleet")
         record, kind = self._placements.record(ref), self._kinds.get(ref.type)
+        if record and record.spec.reserved:
+            warm = self._warmth.get(ref, {}).get(name, Warm())
+            return Standing(min(count, warm.pods) if warm.lack else count * (ref in self._warmth), warm.lack)
         found = readiness(seat.member.own.get(ref), kind) if kind else None
         ready = found.replicas if found else 0
         if taken := self._conflicts.get(ref, {}).get(name):
@@ -112,7 +162,7 @@ class Reports:
             ready, found.lack if found and not (record and record.spec.finished and not found.has_failed) else ""
         )
 
-    def _cluster(self, entry: Entry, told: list[tuple[str, bool, str, str]], now: int) -> Report | None:
+    def _cluster(self, entry: Entry, told: list[Told], now: int) -> Report | None:
         seat, earlier = self._roster.seats.get(entry.manifest.ref.name), entry.status
         # One failed probe is no outage.
         if not (seat and seat.tried.is_set()) or (seat.failing_since and not seat.down_since):

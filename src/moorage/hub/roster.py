@@ -3,20 +3,23 @@
 import asyncio
 import base64
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any, Protocol
 
 from moorage.fleet.courier import Courier
 from moorage.fleet.member import Kind, Member
+from moorage.hub.own_cluster import LOCAL
 from moorage.hub.passes import ClusterView
 from moorage.hub.settings import Settings
 from moorage.hub.store import Entry, Store
 from moorage.kube.client import Client
 from moorage.kube.config import Access, untrusted_access
 from moorage.kube.errors import ConfigError, KubeError
+from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside, stop, until
 from moorage.manifests.copies import Copy
+from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.rounds import Step
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError
@@ -37,7 +40,7 @@ _PROBES_PER_DISCOVERY = 12
 
 class Listener(Protocol):
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None: ...
-    def fact_changed(self, kind: str, key: object, old: Any, new: Any) -> None: ...
+    def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None: ...
     def step_done(self, target: str, step: Step) -> None: ...
     def step_stirred(self, step: Step) -> None: ...
     def health_changed(self, name: str) -> None: ...
@@ -74,12 +77,15 @@ class Roster:
         self._kinds = set(_COMMON_KINDS)
         self._held_until = 0
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.is_cut_off = False
+        self.is_cut_off = self.is_own_fleet = False
 
     async def sync(self) -> None:
         """Follows the Cluster objects and their credentials."""
         entries = {entry.manifest.ref.name: entry for entry in self._store.of_kind(CLUSTER)}
         wanted = {name: self._access(entry) for name, entry in entries.items()}
+        self.is_own_fleet = not entries and self._settings.hub is not None
+        if self.is_own_fleet and self._settings.hub:
+            wanted = {LOCAL: self._settings.hub}
         for name, seat in list(self.seats.items()):
             now = wanted.get(name)
             if now != seat.access and not (isinstance(now, KubeError) and str(now) == str(seat.access)):
@@ -87,8 +93,10 @@ class Roster:
                 self._members.pop(name, None)
                 await stop([seat.task] if seat.task else [])
         for name in sorted(wanted.keys() - self.seats.keys()):
-            seat = self.seats[name] = Seat(name, wanted[name], entries[name])
-            seat.task = asyncio.create_task(self._occupy(seat, entries[name]))
+            seat = self.seats[name] = Seat(name, wanted[name], entries.get(name))
+            seat.task = asyncio.create_task(
+                self._occupy(seat, entries[name].status.get("kinds", ()) if entries else ())
+            )
             seat.task.add_done_callback(self._pass_on)
 
     def _pass_on(self, task: "asyncio.Task[None]") -> None:
@@ -98,6 +106,8 @@ class Roster:
     def _access(self, cluster: Entry) -> Access | KubeError:
         try:
             connection = decode(Connection, dig(cluster.manifest.body, "/spec/connection") or {})
+            if connection.local and self._settings.hub:
+                return self._settings.hub
             if not (named := connection.secret_ref):
                 return self._settings.kubeconfig().access(connection.context or cluster.manifest.ref.name)
             secret = self._store.find(Ref(named.namespace, named.name, "Secret", ""))
@@ -110,7 +120,7 @@ class Roster:
         except (FieldError, InvalidFieldsError):
             return KubeError("its connection is not valid")
 
-    async def _occupy(self, seat: Seat, stored: Entry) -> None:
+    async def _occupy(self, seat: Seat, kinds: Iterable[str]) -> None:
         try:
             if isinstance(seat.access, KubeError):
                 raise seat.access
@@ -122,7 +132,7 @@ class Roster:
             return
         member, listener = Member(seat.name, client, self._settings.fleet), self._listener
         member.on_copy, member.on_fact = listener.copy_changed, listener.fact_changed
-        member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in stored.status.get("kinds", ()))}
+        member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in kinds)}
         member.follow(with_facts=True)
         self._members[seat.name] = member
         seat.courier = Courier(member, self._members, listener.step_done, listener.step_stirred, self._check)
@@ -139,6 +149,7 @@ class Roster:
             try:
                 if member.error:
                     await member.connect()
+                    await member.look_up(() if member.error else FIXTURES)
                 else:
                     await member.client.probe()
                     if not member.tracks(member.kinds):

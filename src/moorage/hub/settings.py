@@ -24,6 +24,10 @@ class Settings:
     contact_seconds: float = 20
     recovery_seconds: float = 60
     resync_seconds: float = 30
+    calendar_seconds: float = 60
+    calendar_hosts: frozenset[str] = frozenset()
+    # How the hub is reached, for when it is a member too.
+    hub: Access | None = None
     now: Callable[[], float] = time.time
     dial: Callable[[Access], Transport] = HttpTransport
     offload: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread

@@ -33,8 +33,12 @@ class Event(NamedTuple):
     is_warning: bool = False
 
 
-def conditions(earlier: Json, now: int, *told: tuple[str, bool, str, str]) -> list[Json]:
-    """Each is told by its type, truth, reason and message. Its time changes only with its truth."""
+# A condition's type, truth, reason and message.
+Told = tuple[str, bool, str, str]
+
+
+def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
+    """A condition's time changes only with its truth."""
     times = {(c.get("type"), c.get("status")): c.get("lastTransitionTime") for c in earlier.get("conditions") or ()}
     return [
         {"type": kind, "status": str(truth), "reason": reason, "message": message}
@@ -107,9 +111,13 @@ def events_of(earlier: Json, status: Json) -> Iterator[Event]:
             if reason
             else Event("DryRunWorked", f"It would run on {preview}")
         )
+    yield from warning_events(earlier, status)
+    if ready["reason"] == "Conflict" != was.get("Ready", {}).get("reason"):
+        yield Event("Conflict", ready["message"], is_warning=True)
+
+
+def warning_events(earlier: Json, status: Json) -> Iterator[Event]:
     for warning in status.get("warnings", ()):
         if warning not in earlier.get("warnings", ()):
             code, _, message = warning.partition(": ")
             yield Event(code, message, is_warning=True)
-    if ready["reason"] == "Conflict" != was.get("Ready", {}).get("reason"):
-        yield Event("Conflict", ready["message"], is_warning=True)

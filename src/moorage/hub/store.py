@@ -14,6 +14,7 @@ from moorage.kube.mirror import Key, Mirror, Watches
 from moorage.kube.tasks import together
 from moorage.model import annotations, catalog
 from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref
+from moorage.model.reservations import NAMESPACE
 
 Kind = tuple[str, str]
 _log = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ class Store:
         self.namespaces: set[str] = set()
         # Objects that a watch saw being deleted, and that have not come back.
         self.deleted: set[Ref] = set()
+        self._local: set[str] = set()
         self._mirrors: dict[Kind, Mirror[Entry]] = {}
         self._forbidden: set[Kind] = set()
         self._watches = Watches()
@@ -142,12 +144,14 @@ class Store:
     def _on_change(self, kind: Kind, key: Key, old: Entry | None, new: Entry | None) -> None:
         ref = Ref(*key, kind[1], kind[0])
         if kind == catalog.NAMESPACE:
-            is_ours = new and not new.is_deleting and ref.name != HOME
+            is_ours = new and not new.is_deleting and ref.name not in (HOME, NAMESPACE)
+            is_local = new and new.manifest.labels.get(annotations.INERT) == "false"
+            (self._local.add if is_local else self._local.discard)(ref.name)
             (self.namespaces.add if is_ours else self.namespaces.discard)(ref.name)
         if new:
             self.deleted.discard(ref)
         is_setting = kind in (catalog.SECRET, ("", "ConfigMap")) and ref.namespace not in self.namespaces
-        if ref.namespace in self.namespaces or not ref.namespace:
+        if not ref.namespace or self._reads(kind, ref.namespace):
             if not (old and new and old.manifest.body == new.manifest.body):
                 self._changed(ref, old, new)
         elif is_setting and ref.namespace == HOME:
@@ -156,6 +160,11 @@ class Store:
     def _on_deletion(self, kind: Kind, key: Key) -> None:
         if key[0] in self.namespaces and kind[0] != GROUP:
             self.deleted.add(Ref(*key, kind[1], kind[0]))
+
+    def _reads(self, kind: Kind, namespace: str) -> bool:
+        """Where workloads run on the hub itself, ConfigMaps and Secrets are read only as sources of calendars."""
+        is_manifest = kind[0] != GROUP and kind not in (catalog.SECRET, ("", "ConfigMap"))
+        return namespace in self.namespaces and not (is_manifest and namespace in self._local)
 
     def watches(self, kind: Kind) -> bool:
         return kind in self._mirrors
@@ -169,7 +178,7 @@ class Store:
             if kind == catalog.NAMESPACE:
                 is_ours = name in self.namespaces
             else:
-                is_ours = namespace in self.namespaces if namespace else self._is_labelled(entry)
+                is_ours = self._reads(kind, namespace) if namespace else self._is_labelled(entry)
             if is_ours:
                 yield entry
 

@@ -1,7 +1,7 @@
 """Holding each namespace of a hub to its Grants. Whoever writes there is not the administrator."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
@@ -13,9 +13,11 @@ from moorage.model.grants import GrantSpec, Right
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Json, Manifest, Ref, with_value
 from moorage.model.policies import Policy
+from moorage.model.reservations import NAMESPACE, Reservation
 from moorage.model.selectors import LabelSelector, Requirement
-from moorage.model.targets import Target
+from moorage.model.targets import ClusterSpec, Target
 
+Placing = TypeVar("Placing", Policy, Reservation)
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 _NO_TARGET = LabelSelector(match_expressions=(Requirement("moorage.dev/no-target", "Exists"),))
 
@@ -51,26 +53,30 @@ class Tenancy:
     def confine(self, inputs: Inputs, members: Mapping[str, Holdings]) -> None:
         """Narrows policies to the granted targets, and closes the namespaces on members that are somebody else's."""
         inputs.policies = [self._confined(policy, inputs.targets) for policy in inputs.policies]
+        inputs.reservations = {ref: self._confined(found, inputs.targets) for ref, found in inputs.reservations.items()}
+        hubs = {t.name for t in inputs.targets if isinstance(t.spec, ClusterSpec) and t.spec.connection.local}
         for ref, manifest in inputs.passive.items():
             if ref.type != catalog.NAMESPACE:
                 continue
-            if not self.allows(ref.name, "ExistingNamespaces"):
-                inputs.foreign_namespaces[ref.name] = {name for name, held in members.items() if ref in held.foreign}
+            taken = {name for name, held in members.items() if ref in held.foreign}
+            inputs.foreign_namespaces[ref.name] = hubs if self.allows(ref.name, "ExistingNamespaces") else taken | hubs
             if not self.allows(ref.name, "Privileged") and manifest.labels.get(_ENFORCE) != "restricted":
                 # The member then checks the pods that operators make, too.
                 labelled = with_value(manifest.body, "/metadata/labels", manifest.labels | {_ENFORCE: "baseline"})
                 inputs.passive[ref] = structs.replace(manifest, body=labelled)
 
-    def _confined(self, policy: Policy, targets: Iterable[Target]) -> Policy:
+    def _confined(self, policy: Placing, targets: Iterable[Target]) -> Placing:
         grants, chosen = self.grants.get(policy.ref.namespace, ()), policy.spec.targets
         if not grants or any(not grant.targets.names and grant.targets.selector.is_empty for grant in grants):
             return policy
         names = tuple(t.name for t in targets if chosen.matches(t) and any(g.targets.matches(t) for g in grants))
         chosen = structs.replace(chosen, names=names) if names else structs.replace(chosen, selector=_NO_TARGET)
-        return Policy(policy.manifest, structs.replace(policy.spec, targets=chosen))
+        return structs.replace(policy, spec=structs.replace(policy.spec, targets=chosen))
 
     def step_objection(self, ref: Ref, body: Json, is_foreign_home: bool) -> str:
         """The last check, on the copy as overrides have left it and the member as it is now."""
+        if ref.namespace == NAMESPACE:
+            return ""
         if is_foreign_home and not self.allows(ref.namespace, "ExistingNamespaces"):
             return f"Moorage did not create the namespace {ref.namespace} there, and no Grant allows ExistingNamespaces"
         return self.objection(ref.namespace, body)

@@ -1,13 +1,18 @@
-"""The kinds that the administrator has asked the controller to read, beyond the usual ones."""
+"""The kinds that the controller reads beyond the usual ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from moorage.hub.store import Kind, Store
+from moorage.manifests import placeholders
+from moorage.model.annotations import RESERVED
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.objects import GROUP, dig_maps, group_of
+from moorage.model.objects import GROUP, Manifest, Ref, dig_maps, group_of
+from moorage.model.records import Record
+from moorage.model.reservations import RESERVATION
 
 
 def wanted_kinds(store: Store) -> Iterator[Kind]:
+    """Those on the hub that Moorage knows, or that the administrator names."""
     for kind in BUILT_IN_KINDS.values():
         if "." in kind.group:
             yield kind.group, kind.kind
@@ -21,3 +26,10 @@ def wanted_kinds(store: Store) -> Iterator[Kind]:
         for found in dig_maps(entry.manifest.body, "/spec/select/*"):
             groups = [group_of(found["apiVersion"])] if found.get("apiVersion") else None
             yield from (k for k in store.served.preferred if k[1] == found.get("kind") and k[0] in (groups or [k[0]]))
+
+
+def member_kinds(objects: Mapping[Ref, Manifest], records: Mapping[Ref, Record]) -> set[Kind]:
+    """Those that members may hold copies of."""
+    kinds = {ref.type for ref in (*objects, *records)}
+    is_reserving = RESERVATION in kinds or any(RESERVED in manifest.annotations for manifest in objects.values())
+    return {kind for kind in kinds if kind[0] != GROUP} | (placeholders.KINDS if is_reserving else set())

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from moorage.engine.planner import Decision
 from moorage.engine.results import Action, Change
 from moorage.manifests.holdovers import Fate, Holdovers
+from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, Shipments, copy_of, shipments_of
 from moorage.model import catalog
 from moorage.model.errors import InputError, Notice, Problem, listed
 from moorage.model.objects import Json, Manifest, Ref, natural
+from moorage.model.reservations import RESERVATION
 
 # The objects that were last delivered to each cluster.
 Baseline = Mapping[str, Mapping[Ref, Manifest]]
@@ -46,7 +48,7 @@ def deliver(
         return body, "create" if there is None else "update" if there.body != body else None
 
     present = {fleet.index[name]: held for name, held in baseline.items() if name in fleet.index}
-    shipments = shipments_of(decision, present=present)
+    shipments = shipments_of(decision, present=present, is_live=send is not None)
     _check_overrides(decision, shipments)
     placements = {placement.workload: placement for placement in decision.plan.placements}
     clusters = {fleet.names[target]: sent for target, sent in shipments.items() if not fleet.is_shard[target]}
@@ -109,10 +111,14 @@ def presumed_changes(decision: Decision) -> list[Change]:
             elif ref in had and _counts(had[ref]) != _counts(shipment):
                 changes.append(Change(names[target], "update", ref))
     for target, had in before.items():
-        gone = [ref for ref in had if ref not in after.get(target, ()) and ref.type not in catalog.PRECIOUS]
+        gone = [
+            ref
+            for ref in had
+            if ref not in after.get(target, ()) and ref.type not in catalog.PRECIOUS and ref not in FIXTURES
+        ]
         changes += [Change(names[target], "delete", ref, ref in remaining) for ref in gone]
     for placement in decision.plan.placements:
-        if placement.state == "Removed":
+        if placement.state == "Removed" and placement.workload.type != RESERVATION:
             changes += [Change(name, "delete", placement.workload, remains=False) for name in placement.previous]
     return _ordered(changes)
 
@@ -140,7 +146,7 @@ def _ordered(changes: list[Change]) -> list[Change]:
 def _check_overrides(decision: Decision, shipments: Shipments) -> None:
     problems: list[Problem] = []
     for target, sent in shipments.items() if decision.scene.inputs.overrides else ():
-        for shipment in sent.values():
+        for shipment in (shipment for shipment in sent.values() if not shipment.is_made):
             try:
                 decision.scene.variants.object_at(shipment.manifest, target)
             except InputError as error:

@@ -7,10 +7,12 @@ from functools import cached_property
 from moorage.engine.followers import FollowerGraph
 from moorage.engine.planner import Decision
 from moorage.engine.results import Placement
+from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment
 from moorage.model import annotations, catalog
 from moorage.model.inputs import Kinds, split_workloads
 from moorage.model.objects import Manifest, Ref
+from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.workloads import Workload
 
 
@@ -69,18 +71,19 @@ class Holdovers:
     def fates(self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref]) -> dict[Ref, Fate]:
         """For each object that is here and is not `sent`. `named` are those that the user asked to delete."""
         unsent = [ref for ref in self.held if ref not in sent]
+        fates = {ref: self._placeholder_fate(ref) for ref in unsent if ref.namespace == NAMESPACE or ref in FIXTURES}
+        unsent = [ref for ref in unsent if ref not in fates]
         if all(ref.type == catalog.NAMESPACE and ref not in named for ref in unsent):
-            return dict.fromkeys(unsent, Fate.PRECIOUS)
+            return fates | dict.fromkeys(unsent, Fate.PRECIOUS)
         owner_of = {m.ref: ref for ref, w in self.workloads.items() for m in w.members}
         options = self.scene.options
         is_unknown = self.number is None or self.scene.fleet.unknown[self.number]
         # Copies that stay unchanged need the followers that they came with, whatever the inputs say now.
         unchanged = [r for r in self.held if (r in self.workloads or r in self.placements) and self._stays(r)]
-        unchanged = [ref for ref in unchanged if ref not in sent or sent[ref].standing]
+        unchanged = [ref for ref in unchanged if (ref not in sent or sent[ref].standing) and ref.namespace != NAMESPACE]
         needed = self._with_followers(unchanged)
         ever_led = self._with_followers(self.workloads)
         still_led = self._still_led(sent)
-        fates = {}
         for ref in unsent:
             owner, is_marked = owner_of.get(ref, ref), annotations.RETIRING in self.held[ref].annotations
             if ref in needed or options.grow_only or (ref.kind, ref.name) == ("ServiceAccount", "default"):
@@ -98,6 +101,19 @@ class Holdovers:
                 fate = Fate.DELETE if ref in named else Fate.PRECIOUS
             fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and (options.prune or ref in options.deleted) else fate
         return fates
+
+    def _placeholder_fate(self, ref: Ref) -> Fate:
+        """Reserved pods do no work, so they go unless something says that they stay."""
+        owner = self.held[ref].labels.get(OWNER, "")
+        is_left_alone = owner in self._left_alone or (owner, self.target) in self.decision.warming
+        is_unknown = self.number is None and self.target not in self.scene.options.drain
+        return (
+            Fate.KEEP if ref in FIXTURES or is_left_alone or is_unknown or self.scene.options.grow_only else Fate.DELETE
+        )
+
+    @cached_property
+    def _left_alone(self) -> set[str]:
+        return {ref.digest for ref, placement in self.placements.items() if placement.state in ("Orphaned", "Held")}
 
     def _still_led(self, sent: Mapping[Ref, Shipment]) -> set[Ref]:
         """What the workloads that are sent would lead if nothing had been left out of the inputs."""

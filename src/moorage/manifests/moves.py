@@ -48,7 +48,7 @@ def live_count(workload: Workload, held: Mapping[Ref, Copy]) -> int | None:
 def moves_of(decision: Decision, members: Mapping[str, Holdings]) -> dict[Ref, Move]:
     moves = {}
     for ref, holding in decision.holdings.items():
-        if holding.record and not (holding.paused or holding.rules.for_shards):
+        if holding.record and not (holding.paused or holding.reserved or holding.rules.for_shards):
             surplus = total(holding.lingering(part, grow_only=True) for part in holding.parts)
             if surplus and (move := _move(decision, holding, set(surplus), members)).sources:
                 moves[ref] = move

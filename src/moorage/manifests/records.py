@@ -1,15 +1,16 @@
 """A plan as Placement records, from which the next plan starts."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import DaemonPart, Part
 from moorage.engine.planner import Decision
+from moorage.engine.reserving.holds import Hold
 from moorage.engine.results import Placement
 from moorage.engine.scene import Scene
-from moorage.model.objects import Json, Ref, dig
+from moorage.model.objects import API_VERSION, Json, Ref, dig
 from moorage.model.records import (
     Record,
     RecordedPods,
@@ -20,8 +21,9 @@ from moorage.model.records import (
     presumed_record,
     unique_record_name,
 )
-from moorage.model.shapes import SLOT, digest_of
-from moorage.model.units import quantities
+from moorage.model.reservations import NAMESPACE
+from moorage.model.shapes import SLOT, Shape, digest_of
+from moorage.model.units import format_time, quantities
 from moorage.model.workloads import Workload
 
 
@@ -38,6 +40,9 @@ def records_by_workload(decision: Decision, *, with_nodes: bool = True) -> dict[
             records[ref] = _record(decision, holding, placement, with_nodes=with_nodes)
         elif ref in before and (placement.targets or placement.retiring):
             records[ref] = before[ref].manifest.body
+    records |= {
+        ref: _reservation_record(decision.scene, holds, with_nodes=with_nodes) for ref, holds in decision.holds.items()
+    }
     taken = Counter((ref.namespace, body["metadata"]["name"]) for ref, body in records.items())
     return {
         ref: body
@@ -83,11 +88,53 @@ def _record(decision: Decision, holding: Holding, placement: Placement, *, with_
         },
         "targets": entries("targets", placement.targets, {part.name: part.count for part in holding.parts}),
         "retiring": entries("retiring", placement.retiring, lingering) or None,
+        "reserved": holding.reserved or None,
         "finished": holding.finished or None,
         "unplaced": placement.unplaced or None,
         "stranded": placement.stranded or None,
     }
     return (old or envelope_for(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
+
+
+def _reservation_record(scene: Scene, holds: Sequence[Hold], *, with_nodes: bool) -> Json:
+    reservation, schedule, nodes = holds[0].reservation, holds[0].schedule, scene.ledger.nodes
+    old = record.manifest.body if (record := scene.inputs.records.get(reservation.ref)) else {}
+    earlier, entries = {entry["name"]: entry for entry in dig(old, "/spec/targets") or ()}, {}
+    for hold in holds:
+        for peak in hold.held.layers[-1:]:
+            for target in peak.counts.keys() | hold.shown.keys() | hold.held.claimed.keys():
+                most, name, pods = peak.counts.get(target, 0), scene.fleet.names[target], []
+                for piece in hold.pieces if most else ():
+                    spots = sorted(peak.spots[piece.name].items()) if with_nodes else []
+                    named = {nodes.name(node): count for node, count in spots if nodes.target_of[node] == target}
+                    pods.append(
+                        _keeping_unknown(
+                            None, _note(piece.name, piece.shape, most * piece.replicas, named), RecordedPods
+                        )
+                    )
+                entry = {
+                    "name": name,
+                    "replicas": hold.shown.get(target, 0),
+                    "claimed": hold.held.claimed.get(target, 0),
+                }
+                entry |= {"ahead": most if most != entry["replicas"] else None, "pods": pods or None}
+                entries[target] = _keeping_unknown(earlier.get(name), entry, RecordedTarget)
+    windows = reservation.spec.windows
+    calendar = [
+        {"window": w.window, "start": format_time(w.start), "end": format_time(w.end), "count": w.units}
+        for w in schedule.windows
+        if windows[w.window].is_calendar
+    ]
+    spec = {
+        "workload": {"apiVersion": API_VERSION, "kind": reservation.ref.kind, "name": reservation.ref.name},
+        "policy": {"digest": holds[0].rules.digest},
+        "targets": [entries[target] for target in sorted(entries)],
+        "reserved": schedule.is_active or None,
+        "unplaced": sum(hold.held.unplaced for hold in holds) or None,
+        "stranded": sum(hold.held.stranded for hold in holds) or None,
+        "calendar": calendar if any(window.is_calendar for window in windows) else None,
+    }
+    return (old or envelope_for(reservation.ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
 
 
 def _keeping_unknown(old: Json | None, new: Json, known: Any) -> Json:
@@ -112,8 +159,12 @@ def _pods(part: Part, target: int, count: int, unnoted: dict[int, list[tuple[str
         rest -= nodes[name]
         if there > nodes[name]:
             unnoted[target].append((name, there - nodes[name]))
+    return _note(part.name, shape, count, nodes)
+
+
+def _note(component: str, shape: Shape, count: int, nodes: dict[str, int]) -> Json:
     return {
-        "component": part.name or None,
+        "component": component or None,
         "replicas": count,
         "shape": digest_of(shape),
         "requests": quantities(shape.requests),
@@ -126,7 +177,7 @@ def records_from_copies(copies: Iterable[tuple[str, Workload]]) -> dict[Ref, Rec
     """A workload without a record starts from where its copies are."""
     counts: dict[Ref, dict[str, int]] = {}
     versions = {}
-    for target, workload in copies:
+    for target, workload in (copy for copy in copies if copy[1].ref.namespace != NAMESPACE):
         counts.setdefault(workload.ref, {})[target] = workload.replicas
         versions[workload.ref] = workload.manifest.api_version
     return {ref: presumed_record(ref, versions[ref], found) for ref, found in counts.items()}

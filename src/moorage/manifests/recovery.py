@@ -8,6 +8,7 @@ from moorage.model import catalog
 from moorage.model.inputs import Inputs, split_workloads
 from moorage.model.objects import Ref, dig
 from moorage.model.records import Record, presumed_record
+from moorage.model.reservations import NAMESPACE
 from moorage.model.workloads import is_finished
 
 
@@ -16,12 +17,17 @@ def recovered(inputs: Inputs, members: Mapping[str, Holdings]) -> Inputs:
     copies: dict[Ref, dict[str, Copy]] = {}
     for name, held in members.items():
         for ref, copy in held.own.items():
-            if (kind := inputs.kinds.get(ref.type)) and kind.components and not copy.is_deleting:
+            if (
+                (kind := inputs.kinds.get(ref.type))
+                and kind.components
+                and not copy.is_deleting
+                and ref.namespace != NAMESPACE
+            ):
                 copies.setdefault(ref, {})[name] = copy
     records, counts = dict(inputs.records), _LiveCounts(inputs, members)
     for ref, found in copies.items():
         record = records.get(ref)
-        if record and found.keys() <= {entry.name for entry in record.spec.entries}:
+        if record and not record.spec.reserved and found.keys() <= {entry.name for entry in record.spec.entries}:
             records[ref] = _with_excess_retiring(record, found, inputs, members)
         elif live := {name: count for name in found if (count := counts.of(name, ref)) is not None}:
             # A target that has left the inputs may be the very cluster on which these copies were found.
@@ -30,7 +36,7 @@ def recovered(inputs: Inputs, members: Mapping[str, Holdings]) -> Inputs:
             rebuilt = presumed_record(ref, next(iter(found.values())).api_version, unseen | live, record)
             retiring = [e for e in dig(rebuilt.manifest.body, "/spec/retiring") or () if e["name"] in silent]
             # It may have been in the middle of a move, so nothing shrinks until all that stays is ready.
-            records[ref] = rebuilt.with_spec(retiring=retiring, awaiting=sorted(unseen | live))
+            records[ref] = rebuilt.with_spec(retiring=retiring, reserved=None, awaiting=sorted(unseen | live))
     for ref, record in records.items():
         if ref.type in (catalog.JOB, ("", "Pod")) and record.spec.targets and _has_ended(record, copies, members):
             records[ref] = record.with_spec(finished=True)

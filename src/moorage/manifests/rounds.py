@@ -1,7 +1,7 @@
 """The writes that are safe now. `apply` and the controller ask again and again, until there are none."""
 
 from collections.abc import Collection, Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
@@ -14,11 +14,14 @@ from moorage.manifests.deletion_costs import STEERABLE, spread_keys
 from moorage.manifests.delivery import Delivery, deliver
 from moorage.manifests.differences import differences
 from moorage.manifests.moves import Awaited, Move, moves_of
+from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.records import records_by_workload
 from moorage.manifests.sending import Sender
+from moorage.manifests.warmth import Warmth, still_warming, warmth_of
 from moorage.model import catalog
 from moorage.model.errors import Notice
 from moorage.model.objects import Json, Ref, dig, with_value
+from moorage.model.reservations import OWNER
 
 _CROWDED = 0.6
 
@@ -65,7 +68,7 @@ class Round:
     steps: dict[str, list[Step]]
     moves: dict[Ref, Move]
     conflicts: dict[str, dict[Ref, Copy]]
-    notices: list[Notice]
+    warmth: Warmth
 
 
 @dataclass
@@ -108,6 +111,9 @@ class Course:
         moves = moves_of(self.decision, members)
         waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
         delivery, sender = self._deliver(waiting, members)
+        warmth = warmth_of(delivery, members)
+        if warming := still_warming(waiting, warmth, members):
+            delivery, sender = self._deliver(waiting := replace(waiting, warming=warming), members)
         steps: dict[str, list[Step]] = {name: [] for name in members}
         stepper = _Stepper(waiting, delivery, moves)
         for change in delivery.changes:
@@ -116,7 +122,7 @@ class Course:
         for name, held in members.items():
             kept = (copy for ref, copy in held.own.items() if copy.is_retiring and ref in delivery.objects[name])
             steps[name] += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
-        return Round(self._records(moves, members), steps, moves, sender.conflicts, delivery.notices)
+        return Round(self._records(moves, members), steps, moves, sender.conflicts, warmth)
 
     def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Holdings]) -> dict[Ref, Json]:
         decision, scene = self.decision, self.decision.scene
@@ -141,9 +147,10 @@ class Course:
         return records
 
     def _may_hold(self, name: str, ref: Ref, members: Mapping[str, Holdings]) -> bool:
-        fleet = self.decision.scene.fleet
+        fleet, is_reserved = self.decision.scene.fleet, self.decision.scene.inputs.records[ref].spec.reserved
         if name in members:
-            return ref in members[name].own
+            own = members[name].own
+            return ref in own or (is_reserved and any(copy.labels.get(OWNER) == ref.digest for copy in own.values()))
         return not fleet.is_shard[fleet.index[name]] and not fleet.unknown[fleet.index[name]]
 
 
@@ -178,7 +185,13 @@ class _Stepper:
         awaits = move.awaited if move and target in move.sources and not move.lacks else ()
         if seen and seen.is_deleting:
             return
-        if change.action != "delete":
+        if change.action != "delete" and (shipment := self._delivery.sent[change.target][ref]).is_made:
+            body = self._delivery.objects[change.target][ref]
+            # It waits for the Job that is to own it: without that it could outlive its window.
+            if not shipment.expiry or shipment.expiry[0] == ref or "ownerReferences" in body["metadata"]:
+                stage, needs = (Stage.FOLLOWER, list(FIXTURES)[:2]) if ref.namespace else (Stage.FOUNDATION, [])
+                yield Step(stage, change.action, ref, seen, body, needs)
+        elif change.action != "delete":
             yield self._write(change, seen, owner, awaits)
         elif move or (kind and kind.components):
             yield Step(Stage.SHRINK, "delete", ref, seen, awaits=awaits)

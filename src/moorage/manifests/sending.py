@@ -7,9 +7,11 @@ from moorage.engine.planner import Decision
 from moorage.engine.results import Action
 from moorage.manifests.copies import Copy, Holdings, stamped
 from moorage.manifests.differences import differs, owns
+from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, copy_of
 from moorage.model import annotations, catalog
 from moorage.model.objects import Json, Ref, dig, with_value
+from moorage.model.units import parse_time
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Sender:
         copy, other = held.own.get(ref), held.foreign.get(ref)
         adopts = self.adopt or annotations.switch(shipment.manifest, annotations.ADOPT)
         is_implied = ref.type == catalog.NAMESPACE and (shipment.standing or (self.shares_namespaces and not adopts))
+        is_implied |= ref in FIXTURES
         if copy is None and (other if is_implied else shipment.standing or self._has_run(ref, name)):
             return None
         # Every namespace comes with a default account, which is nobody's until it is customised.
@@ -42,6 +45,8 @@ class Sender:
             self.conflicts.setdefault(name, {})[ref] = other
             return None
         body = copy_of(self.decision, shipment, target)
+        if shipment.expiry:
+            body = self._expiring(body, ref, *shipment.expiry, held.own)
         body = stamped(
             with_value(body, shipment.free_count[0], None) if shipment.free_count else body,
             self.fleet,
@@ -54,6 +59,16 @@ class Sender:
             body, is_moved = self._with_count(body, ref, shipment.free_count, target, copy or other)
             action = action or ("update" if is_moved else None)
         return body, action
+
+    def _expiring(self, body: Json, ref: Ref, job: Ref, end: int, own: Mapping[Ref, Copy]) -> Json:
+        """A Job's deadline counts from its start, by the cluster's own clock."""
+        there = own[job] if job in own and not own[job].is_deleting else None
+        if ref == job:
+            started = there and (dig(there.body, "/status/startTime") or dig(there.body, "/metadata/creationTimestamp"))
+            seconds = end - (parse_time(started) if started else self.decision.scene.options.now)
+            return dict(with_value(body, "/spec/activeDeadlineSeconds", max(1, seconds)))
+        owner = there and {"apiVersion": "batch/v1", "kind": "Job", "name": job.name, "uid": there.uid}
+        return dict(with_value(body, "/metadata/ownerReferences", [owner] if owner else None))
 
     def _has_run(self, ref: Ref, cluster: str) -> bool:
         record = self.decision.scene.inputs.records.get(ref) if ref.type == catalog.JOB else None

@@ -7,6 +7,8 @@ from moorage.engine.holdings import Holding, total
 from moorage.engine.parts import Counts
 from moorage.engine.planner import Decision
 from moorage.manifests.cleaning import portable
+from moorage.manifests.placeholders import FIXTURES, Placeholders
+from moorage.manifests.warming import is_reserved, placeholders_of
 from moorage.model import annotations, catalog
 from moorage.model.decoding import decode
 from moorage.model.inputs import AutoscalerSpec
@@ -30,6 +32,11 @@ class Shipment(NamedTuple):
     is_follower: bool = False
     # A count that others may set on a live cluster, with the plan's value for it.
     free_count: tuple[str, int] | None = None
+    # Moorage has made it for this target, to keep the room of `owner` warm. No override applies.
+    is_made: bool = False
+    owner: Ref | None = None
+    # On a live cluster: the Job that owns it, or that it is, and that Job's deadline.
+    expiry: tuple[Ref, int] | None = None
 
 
 Shipments = dict[int, dict[Ref, Shipment]]
@@ -37,6 +44,8 @@ Shipments = dict[int, dict[Ref, Shipment]]
 
 def copy_of(decision: Decision, shipment: Shipment, target: int) -> Json:
     """Raises InputError if an override does not apply."""
+    if shipment.is_made:
+        return shipment.manifest.body
     body = portable(decision.scene.variants.object_at(shipment.manifest, target))
     for index, (pointer, count) in enumerate(shipment.counts):
         body = with_value(body, pointer, None if shipment.autoscaled and not index else count)
@@ -58,7 +67,11 @@ def _share(bound: int, shares: Counts, target: int) -> int:
 
 
 def shipments_of(
-    decision: Decision, *, recorded: bool = False, present: Mapping[int, Iterable[Ref]] | None = None
+    decision: Decision,
+    *,
+    recorded: bool = False,
+    is_live: bool = False,
+    present: Mapping[int, Iterable[Ref]] | None = None,
 ) -> Shipments:
     """With `recorded`, what the records imply instead of what the plan decided. `present` is what targets hold."""
     shipper = _Shipper(decision, {target: set(refs) for target, refs in (present or {}).items()})
@@ -66,6 +79,8 @@ def shipments_of(
         shipper.add_workload(holding, recorded=recorded or bool(holding.paused))
     shipper.add_selected()
     shipper.add_namespaces()
+    for target, placeholders in placeholders_of(decision, recorded=recorded):
+        shipper.add_placeholders(target, placeholders, is_live=is_live)
     return shipper.shipments
 
 
@@ -92,7 +107,7 @@ class _Shipper:
         led.add(_namespace_ref(workload.ref.namespace))
         if self.passive:
             led |= scene.following(workload, policy, None).found
-        for target in running:
+        for target in () if is_reserved(holding, recorded=recorded) else running:
             here = self.shipments.setdefault(target, {})
             standing = (
                 bool(holding.paused) or holding.finished or target not in staying or bool(scene.fleet.unknown[target])
@@ -114,6 +129,17 @@ class _Shipper:
                         shrinks_later = running[target] > staying.get(target, 0)
                         shares = running if standing else staying
                         here[ref] = here[ref]._replace(shares=shares, standing=here[ref].standing or shrinks_later)
+
+    def add_placeholders(self, target: int, placeholders: Placeholders, *, is_live: bool) -> None:
+        here, holding = self.shipments.setdefault(target, {}), self.decision.holdings.get(placeholders.owner)
+        standing = bool(self.scene.fleet.unknown[target] or (holding and holding.paused))
+        for manifest, expiry in placeholders.objects():
+            counts = (("/spec/replicas", dig(manifest.body, "/spec/replicas") or 0),)
+            made = Shipment(manifest, counts, standing=standing, is_made=True, owner=placeholders.owner, expiry=expiry)
+            here[manifest.ref] = made
+            if expiry and is_live:
+                here[expiry[0]] = made._replace(manifest=placeholders.expiry_job(expiry[0]), counts=())
+            here |= {ref: Shipment(fixture, standing=True, is_made=True) for ref, fixture in FIXTURES.items()}
 
     def _own(
         self, holding: Holding, counts: Mapping[str, Counts], target: int, *, divided: bool, standing: bool

@@ -14,7 +14,7 @@ from moorage.model.objects import API_VERSION, GROUP, Manifest, Ref, dig, natura
 from moorage.model.overrides import Override, OverrideSpec
 from moorage.model.policies import Policy, PolicySpec, Positive, check_reach
 from moorage.model.records import Record, RecordSpec
-from moorage.model.reservations import ReservationSpec
+from moorage.model.reservations import NAMESPACE, Reservation, read_reservation
 from moorage.model.selectors import LabelSelector
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import MAX_COUNT, ClusterSpec, Count, ShardSpec, Target, TargetStatus
@@ -72,6 +72,11 @@ class Inputs:
     passive: dict[Ref, Manifest] = field(default_factory=dict)
     records: dict[Ref, Record] = field(default_factory=dict)
     snapshots: dict[str, SnapshotSpec] = field(default_factory=dict)
+    reservations: dict[Ref, Reservation] = field(default_factory=dict)
+    # For each reservation and the number of its window: the calendar, or why it could not be had.
+    calendars: dict[tuple[Ref, int], bytes | str] = field(default_factory=dict)
+    # The addresses of those that must be fetched.
+    feeds: dict[tuple[Ref, int], str] = field(default_factory=dict, repr=False)
     grants: list[GrantSpec] = field(default_factory=list)
     # For a namespace, the clusters on which its name is taken.
     foreign_namespaces: dict[str, set[str]] = field(default_factory=dict)
@@ -95,6 +100,8 @@ def assemble(
             if ref.group == GROUP:
                 _add_own(manifest, inputs, check_policy)
             if ref.group != GROUP or ref.type == catalog.TENANT:
+                if ref.namespace == NAMESPACE:
+                    raise FieldError(f"{NAMESPACE} is for reserved pods alone", "Use another.", "metadata", "namespace")
                 check_annotations(manifest)
                 check_passive(manifest)
                 if catalog.is_idle_helm_hook(manifest):
@@ -103,6 +110,8 @@ def assemble(
                     plain[ref] = manifest
         except (FieldError, InvalidFieldsError) as error:
             problems += manifest.problems(error)
+        except InputError as error:
+            problems += error.problems
     inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds, known)
     _match_snapshots(inputs)
     inputs.targets.sort(key=lambda target: natural(target.name))
@@ -158,9 +167,9 @@ def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicyS
             decode(TenantSpec, spec, "spec")
         case "Grant":
             inputs.grants.append(decode(GrantSpec, spec, "spec"))  # Only a hub heeds them.
+        case "Reservation":
+            inputs.reservations[ref] = read_reservation(manifest)
         case _:
-            if ref.kind == "Reservation":
-                decode(ReservationSpec, spec, "spec")
             raise FieldError(f"this version cannot plan with a {ref.kind}", "Leave it out of the inputs.", "kind")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from moorage.model.annotations import CLAIM_FORM
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
 from moorage.model.objects import Manifest, Ref, group_of
@@ -127,8 +128,8 @@ class PolicySpec(Strict, frozen=True):
         if self.together and self.divide not in WHOLE_MODES:
             remedy = "Use divide: Single or Duplicate, or remove together."
             raise FieldError(f"together cannot be used with divide: {self.divide}", remedy, "together")
-        if self.claim is not None:
-            raise FieldError("this version does not plan reservations", "Remove claim.", "claim")
+        if self.claim is not None and not CLAIM_FORM.fullmatch(self.claim):
+            raise FieldError(f'cannot read "{self.claim}"', "Write NAME or NAMESPACE/NAME.", "claim")
 
     def digest(self) -> str:
         """Changes exactly when placed replicas should be divided anew.

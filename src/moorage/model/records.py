@@ -10,7 +10,7 @@ from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import FieldError
 from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, group_of
 from moorage.model.targets import Count
-from moorage.model.units import Quantity
+from moorage.model.units import Quantity, Time
 
 
 class RecordedPods(Lenient, frozen=True):
@@ -28,6 +28,16 @@ class RecordedTarget(Lenient, frozen=True):
     name: str
     replicas: Count
     pods: tuple[RecordedPods, ...] = ()
+    # Only for a reservation, whose replicas are the units that it holds: those claimed, and the most held ahead.
+    claimed: Count | None = None
+    ahead: Count | None = None
+
+
+class RecordedWindow(Lenient, frozen=True):
+    window: Count
+    start: Time
+    end: Time
+    count: Count
 
 
 class RecordedWorkload(Lenient, frozen=True):
@@ -56,6 +66,10 @@ class RecordSpec(Lenient, frozen=True):
     started: tuple[str, ...] = ()
     # Its removal was decided, and some copies have not been seen gone.
     removed: bool = False
+    # Whether reserved pods stand on its targets.
+    reserved: bool = False
+    # What a reservation's calendars last booked.
+    calendar: tuple[RecordedWindow, ...] | None = None
 
     @property
     def entries(self) -> tuple[RecordedTarget, ...]:

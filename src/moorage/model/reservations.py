@@ -1,13 +1,27 @@
-"""The Reservation kind. It is read and checked; the engine does not plan it."""
+"""Reservation: capacity held, and kept warm, for work that has not arrived."""
 
+import hashlib
 from typing import Any, Literal
 
-from moorage.model.decoding import Strict
+from msgspec import Struct
+
+from moorage.model.decoding import Strict, decode
 from moorage.model.errors import FieldError
-from moorage.model.policies import Mode, ObjectSelector, PolicyTargets, Preference, Signed, Spread
-from moorage.model.selectors import LabelSelector, Toleration
-from moorage.model.targets import Count, SecretRef
-from moorage.model.units import Duration, Quantity, Time
+from moorage.model.objects import GROUP, Manifest, Ref
+from moorage.model.policies import Mode, ObjectSelector, Policy, PolicySpec, PolicyTargets, Preference, Signed, Spread
+from moorage.model.selectors import Labels, LabelSelector, Toleration
+from moorage.model.targets import Count, check_resource_names
+from moorage.model.units import Duration, Quantity
+from moorage.model.windows import Window
+from moorage.model.workload_kinds import ComponentSpec, WorkloadKind
+from moorage.model.workloads import Workload, read_workload
+
+RESERVATION = (GROUP, "Reservation")
+NAMESPACE = "moorage-reserved"
+# Labels of reserved pods: their owner's name for people, and digests of the owner and of the component.
+NAME, OWNER, COMPONENT = "moorage.dev/reservation", "moorage.dev/owner", "moorage.dev/component"
+MOST_UNITS = 100_000
+MOST_COMPOUND_UNITS = 1_000
 
 
 class UnitComponent(Strict, frozen=True):
@@ -24,29 +38,20 @@ class Unit(Strict, frozen=True):
     def __post_init__(self) -> None:
         if sum(map(bool, (self.requests, self.components, self.workloads))) != 1:
             raise FieldError("a unit is given in exactly one way", "Use one of requests, components and workloads.")
-
-
-class Window(Strict, frozen=True):
-    start: Time | None = None
-    end: Time | None = None
-    cron: str | None = None
-    duration: Duration | None = None
-    calendar: str | None = None
-    url_secret_ref: SecretRef | None = None
-    time_zone: str | None = None
-    match: str | None = None
-    count: Count | None = None
-    max_count: Count | None = None
-
-    def __post_init__(self) -> None:
-        if self.start is not None and self.end is not None and self.end <= self.start:
-            raise FieldError("the window's end is not after its start", "Correct one of them.", "end")
+        check_resource_names(self.requests, "requests")
+        names = [component.name for component in self.components]
+        if len(set(names)) < len(names):
+            raise FieldError("two components have one name", "Rename one.", "components")
 
 
 class Claimants(Strict, frozen=True):
     pod_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
+
+    def include(self, namespace: str, labels: Labels) -> bool:
+        selector, named = self.namespace_selector, {"kubernetes.io/metadata.name": namespace}
+        return namespace in self.namespaces or (selector is not None and selector.matches({**labels, **named}))
 
 
 class ReservationSpec(Strict, frozen=True):
@@ -72,3 +77,56 @@ class ReservationSpec(Strict, frozen=True):
             raise FieldError("a Booking needs a window, so that it ends", "Add windows, or use mode: Headroom.", "mode")
         if self.mode != "Nodes" and self.unit is None:
             raise FieldError(f"a {self.mode} needs a unit", "Add unit, with requests, components or workloads.", "mode")
+        if self.most > MOST_UNITS:
+            raise FieldError(f"a count passes the limit of {MOST_UNITS:,}", "Reserve less.", "count")
+
+    @property
+    def lead(self) -> int:
+        return 1800 if self.lead_time is None else self.lead_time
+
+    @property
+    def most(self) -> int:
+        """The highest count that it states. A calendar without maxCount may ask for more."""
+        counts = (self.count if window.count is None else window.count for window in self.windows)
+        return max([*counts, *(window.max_count or 0 for window in self.windows)], default=self.count)
+
+
+class Reservation(Struct, frozen=True):
+    """`own` holds the unit's components, if they are written in the reservation itself."""
+
+    manifest: Manifest
+    spec: ReservationSpec
+    own: Workload | None
+
+    @property
+    def ref(self) -> Ref:
+        return self.manifest.ref
+
+    @property
+    def policy(self) -> Policy:
+        spec = self.spec
+        return Policy(
+            self.manifest,
+            PolicySpec(
+                (ObjectSelector(),), spec.divide, spec.targets, spec.preferences, spec.spread, priority=spec.priority
+            ),
+        )
+
+
+def read_reservation(manifest: Manifest) -> Reservation:
+    """Raises FieldError, InvalidFieldsError or InputError."""
+    spec = decode(ReservationSpec, manifest.body.get("spec"), "spec")
+    unit, components = spec.unit, []
+    for index, selector in enumerate(unit.workloads if unit else ()):
+        if selector.namespace and selector.namespace != manifest.ref.namespace:
+            remedy = "Put the workloads in its namespace."
+            raise FieldError("a unit mirrors only its own namespace", remedy, "spec", "unit", "workloads", index)
+    for index, component in enumerate(unit.components if unit else ()):
+        at = f"/spec/unit/components/{index}"
+        components.append(ComponentSpec(component.name, f"{at}/replicas", f"{at}/template"))
+    kind = WorkloadKind(GROUP, "Reservation", tuple(components), stateful=False)
+    return Reservation(manifest, spec, read_workload(manifest, kind) if components else None)
+
+
+def component_label(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:8]

@@ -49,6 +49,10 @@ class PodGroup(Lenient, frozen=True):
     def count(self) -> int:
         return sum(self.nodes.values()) + self.pending
 
+    @property
+    def unstuck(self) -> int:
+        return self.count - self.stuck
+
     def shape(self) -> Shape:
         shape = Shape(_sorted(self.requests), _sorted(self.limits), scopes=tuple(self.scopes.items()))
         return shape._replace(needs=shape_of(self.wants).needs) if self.wants else shape

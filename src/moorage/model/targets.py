@@ -64,12 +64,14 @@ class SecretRef(Strict, frozen=True):
 class Connection(Strict, frozen=True):
     context: str | None = None
     secret_ref: SecretRef | None = None
+    local: bool = False
 
 
 class ClusterSpec(Strict, frozen=True):
     connection: Connection = Connection()
     taints: tuple[Taint, ...] = ()
     node_groups: tuple[NodeGroup, ...] = ()
+    pause_image: str = "registry.k8s.io/pause:3.10"
 
     def __post_init__(self) -> None:
         names = [group.name for group in self.node_groups]

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from moorage.engine.results import Explanation, Placement, Usage, Use
+from moorage.engine.results import Explanation, Placement, Reserved, Usage, Use
 from moorage.model.objects import Json
+from moorage.model.units import format_time
 from moorage.report.summary import Report
 
 FORMAT = 1
@@ -14,7 +15,7 @@ def plan_data(report: Report) -> Json:
     return {
         "format": FORMAT,
         "placements": [placement_data(placement) for placement in plan.placements],
-        "reservations": [],
+        "reservations": [reservation_data(reserved) for reserved in plan.reservations],
         "newNodes": [
             {"cluster": new.cluster, "group": new.group, "count": new.nodes, "hourlyCost": new.hourly_cost}
             for new in plan.new_nodes
@@ -59,6 +60,29 @@ def placement_data(placement: Placement) -> Json:
         "stranded": placement.stranded,
         "reason": placement.reason,
         "policy": policy and {"kind": policy.kind, "name": policy.name},
+    }
+
+
+def reservation_data(reserved: Reserved) -> Json:
+    return {
+        "namespace": reserved.reservation.namespace,
+        "name": reserved.reservation.name,
+        "mode": reserved.mode,
+        "active": reserved.active,
+        "targets": [{"name": name, "count": count} for name, count in reserved.targets.items()],
+        "claimed": reserved.claimed,
+        "warm": reserved.warm,
+        "unplaced": reserved.unplaced,
+        "stranded": reserved.stranded,
+        "reason": reserved.reason,
+        "newNodes": reserved.new_nodes,
+        "idleNodes": reserved.idle_nodes,
+        "hourlyCost": reserved.hourly_cost,
+        "idleNodeHours": reserved.idle_node_hours,
+        "idleCost": reserved.idle_cost,
+        "windows": [
+            {"start": format_time(w.start), "end": format_time(w.end), "count": w.units} for w in reserved.windows
+        ],
     }
 
 

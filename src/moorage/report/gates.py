@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from moorage.model.objects import Ref
 from moorage.model.records import Record
+from moorage.model.reservations import NAMESPACE
 from moorage.report.summary import Report, action, moves
 
 
@@ -26,6 +27,15 @@ def _culprits(gate: str, report: Report, records: Mapping[Ref, Record]) -> Itera
         }
         if trips[gate]:
             yield placement.workload
+    for reserved in report.plan.reservations if gate == "new-shortfall" else ():
+        record = records.get(reserved.reservation)
+        if reserved.unplaced + reserved.stranded > (record.spec.unplaced + record.spec.stranded if record else 0):
+            yield reserved.reservation
     for change in report.changes:
-        if gate == "change" or (gate == "removal" and change.action == "delete" and not change.remains):
+        if gate == "change" or (
+            gate == "removal"
+            and change.action == "delete"
+            and not change.remains
+            and change.object.namespace != NAMESPACE
+        ):
             yield change.object

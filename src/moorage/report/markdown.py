@@ -8,7 +8,7 @@ from moorage.report.summary import Report
 from moorage.report.text import counted, printable
 
 # With these limits a comment stays below GitHub's 65,536 characters.
-_SECTION_CHARACTERS = 9_000
+_SECTION_CHARACTERS = 7_500
 _WORDS = {"+": "new", "~": "changed", "-": "**removed**", "!": "**short**", "?": "preview", "": ""}
 _OBJECT_WORDS = {"+": "create", "~": "update", "-": "**delete**"}
 
@@ -24,6 +24,14 @@ def plan_markdown(report: Report) -> str:
     lines += _table(["", "Workload", "Replicas", "Note"], cells)
     if len(rows) > len(changed):
         lines += [f"{counted(len(rows) - len(changed), 'workload')} unchanged.", ""]
+    reserved = [
+        [
+            _WORDS[row.sign],
+            *map(_code, (row.workload, row.targets, "; ".join(filter(None, (row.note, row.reason, *details))))),
+        ]
+        for row, details in map(summary.reservation_row, report.plan.reservations)
+    ]
+    lines += _table(["", "Reservation", "Units", "Note"], reserved)
     objects = [[_OBJECT_WORDS[sign], _code(name), _code(where)] for sign, name, where in summary.object_changes(report)]
     lines += _table(["", "Object", "Targets"], objects)
     fields = [[_code(title), _code(line)] for title, found in summary.differences(report) for line in found]

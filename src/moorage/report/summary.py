@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from moorage.engine.results import Change, Difference, Placement, Plan, Usage, Use
+from moorage.engine.results import Change, Difference, Placement, Plan, Reserved, Usage, Use
 from moorage.model.errors import Notice, listed
 from moorage.model.shapes import SLOTS
-from moorage.model.units import approximate_amount, format_duration
+from moorage.model.units import approximate_amount, format_duration, format_time
 from moorage.report.text import counted
 
 SIGNS = {"create": "+", "update": "~", "delete": "-"}
-_STATE_NOTES = {"DryRun": "dry run", "Held": "on hold", "Orphaned": "orphaned", "Removed": "removed"}
+_STATE_NOTES = {
+    "DryRun": "dry run",
+    "Held": "on hold",
+    "Reserved": "reserved",
+    "Orphaned": "orphaned",
+    "Removed": "removed",
+}
 _MOST_TARGETS = 12
 _MOST_FIELDS = 20
 _MOST_OF_A_CODE = 8
@@ -70,6 +76,34 @@ def moves(placement: Placement) -> bool:
     return lost and any(name not in before or before[name] < count for name, count in after.items())
 
 
+def reservation_row(reserved: Reserved) -> tuple[Row, list[str]]:
+    """With lines on its cost and its next windows."""
+    notes = [reserved.mode, "active" if reserved.active else "held ahead" if reserved.targets else "not active"]
+    notes += [f"{reserved.warm} warm"] * (reserved.active and reserved.warm is not None)
+    notes += [f"{count} {word}" for word in ("claimed", "unplaced", "stranded") if (count := getattr(reserved, word))]
+    where = listed([f"{name}: {count}" for name, count in reserved.targets.items()], most=_MOST_TARGETS) or "nowhere"
+    row = Row(
+        "!" * bool(reserved.unplaced or reserved.stranded),
+        reserved.reservation.path,
+        where,
+        ", ".join(notes),
+        reserved.reason,
+    )
+    idle = f"{reserved.idle_nodes:g} idle nodes" + f", {reserved.hourly_cost or 0:,.2f} an hour" * bool(
+        reserved.hourly_cost
+    )
+    if reserved.idle_node_hours is not None:
+        idle = (
+            f"unclaimed, {reserved.idle_node_hours:,g} idle node-hours"
+            + f" for {reserved.idle_cost or 0:,.2f}" * bool(reserved.idle_cost)
+        )
+    costs = [f"{counted(reserved.new_nodes, 'new node')}; {idle}"] * bool(reserved.targets)
+    windows = [
+        f"{format_time(w.start)} for {format_duration(w.end - w.start)}: {w.units}" for w in reserved.windows[:3]
+    ]
+    return row, costs + windows
+
+
 def usage_table(usages: Sequence[Usage]) -> list[list[str]]:
     """A header and a row for each target. They must all be clusters, or all shards."""
     resources = [SLOTS] if usages[0].is_shard else _worth_showing(usages)
@@ -102,8 +136,10 @@ def _use(resource: str, before: Use | None, after: Use | None) -> str:
     if before is None or after is None or not (before.capacity or after.capacity):
         return "-"
     if resource in (SLOTS, "pods") or "/" in resource:
-        return f"{_from_to(str(before.used), str(after.used))} of {after.capacity}"
-    return f"{_from_to(_percent(before), _percent(after))} of {approximate_amount(resource, after.capacity)}"
+        reserved = f" (+{after.reserved} reserved)" * bool(after.reserved and resource != "pods")
+        return f"{_from_to(str(before.used), str(after.used))} of {after.capacity}{reserved}"
+    reserved = f" (+{_percent(Use(after.reserved, after.capacity))} reserved)" * bool(after.reserved)
+    return f"{_from_to(_percent(before), _percent(after))} of {approximate_amount(resource, after.capacity)}{reserved}"
 
 
 def _percent(use: Use) -> str:
@@ -156,7 +192,9 @@ def total(report: Report) -> str:
     if not report.changes and signs.keys() <= {""}:
         words = "No changes."
     short = {word: sum(getattr(placement, word) for placement in placements) for word in ("unplaced", "stranded")}
-    return " ".join([words, *(f"{counted(count, 'replica')} {word}." for word, count in short.items() if count)])
+    units = sum(reserved.unplaced + reserved.stranded for reserved in report.plan.reservations)
+    lacks = [f"{counted(count, 'replica')} {word}." for word, count in short.items() if count]
+    return " ".join([words, *lacks, *[f"{counted(units, 'reserved unit')} short."] * bool(units)])
 
 
 def shown_warnings(warnings: Sequence[Notice]) -> Iterator[Notice]:

@@ -12,7 +12,13 @@ _MOST_CREATED = 30
 
 
 def plan_lines(report: Report) -> Iterator[Line]:
-    for section in (_workloads(report), _objects(report), _differences(report), *_targets(report)):
+    for section in (
+        _workloads(report),
+        _reservations(report),
+        _objects(report),
+        _differences(report),
+        *_targets(report),
+    ):
         if lines := list(section):
             yield from lines
             yield []
@@ -39,6 +45,18 @@ def _workloads(report: Report) -> Iterator[Line]:
             yield [Span(f"      {row.reason}", "red" if row.sign == "!" else "dim")]
     if quiet > _MOST_UNCHANGED:
         yield [Span(f"    and {counted(quiet, 'workload')} unchanged", "dim")]
+
+
+def _reservations(report: Report) -> Iterator[Line]:
+    if report.plan.reservations:
+        yield [Span("Reservations", "bold")]
+    for row, details in map(summary.reservation_row, report.plan.reservations):
+        yield [
+            Span(f"  {row.sign or ' '} {row.workload}", STYLES.get(row.sign, "")),
+            Span(f"  {row.targets}  ({row.note})"),
+        ]
+        yield from [[Span(f"      {row.reason}", "red")]] * bool(row.reason)
+        yield from ([Span(f"      {detail}", "dim")] for detail in details)
 
 
 def _objects(report: Report) -> Iterator[Line]:

@@ -64,7 +64,7 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
             # Simulated nodes send no heartbeats, so a frozen cluster wakes with all its pods.
             "node-monitor-grace-period": "8760h",
         },
-        **({"kube-scheduler": client} if plane.has_nodes else {}),
+        **({"kube-scheduler": {"config": home / "scheduler.yaml", "secure-port": 0}} if plane.has_nodes else {}),
     }
     lines = {
         name: [description.programs[name], *(f"--{flag}={value}" for flag, value in given.items())]

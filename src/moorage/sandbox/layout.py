@@ -18,6 +18,7 @@ from moorage.model.selectors import Taint
 from moorage.model.targets import DEFAULT_PODS, IMPLIED_LABELS, NODE_GROUP, ClusterSpec, NodeGroup, Target
 from moorage.model.units import amounts
 from moorage.sandbox.certificates import Authority
+from moorage.sandbox.dense_packing import PROFILE
 
 HUB = "hub"
 DESCRIPTION = ".sandbox.json"
@@ -47,6 +48,7 @@ class Plane(Struct, frozen=True):
 class Settings(Struct, frozen=True):
     node_delay: float = 5
     idle_after: float = 60
+    dense_scheduler: bool = False
 
 
 class Description(Struct, frozen=True):
@@ -113,6 +115,14 @@ def write_folder(folder: Path, description: Description) -> None:
     for plane in description.planes:
         home_of(folder, plane).mkdir(mode=0o700, parents=True)
         _write_kubeconfig(home_of(folder, plane) / "kubeconfig", [plane], authority, user)
+        scheduling = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            "clientConnection": {"kubeconfig": "kubeconfig", "qps": 200, "burst": 400},
+            "profiles": [{"schedulerName": "default-scheduler"}, *[PROFILE] * description.settings.dense_scheduler],
+        }
+        (home_of(folder, plane) / "scheduler.yaml").write_text(yaml.safe_dump(scheduling))
 
 
 def home_of(folder: Path, plane: Plane) -> Path:

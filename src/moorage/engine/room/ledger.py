@@ -1,6 +1,6 @@
 """The one account of what is free. Every replica of a plan is charged here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple
@@ -84,7 +84,7 @@ class Ledger:
         self.can_buy = not nodes.existing.all()
         self.version = 0
         self._changed = np.zeros(nodes.size, np.int32)
-        self._journal: list[tuple[Pods, Ints, Ints, bool]] | None = None
+        self._journal: list[Callable[[], None]] | None = None
         self._pods: dict[tuple[Shape, str], Pods] = {}
         self._fit_keys: dict[tuple[Amounts, NodeNeeds, bool], int] = {}
         self._fits: dict[int, Fit] = {}
@@ -186,7 +186,7 @@ class Ledger:
 
     def _charge(self, pods: Pods, nodes: Ints, counts: Ints, buys: bool) -> None:
         if self._journal is not None:
-            self._journal.append((pods, nodes, counts, buys))
+            self._journal.append(lambda: self._charge(pods, nodes, -counts, buys))
         for row, amount in pods.each:
             np.subtract.at(self.free[row], nodes, counts if amount == 1 else counts * amount)
         targets = self.nodes.target_of[nodes]
@@ -201,6 +201,18 @@ class Ledger:
         self.version += 1
         self._changed[nodes] = self.version
 
+    def hold(self, nodes: Ints, amounts: Ints, sign: int = 1) -> None:
+        """Charges room that is no one pod's. `amounts` has a column for each of the nodes, which are distinct."""
+        if self._journal is not None:
+            self._journal.append(lambda: self.hold(nodes, amounts, -sign))
+        self.free[: len(amounts), nodes] -= amounts * sign
+        for row in range(len(self.resources)):
+            self.used[row] += sums(self.nodes.target_of[nodes], amounts[row] * sign, self.fleet.size)
+        if self.can_buy:
+            self.occupants[nodes] += sign
+        self.version += 1
+        self._changed[nodes] = self.version
+
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Whatever is charged or released inside is undone at the end."""
@@ -210,6 +222,6 @@ class Ledger:
             yield
         finally:
             self._journal = None
-            for pods, nodes, counts, buys in reversed(journal):
-                self._charge(pods, nodes, -counts, buys)
+            for undo in reversed(journal):
+                undo()
             self._journal = outer

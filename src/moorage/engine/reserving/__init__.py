@@ -1,0 +1,1 @@
+"""Reservations: one more demand on the ledger, with a time to it."""

@@ -1,0 +1,70 @@
+"""Who uses a reservation's units, and how many."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+
+from moorage.engine.holdings import Holding
+from moorage.engine.reserving.units import Piece, requests_of, share_of
+from moorage.engine.scene import Scene
+from moorage.model import annotations
+from moorage.model.errors import Notice, closest
+from moorage.model.objects import GROUP, Ref
+from moorage.model.reservations import Reservation
+from moorage.model.snapshots import PodGroup
+
+
+class Claims:
+    def __init__(self, scene: Scene, holdings: Iterable[Holding]) -> None:
+        self._scene = scene
+        self.notices: list[Notice] = []
+        self.claimed_by: dict[Holding, Ref] = {}
+        self._claimants: dict[Ref, list[Holding]] = {}
+        for holding in holdings:
+            if (claim := holding.workload.manifest.annotations.get(annotations.CLAIM) or holding.rules.spec.claim) and (
+                ref := self._resolve(holding, str(claim).strip())
+            ):
+                self.claimed_by[holding] = ref
+                self._claimants.setdefault(ref, []).append(holding)
+
+    def _resolve(self, holding: Holding, claim: str) -> Ref | None:
+        inputs, own = self._scene.inputs, holding.workload.ref
+        namespace, _, name = claim.rpartition("/")
+        ref = Ref(namespace or own.namespace, name, "Reservation", GROUP)
+        if (reservation := inputs.reservations.get(ref)) is None:
+            near = closest(name, (other.name for other in inputs.reservations if other.namespace == ref.namespace))
+            hint = f'; did you mean "{near}"?' if near else ""
+            self.notices.append(
+                Notice("UnknownReservation", f"{own} claims {ref.path}, which is not among the inputs{hint}")
+            )
+            return None
+        home = inputs.passive.get(Ref("", own.namespace, "Namespace", ""))
+        if own.namespace != ref.namespace and not reservation.spec.claimants.include(
+            own.namespace, home.labels if home else {}
+        ):
+            self.notices.append(
+                Notice("ClaimRefused", f"{own} may not claim {ref.path}: its claimants leave out that namespace")
+            )
+            return None
+        return (
+            None if holding.workload.is_daemon or holding.rules.for_shards or reservation.spec.mode == "Nodes" else ref
+        )
+
+    def shares(self, reservation: Reservation, pieces: Sequence[Piece]) -> dict[int, Fraction]:
+        """The units that workloads and bound pods take on each target, as the plan stands."""
+        shares: dict[int, Fraction] = {}
+        for holding in self._claimants.get(reservation.ref, ()):
+            for target in () if holding.finished else holding.counts():
+                asked = requests_of((part.at(target).pods.shape, part.count.get(target, 0)) for part in holding.parts)
+                shares[target] = shares.get(target, 0) + share_of(asked, pieces)
+        for target, group in self.pods(reservation):
+            asked = Counter({name: amount * sum(group.nodes.values()) for name, amount in group.shape().requests})
+            shares[target] = shares.get(target, 0) + share_of(asked, pieces)
+        return shares
+
+    def pods(self, reservation: Reservation) -> Iterator[tuple[int, PodGroup]]:
+        selector, scene = reservation.spec.claimants.pod_selector, self._scene
+        for name, groups in scene.sightings.foreign.items() if selector and reservation.spec.mode != "Nodes" else ():
+            for group in groups:
+                if group.namespace == reservation.ref.namespace and selector and selector.matches(group.labels):
+                    yield scene.fleet.index[name], group

@@ -1,0 +1,147 @@
+"""The reservations' turns in a plan: to hold their room, and to give it to those who claim it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import partial
+
+from moorage.engine.deciding import Decider
+from moorage.engine.divided import Divided
+from moorage.engine.holdings import Holding, total
+from moorage.engine.parts import Counts
+from moorage.engine.reserving.claims import Claims
+from moorage.engine.reserving.holds import Hold
+from moorage.engine.reserving.opening import holds_of
+from moorage.engine.reserving.timeline import Timeline
+from moorage.engine.reserving.units import share_of
+from moorage.engine.room.shortage import Obstacle
+from moorage.engine.scene import Scene
+from moorage.model.errors import InputError, Problem
+from moorage.model.objects import Ref, ref_order
+
+_NO_UNITS = Obstacle("without reserved units")
+
+
+class Keeper:
+    def __init__(self, scene: Scene, holdings: Iterable[Holding]) -> None:
+        """Raises InputError."""
+        self._scene, self._ledger = scene, scene.ledger
+        self.holds: list[Hold] = []
+        problems: list[Problem] = []
+        for reservation in scene.inputs.reservations.values():
+            try:
+                self.holds += holds_of(reservation, scene)
+            except InputError as error:
+                problems += error.problems
+        if problems:
+            raise InputError(problems)
+        self.holds.sort(
+            key=lambda h: (
+                not h.start.layers,
+                -h.reservation.spec.priority,
+                h.schedule.earliest,
+                ref_order(h.reservation.ref),
+            )
+        )
+        self.claims = Claims(scene, holdings)
+        self.timeline = Timeline(scene.ledger, self.holds)
+        self._settled_at = -1
+
+    def of(self, ref: Ref) -> list[Hold]:
+        return [hold for hold in self.holds if hold.reservation.ref == ref]
+
+    def awaited_pods(self) -> set[int]:
+        """The ids of the observed groups whose pending pods will take held room, and so need none of their own."""
+        active = {hold.reservation.ref: hold.reservation for hold in self.holds if hold.schedule.count}
+        return {id(group) for reservation in active.values() for _, group in self.claims.pods(reservation)}
+
+    def take_turn(self) -> None:
+        """Each first takes back what it had, so that one that grows takes nothing from another."""
+        for grows in (False, True):
+            for hold in self.holds:
+                if grows or (hold.start.layers and len(self.holds) > 1):
+                    self._settle(hold, grows=grows)
+
+    def _claimed(self, hold: Hold) -> Counts:
+        return hold.whole_units(self.claims.shares(hold.reservation, hold.pieces))
+
+    def _settle(self, hold: Hold, *, grows: bool = True) -> None:
+        self.timeline.charge(self.timeline.peak(hold))
+        hold.held = hold.settle(self._ledger, self._claimed(hold), partial(self.timeline.beside, hold), grows=grows)
+        hold.rebalancing &= not grows
+        self.timeline.charge(self.timeline.peak())
+        self._settled_at = self._ledger.version
+
+    def catch_up(self) -> bool:
+        """After others have moved. Says whether any hold has changed."""
+        before, is_news = (
+            [[layer.counts for layer in h.held.layers] for h in self.holds],
+            self._ledger.version != self._settled_at,
+        )
+        for hold in self.holds if is_news else ():
+            if hold.held.unplaced or hold.held.stranded or self._claimed(hold) != hold.held.claimed:
+                self._settle(hold)
+        return before != [[layer.counts for layer in hold.held.layers] for hold in self.holds]
+
+    def serve(self, decider: Decider) -> None:
+        """Lets a claimant grow into the units, the warm ones first. What exceeds them is left for its usual turn."""
+        refs = dict.fromkeys(ref for member in decider.members if (ref := self.claims.claimed_by.get(member)))
+        holds = [hold for ref in refs for hold in self.of(ref) if hold.held.layers]
+        if not holds or any(member.rebalancing for member in decider.members):
+            return
+        units = total(hold.shown for hold in holds)
+        warm = {t: n for hold in holds for t, ready in hold.warm.items() if (n := min(ready, units.get(t, 0)))}
+        shares = self.claims.shares(holds[0].reservation, holds[0].pieces)
+        had, kept = total(member.counts() for member in decider.members), [hold.held for hold in holds]
+        for hold in holds:
+            hold.held = hold.held._replace(layers=())
+        self.timeline.charge(self.timeline.peak())
+        for among in (warm, units) if decider.rules.spec.partial else (units,):
+            # A unit that earlier claims have only begun is open too.
+            room = {
+                target: count + max(0, claimed - shares.get(target, 0))
+                for target, count in among.items()
+                for claimed in [sum(held.claimed.get(target, 0) for held in kept)]
+            }
+            with self._confined(decider, room, had, holds[0]):
+                if among:
+                    decider.advance(growth=None)
+        gained = {t: n - had.get(t, 0) for t, n in total(member.counts() for member in decider.members).items()}
+        for hold, held in zip(holds, kept, strict=True):
+            hold.held, claimed = held, self._claimed(hold)
+            hold.warm = {
+                t: max(0, n - claimed.get(t, 0) + held.claimed.get(t, 0)) if gained.get(t) else n
+                for t, n in hold.warm.items()
+            }
+        for hold in holds:
+            self._settle(hold)
+
+    @contextmanager
+    def _confined(self, decider: Decider, units: dict[int, Fraction | int], had: Counts, hold: Hold) -> Iterator[None]:
+        first, part = decider.members[0], decider.members[0].parts[0]
+        closed, limit, has_filters = first.closed, part.limit, decider.has_filters
+        if isinstance(decider, Divided) and not decider.rules.spec.partial:
+            yield  # It grows by all that is missing or not at all, so it must be free to take other room as well.
+            return
+        first.closed = dict.fromkeys((t for t in range(self._scene.fleet.size) if t not in units), _NO_UNITS) | closed
+        decider.has_filters = True
+        if isinstance(decider, Divided):
+            costs = {target: share_of(dict(part.at(target).pods.shape.requests), hold.pieces) for target in units}
+            most = {t: had.get(t, 0) + math.floor(units[t] / cost) for t, cost in costs.items() if cost}
+            part.limit = limit | {target: min(count, limit.get(target, count)) for target, count in most.items()}
+        try:
+            yield
+        finally:
+            first.closed, part.limit, decider.has_filters = closed, limit, has_filters
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """For use around the ledger's own trial."""
+        saved, charged = [(hold.held, hold.warm) for hold in self.holds], self.timeline.charged
+        try:
+            yield
+        finally:
+            self.timeline.charged = charged
+            for hold, (held, warm) in zip(self.holds, saved, strict=True):
+                hold.held, hold.warm = held, warm

@@ -1,0 +1,83 @@
+"""What a plan says of each reservation."""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.engine.holdings import total
+from moorage.engine.reserving.holds import Hold, Layer
+from moorage.engine.reserving.units import WHOLE_NODE
+from moorage.engine.results import Reserved, Window
+from moorage.engine.room.ledger import Ledger
+from moorage.engine.scene import Scene
+from moorage.model.errors import Notice
+from moorage.model.reservations import NAMESPACE
+
+_MOST_WINDOWS = 10
+
+
+def outcome(holds: Sequence[Hold], scene: Scene) -> Reserved:
+    """Of the holds of one reservation."""
+    reservation, schedule, names = holds[0].reservation, holds[0].schedule, scene.fleet.names
+    shown, claimed = total(hold.shown for hold in holds), 0
+    for hold in holds:
+        taken = sum(hold.held.claimed.values()) if hold.levels else 0
+        claimed += (
+            min(taken, schedule.count or max(hold.levels, default=0)) if reservation.spec.mode == "Booking" else taken
+        )
+    layers = [layer for hold in holds if (layer := hold.held.at(schedule.count or max(hold.levels, default=0)))]
+    idle = [share for layer in layers for share in _node_shares(layer, scene.ledger)]
+    nodes, costs = sum(share for share, _ in idle), [share * price for share, price in idle if price is not None]
+    peak = {node for hold in holds for layer in hold.held.layers[-1:] for node in layer.nodes.tolist()}
+    busiest = max(
+        (w for w in schedule.windows if w.units == (schedule.count or max(holds[0].levels, default=0))),
+        key=lambda w: -w.start,
+        default=None,
+    )
+    hours = (busiest.end - max(schedule.now, busiest.start - schedule.lead)) / 3600 if busiest and layers else None
+    warm = total(hold.warm for hold in holds)
+    is_observed = bool(scene.inputs.snapshots) and all(names[target] in scene.inputs.snapshots for target in shown)
+    return Reserved(
+        reservation=reservation.ref,
+        mode=reservation.spec.mode,
+        active=schedule.is_active,
+        targets={names[target]: shown[target] for target in sorted(shown)},
+        claimed=claimed,
+        unplaced=sum(hold.held.unplaced for hold in holds),
+        stranded=sum(hold.held.stranded for hold in holds),
+        reason=next((hold.held.reason for hold in holds if hold.held.reason), ""),
+        warm=sum(min(count, warm.get(target, 0)) for target, count in shown.items()) if is_observed or warm else None,
+        new_nodes=sum(not scene.ledger.nodes.existing[node] for node in peak),
+        idle_nodes=round(nodes, 2),
+        hourly_cost=round(sum(costs), 2) if costs else None,
+        idle_node_hours=None if hours is None else round(nodes * hours, 1),
+        idle_cost=round(sum(costs) * hours, 2) if costs and hours is not None else None,
+        windows=tuple(Window(w.start, w.end, w.units) for w in schedule.windows[:_MOST_WINDOWS]),
+    )
+
+
+def _node_shares(layer: Layer, ledger: Ledger) -> Iterator[tuple[float, float | None]]:
+    """For each node, how much of it is held, by the most held resource, and its price.
+
+    A node bought for it counts whole.
+    """
+    whole, rows = ledger.row_of.get(WHOLE_NODE, len(layer.amounts)), len(ledger.resources)
+    for column, node in enumerate(layer.nodes.tolist()):
+        usable, amounts = ledger.usable[:, node].tolist(), layer.amounts[:, column].tolist()
+        share = max((amount / most for amount, most in zip(amounts[:rows], usable, strict=True) if most), default=0)
+        is_its_own = not ledger.nodes.existing[node] and ledger.occupants[node] == 1
+        is_whole = is_its_own or (whole < len(amounts) and amounts[whole] > 0)
+        yield 1 if is_whole else min(share, 1), ledger.nodes.pools[ledger.nodes.pool_of[node]].hourly_cost
+
+
+def quota_notices(holds: Sequence[Hold], scene: Scene) -> Iterator[Notice]:
+    """A quota refuses a claimant before it could take a reserved pod's place."""
+    for hold in holds:
+        ref, piece = hold.reservation.ref, hold.pieces[0]
+        if hold.reservation.spec.claimants.pod_selector and ref.namespace != NAMESPACE:
+            shape = piece.shape._replace(scopes=(("NotBestEffort", ""), ("NotTerminating", "")))
+            for draw in scene.ledger.pods(shape, ref.namespace).draws:
+                for target, count in hold.shown.items():
+                    if (room := int(draw.room()[target]) // piece.replicas) < count:
+                        where = f"{draw.allowance.quota} on {scene.fleet.names[target]}"
+                        yield Notice(
+                            "ClaimantQuota", f"the quota {where} admits only {room} of the {count} units of {ref}"
+                        )

@@ -1,0 +1,198 @@
+"""One unit of a reservation: which pods it is, and how units are charged."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import Ints, Mask, ints
+from moorage.engine.holdings import total, trial
+from moorage.engine.parts import Counts, Part, Variant
+from moorage.engine.room.ledger import Ledger, Spots
+from moorage.engine.scene import Scene
+from moorage.model.errors import FieldError, InputError
+from moorage.model.objects import Ref
+from moorage.model.reservations import NAMESPACE, Reservation
+from moorage.model.shapes import PORT, PORT_SHARES, Shape
+from moorage.model.targets import MAX_COUNT
+from moorage.model.units import amounts
+from moorage.model.workloads import Workload
+
+# Every Nodes reservation asks for all of this on each of its nodes, so that they add up.
+WHOLE_NODE = f"{PORT}node"
+# For each component of a unit, how many of its pods are on each node.
+Notes = Mapping[str, Spots]
+
+
+class Piece(NamedTuple):
+    name: str
+    replicas: int
+    shape: Shape
+
+
+def mirrored(reservation: Reservation, workloads: Mapping[Ref, Workload]) -> list[Workload]:
+    """Raises InputError."""
+    found: dict[Ref, Workload] = {}
+    for index, selector in enumerate(reservation.spec.unit.workloads if reservation.spec.unit else ()):
+        near = (w for ref, w in workloads.items() if ref.namespace == reservation.ref.namespace and not w.is_daemon)
+        if not (matching := {w.ref: w for w in near if selector.matches(w.manifest) and w.ref.kind != "Tenant"}):
+            fault = FieldError(
+                "no workload in its namespace matches", "Add it to the inputs.", "spec", "unit", "workloads", index
+            )
+            raise InputError(reservation.manifest.problems(fault))
+        found |= matching
+    return list(found.values())
+
+
+def pieces_of(reservation: Reservation, scene: Scene) -> list[Piece]:
+    """The largest pods first. Raises InputError."""
+    spec, pieces = reservation.spec, []
+    for workload in [reservation.own] if reservation.own else mirrored(reservation, scene.inputs.workloads):
+        prefix = "" if reservation.own else f"{workload.ref.kind}/{workload.ref.name}/"
+        for component in workload.components:
+            shape = scene.admission.shape(component, None)
+            apart = tuple(rule._replace(peers=tuple(prefix + peer for peer in rule.peers)) for rule in shape.apart)
+            even = tuple(rule._replace(peers=tuple(prefix + peer for peer in rule.peers)) for rule in shape.even)
+            if component.replicas:
+                pieces.append(
+                    Piece(
+                        prefix + component.name, component.replicas, Shape(shape.requests, (), shape.needs, apart, even)
+                    )
+                )
+    if not pieces:
+        requests = amounts(spec.unit.requests if spec.unit else {}) | {"pods": 1}
+        pieces = [Piece("", 1, Shape(tuple(sorted(item for item in requests.items() if item[1]))))]
+    pieces.sort(key=lambda piece: piece.shape.size, reverse=True)
+    if spec.mode == "Nodes":
+        pieces = [
+            Piece("", 1, Shape(((WHOLE_NODE, PORT_SHARES), ("pods", 1)), (), pieces[0].shape.needs._replace(keys=())))
+        ]
+
+    def confined(shape: Shape) -> Shape:
+        selector = tuple(sorted((dict(shape.needs.selector) | spec.node_selector).items()))
+        tolerations = tuple(dict.fromkeys(shape.needs.tolerations + spec.tolerations))
+        return shape._replace(needs=shape.needs._replace(selector=selector, tolerations=tolerations))
+
+    return [piece._replace(shape=confined(piece.shape)) for piece in pieces]
+
+
+def share_of(asked: Mapping[str, int], pieces: Sequence[Piece]) -> Fraction:
+    """How many units these requests come to, by their dominant resource."""
+    unit = requests_of((piece.shape, piece.replicas) for piece in pieces)
+    weighed = [name for name in unit if name != "pods" and not name.startswith(PORT)] or ["pods"]
+    return max(Fraction(asked.get(name, 0), unit[name]) for name in weighed)
+
+
+def requests_of(pods: Iterable[tuple[Shape, int]]) -> Counter[str]:
+    summed = Counter[str]()
+    for shape, count in pods:
+        summed.update({name: amount * count for name, amount in shape.requests})
+    return summed
+
+
+def is_compound(pieces: Sequence[Piece]) -> bool:
+    return sum(piece.replicas for piece in pieces) > 1
+
+
+class Units(Part):
+    """Counts whole units. Rules among a unit's pods hold inside each unit; a unit of one pod has them with the others.
+
+    `notes` are the nodes to try first. They are used up as they are taken.
+    """
+
+    __slots__ = ("_notes", "_pieces", "_slots")
+
+    def __init__(self, ledger: Ledger, pieces: Sequence[Piece], notes: Notes) -> None:
+        self._pieces = [(piece, ledger.pods(piece.shape, NAMESPACE)) for piece in pieces]
+        super().__init__(ledger, "", [Variant(self._pieces[0][1], 0)], {})
+        self._notes = {piece.name: dict(notes.get(piece.name, {})) for piece in pieces}
+        # The n-th slot holds the n-th unit of each target. Units of one pod all share the first.
+        self._slots: list[list[Part]] = []
+
+    @property
+    def _is_compound(self) -> bool:
+        return len(self._pieces) > 1 or self._pieces[0][0].replicas > 1
+
+    def _slot(self, index: int) -> list[Part]:
+        while len(self._slots) <= index:
+            siblings: dict[str, Spots] = {}
+            self._slots.append(
+                [Part(self.ledger, p.name, [Variant(pods, p.replicas)], siblings) for p, pods in self._pieces]
+            )
+        return self._slots[index]
+
+    def parts(self) -> Iterator[Part]:
+        return (part for slot in self._slots for part in slot)
+
+    def spots_by_piece(self) -> dict[str, Spots]:
+        return {piece.name: total(slot[i].spots for slot in self._slots) for i, (piece, _) in enumerate(self._pieces)}
+
+    def step(self) -> Ints:
+        step: Ints = np.sum([pods.load * piece.replicas for piece, pods in self._pieces], axis=0)
+        return step
+
+    def capacity(self, among: Mask, enough: int) -> tuple[Ints, Ints]:
+        if not self._is_compound:
+            self._slot(0)[0].limit = self.limit
+            return self._slot(0)[0].capacity(among, enough)
+        size, is_open = len(among), self.ledger.occupants > 0
+        with trial(self.ledger, [self]):
+            self.ensure(dict.fromkeys(among.nonzero()[0].tolist(), enough))
+            room, warm = ints(size, self.charged), ints(size, self.charged)
+            for index, slot in reversed(list(enumerate(self._slots))):
+                bought = [node for part in slot for node in part.spots if not is_open[node]]
+                warm[self.ledger.nodes.target_of[bought]] = index
+        return room, warm
+
+    def ensure(self, counts: Counts, *, dense: bool = False) -> None:
+        counts = {target: min(count, self.limit.get(target, count)) for target, count in counts.items()}
+        if not self._is_compound:
+            self._fill(self._slot(0)[0], counts)
+            self.charged = dict(self._slot(0)[0].charged)
+        index = min((self.charged.get(target, 0) for target in counts), default=0)
+        while self._is_compound and (
+            counts := {t: n for t, n in counts.items() if n > self.charged.get(t, 0) >= index}
+        ):
+            slot, due = self._slot(index), [target for target in counts if self.charged.get(target, 0) == index]
+            for part in slot:
+                self._fill(part, dict.fromkeys(due, part.variants[0].replicas))
+            for target in due:
+                if all(part.charged.get(target, 0) == part.variants[0].replicas for part in slot):
+                    self.charged[target] = index + 1
+                    continue
+                for part in slot:
+                    part.trim(target, 0)
+            index += 1
+
+    def _fill(self, part: Part, counts: Counts) -> None:
+        pods, notes, ledger = part.variants[0].pods, self._notes[part.name], self.ledger
+        if notes:
+            nodes = np.array(sorted(notes, key=lambda node: (-notes[node], node)), np.int64)
+            room = ledger.holds(pods, nodes) * ledger.fit(pods).allowed[nodes]
+            most = 1 if self._is_compound and (pods.shape.apart or pods.shape.even) else MAX_COUNT
+            for node, fits, target in zip(
+                nodes.tolist(), room.tolist(), ledger.nodes.target_of[nodes].tolist(), strict=True
+            ):
+                if (taken := min(notes[node], fits, most, counts.get(target, 0) - part.charged.get(target, 0))) > 0:
+                    part.add(pods, {node: taken}, {target: taken})
+                    notes[node] -= taken
+        part.ensure(counts)
+
+    def trim(self, target: int, keep: int) -> None:
+        for slot in self._slots[keep:] if self._is_compound else self._slots:
+            for part in slot:
+                part.trim(target, 0 if self._is_compound else keep)
+        self.charged[target] = min(self.charged.get(target, 0), keep)
+
+    def save(self) -> Any:
+        notes = {name: dict(spots) for name, spots in self._notes.items()}
+        return dict(self.count), dict(self.charged), notes, [[part.save() for part in slot] for slot in self._slots]
+
+    def restore(self, saved: Any) -> None:
+        self.count, self.charged, self._notes, slots = saved
+        del self._slots[len(slots) :]
+        for slot, states in zip(self._slots, slots, strict=True):
+            for part, state in zip(slot, states, strict=True):
+                part.restore(state)

@@ -1,0 +1,98 @@
+"""What a Reservation's status says, and when it is at risk."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from moorage.engine.reserving.holds import Hold
+from moorage.engine.reserving.schedule import Schedule
+from moorage.engine.results import Reserved
+from moorage.hub.status import Event, Told, conditions, warning_events, where
+from moorage.manifests.warmth import Warm
+from moorage.model.errors import Notice, listed
+from moorage.model.objects import Json
+from moorage.model.units import format_time
+from moorage.report.data import reservation_data
+
+
+class Situation(NamedTuple):
+    reserved: Reserved
+    holds: Sequence[Hold]
+    warmth: Mapping[str, Warm]
+    notices: Sequence[Notice]
+
+
+def late_from(schedule: Schedule) -> int | None:
+    """Warming is late once two thirds of the lead time are gone."""
+    begun = [w.start for w in schedule.windows if w.start - schedule.lead <= schedule.now and w.units == schedule.count]
+    return min(begun) - schedule.lead // 3 if begun else None
+
+
+def next_moment(schedule: Schedule) -> int | None:
+    """When the clock alone next changes something."""
+    edges = (edge for w in schedule.windows for edge in (w.start - schedule.lead, w.start - schedule.lead // 3, w.end))
+    return min((edge for edge in edges if edge > schedule.now), default=None)
+
+
+def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[Told], now: int) -> Json:
+    reserved, holds = situation.reserved, situation.holds
+    held, warm = sum(reserved.targets.values()), (reserved.warm or 0) * reserved.active
+    silent = [
+        f"{name}: it does not answer" for name in reserved.targets if name not in situation.warmth and reserved.active
+    ]
+    lacks = listed([f"{name}: {found.lack}" for name, found in situation.warmth.items() if found.lack] + silent)
+    is_short = bool(reserved.unplaced or reserved.stranded)
+    is_warm = reserved.active and not lacks and warm >= held
+    # Units that were warm or claimed, and are neither any more, went to pods that did not claim them.
+    secured = warm + reserved.claimed
+    peak = max(secured, earlier.get("mostSecured", 0)) if reserved.active and not is_warm else secured * reserved.active
+    lost = max(0, min(held - warm, peak - secured)) if not silent else 0
+    late = late_from(holds[0].schedule)
+    is_late = (
+        reserved.active and not is_warm and (any(hold.limit for hold in holds) or (late is not None and now >= late))
+    )
+    if is_short:
+        risk = "Short", f"{reserved.unplaced + reserved.stranded} units lack room: {reserved.reason}"
+    elif lost:
+        risk = "Lost", f"{lost} units were taken by pods that did not claim them, or lost their nodes"
+    else:
+        risk = ("Late", f"{warm} of {held} units are warm. {lacks}") if is_late else ("OnTime", "")
+    readiness = "Inactive" if not reserved.active else "Short" if is_short else "Warm" if is_warm else "Warming"
+    shown = {
+        k: v
+        for k, v in reservation_data(reserved).items()
+        if k not in ("namespace", "name", "mode", "idleNodeHours", "idleCost")
+    }
+    window = reserved.windows[0] if reserved.windows else None
+    hours = window and (window.end - window.start + holds[0].schedule.lead) / 3600
+    status = shown | {
+        "held": held,
+        "warm": warm,
+        "lost": lost,
+        "mostSecured": peak,
+        "where": where(reserved.targets),
+        "next": window and format_time(window.start),
+        # For a whole window, since figures for what is left of one would be rewritten all the time.
+        "idleNodeHours": hours and round(reserved.idle_nodes * hours, 1),
+        "idleCost": hours and reserved.hourly_cost and round(reserved.hourly_cost * hours, 2),
+        "warnings": [f"{notice.code}: {notice.message}" for notice in situation.notices],
+        "conditions": conditions(
+            earlier,
+            now,
+            *accepted,
+            ("Ready", readiness == "Warm", readiness, lacks),
+            ("AtRisk", risk[0] != "OnTime", *risk),
+        ),
+    }
+    return {key: value for key, value in status.items() if value not in (None, "", [])}
+
+
+def reservation_events(earlier: Json, status: Json) -> Iterator[Event]:
+    was = {condition["type"]: condition["reason"] for condition in earlier.get("conditions", ())}
+    ready, risk = status["conditions"][-2:]
+    if risk["status"] == "True" and was.get("AtRisk") != risk["reason"]:
+        yield Event("AtRisk", risk["message"], is_warning=True)
+    if ready["reason"] == "Warm" != was.get("Ready"):
+        yield Event("Warm", status.get("where", "All units are claimed"))
+    if ready["reason"] == "Inactive" and was.get("Ready", "Inactive") != "Inactive":
+        yield Event("Released", "Its window has ended")
+    yield from warning_events(earlier, status)

@@ -1,0 +1,84 @@
+"""Which reserved pods a plan puts on each cluster, for reservations and for reserved workloads."""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.engine.holdings import Holding, total
+from moorage.engine.parts import Counts
+from moorage.engine.planner import Decision
+from moorage.engine.reserving.holds import Hold
+from moorage.engine.reserving.units import Piece
+from moorage.manifests.placeholders import Placeholders
+from moorage.model.errors import Notice, listed
+from moorage.model.targets import ClusterSpec
+
+
+def placeholders_of(decision: Decision, *, recorded: bool = False) -> Iterator[tuple[int, Placeholders]]:
+    """With `recorded`, those that the records imply."""
+    scene = decision.scene
+
+    def image(target: int) -> str:
+        spec = scene.fleet.targets[target].spec
+        return spec.pause_image if isinstance(spec, ClusterSpec) else ""
+
+    for ref, holds in decision.holds.items():
+        hold, spec, record = holds[0], holds[0].reservation.spec, scene.inputs.records.get(ref)
+        counts = total(h.shown for h in holds) if hold.schedule.is_active else {}
+        if recorded:
+            counts = (
+                {scene.fleet.index[e.name]: e.replicas for e in record.spec.targets}
+                if record and record.spec.reserved
+                else {}
+            )
+        for target, tranches in _tranches(holds, counts).items():
+            keeps_nodes = spec.mode != "Headroom" and not hold.schedule.is_always
+            yield (
+                target,
+                Placeholders(
+                    ref, hold.pieces, tranches, image(target), spec.scheduler_name, spec.pre_pull, keeps_nodes
+                ),
+            )
+    for ref, holding in decision.holdings.items():
+        as_recorded = recorded or bool(holding.paused)
+        if is_reserved(holding, recorded=as_recorded) and not holding.rules.for_shards:
+            for target in total(part.previous if as_recorded else part.count for part in holding.parts):
+                counted = (
+                    (part, (part.previous if as_recorded else part.count).get(target, 0)) for part in holding.parts
+                )
+                pieces = [Piece(part.name, count, part.at(target).pods.shape) for part, count in counted if count]
+                yield target, Placeholders(ref, pieces, [(1, None)], image(target), is_one_unit=True)
+
+
+def is_reserved(holding: Holding, *, recorded: bool) -> bool:
+    return bool(holding.record and holding.record.spec.reserved) if recorded else holding.reserved
+
+
+def _tranches(holds: Sequence[Hold], counts: Counts) -> dict[int, list[tuple[int, int | None]]]:
+    """Claims come out of the longest-lived units, since they outlast the windows."""
+    found: dict[int, list[tuple[int, int | None]]] = {}
+    for hold in holds:
+        ends = [end for _, end in hold.schedule.tranches]
+        left = [units for units, _ in hold.schedule.tranches]
+        for target, count in counts.items():
+            if count and target not in found and (target in hold.shown or hold is holds[-1]):
+                shares = [0] * len(ends)
+                for rank in reversed(range(1, len(ends))):
+                    shares[rank] = min(left[rank], count - sum(shares))
+                    left[rank] -= shares[rank]
+                shares[0] = count - sum(shares)
+                found[target] = list(zip(shares, ends, strict=True))
+    return found
+
+
+def controller_notices(decision: Decision, *, is_live: bool) -> Iterator[Notice]:
+    """For a plan that is carried out once, and not kept up."""
+    timed = [
+        ref.path
+        for ref, holds in decision.holds.items()
+        if holds[0].schedule.windows or holds[0].reservation.spec.mode == "Booking"
+    ]
+    if timed:
+        lacks = "start" if is_live else "start and end"
+        message = (
+            f"only the controller can {lacks} windows on time, and shrink a Booking as pods arrive: {listed(timed)}"
+        )
+        yield Notice("NeedsController", message)

@@ -1,0 +1,167 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from builders import booking, cluster, day, reservation, thing
+from clusters import run
+
+from moorage.fleet.feeds import fetch
+
+WEEKLY = (
+    "DTSTART;TZID=Europe/Berlin:20270322T090000\nDTEND;TZID=Europe/Berlin:20270322T100000\nRRULE:FREQ=WEEKLY;COUNT=3"
+)
+TODAY = "DTSTART:20270301T090000Z\nDTEND:20270301T170000Z"
+
+
+def calendar(*events):
+    blocks = [
+        f"BEGIN:VEVENT\n{'' if 'UID' in event else f'UID:{n}{chr(10)}'}{event}\nEND:VEVENT\n"
+        for n, event in enumerate(events)
+    ]
+    return f"BEGIN:VCALENDAR\nVERSION:2.0\n{''.join(blocks)}END:VCALENDAR\n".replace("\n", "\r\n")
+
+
+def planned(cli, *events, **window):
+    Path("events.ics").write_text(calendar(*events), newline="")
+    return cli.on("plan", [cluster("a", 1000), booking(4, "r", {"calendar": "events.ics", **window})], "-o", "json")
+
+
+def windows(done):
+    return [(w["start"][5:16], w["end"][5:16], w["count"]) for w in done.json["reservations"][0]["windows"]]
+
+
+def test_a_series_keeps_its_local_time_and_honours_exceptions(cli):
+    moved = "UID:s\nRECURRENCE-ID;TZID=Europe/Berlin:20270329T090000\nDTSTART:20270330T120000Z\nDTEND:20270330T130000Z"
+    first = ("03-22T08:00", "03-22T09:00", 4)
+    assert windows(planned(cli, WEEKLY)) == [first, ("03-29T07:00", "03-29T08:00", 4)]
+    assert windows(planned(cli, f"{WEEKLY}\nEXDATE:20270329T070000Z")) == [first]
+    assert windows(planned(cli, moved, f"UID:s\n{WEEKLY}")) == [first, ("03-30T12:00", "03-30T13:00", 4)]
+    assert windows(planned(cli, f"{moved}\nSTATUS:CANCELLED", f"UID:s\n{WEEKLY}")) == [first]
+    assert windows(planned(cli, WEEKLY.replace("Europe/Berlin", "W. Europe Standard Time")))[1][0] == "03-29T07:00"
+
+
+def test_all_day_and_floating_events_are_in_the_windows_zone(cli):
+    events = (
+        "DTSTART;VALUE=DATE:20270302\nDTEND;VALUE=DATE:20270304",
+        "DTSTART;VALUE=DATE:20270303",
+        "DTSTART:20270305T090000\nDURATION:PT1H",
+    )
+    assert windows(planned(cli, *events, timeZone="America/New_York")) == [
+        ("03-02T05:00", "03-04T05:00", 4),
+        ("03-03T05:00", "03-04T05:00", 4),
+        ("03-05T14:00", "03-05T15:00", 4),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("description", "count"),
+    [
+        ("r: 7", 7),
+        ("<p>x</p><p>r:&nbsp\\;<b>7</b></p>", 7),
+        ("our: 9\\nr : 7\\nrs: 8", 7),
+        ("r: 900", 50),
+        ("s: 7", 4),
+        ("r: many", 4),
+    ],
+)
+def test_a_description_may_give_the_count(cli, description, count):
+    done = planned(
+        cli,
+        f"{TODAY}\nSUMMARY:A Workshop\nDESCRIPTION:{description}",
+        f"{TODAY}\nSUMMARY:Lunch",
+        match="(?i)workshop",
+        maxCount=50,
+    )
+    assert ([w[2] for w in windows(done)], done.codes) == ([count], {"BadEvent"} if "many" in description else set())
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "DTSTART:tomorrow",
+        "DTEND:20270301T170000Z",
+        f"{TODAY}\nRRULE:FREQ=SECONDLY",
+        f"{TODAY}\nRRULE:FREQ=SOMETIMES",
+        f"{TODAY}\nRRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30",
+        "DTSTART:19000101T000000Z\nRRULE:FREQ=HOURLY",
+        "DTSTART;TZID=Mars/Olympus:20270302T090000",
+    ],
+)
+def test_a_bad_event_is_told_and_spoils_no_other(cli, bad):
+    done = planned(cli, f"SUMMARY:Broken\n{bad}", TODAY)
+    assert (len(windows(done)), '"Broken" books nothing' in done.out) == (1, True)
+
+
+def test_a_cron_window_lasts_its_duration_past_the_days_that_it_names(cli):
+    held = reservation(windows=[{"cron": "0 22 * * SUN", "duration": "15h"}])
+    assert cli.on("plan", [cluster("a"), held], "-o", "json").json["reservations"][0]["active"]
+
+
+@pytest.mark.parametrize(
+    ("window", "told"),
+    [
+        ({"start": day(1)["start"]}, "needs an end"),
+        ({"cron": "0 9 * * *"}, "needs a duration"),
+        ({"cron": "0 25 * * *", "duration": "1h"}, "cannot read the cron"),
+        ({"cron": "* * * * *", "duration": "1m"}, "limit of 5,000"),
+        ({"cron": "0 9 * * *", "duration": "1h", "timeZone": "Europe/Berln"}, 'Did you mean "Europe/Berlin"'),
+        (day(1) | {"cron": "0 9 * * *"}, "exactly one way"),
+        ({"calendar": "absent.ics"}, "cannot read absent.ics"),
+        ({"calendar": "in.json"}, "not a whole iCalendar"),
+        ({"calendar": "x.ics", "match": "(a+)+$"}, "passes a limit"),
+        ({"urlSecretRef": {"name": "feed", "namespace": "other"}}, "reservation's namespace"),
+    ],
+)
+def test_a_bad_window_is_an_error(cli, window, told):
+    done = cli.on("plan", [booking(4, "r", window)])
+    assert (done.status, told in done.err, "in.json:" in done.err) == (1, True, True), done.err
+
+
+@pytest.fixture
+def feed():
+    answers = {}
+
+    async def handler(request):
+        answer = answers[request.path]
+        return (
+            web.Response(text=answer) if isinstance(answer, str) else web.Response(status=answer[0], headers=answer[1])
+        )
+
+    async def start():
+        runner = web.ServerRunner(web.Server(handler))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return runner
+
+    runner = run(start())
+    yield f"127.0.0.1:{runner.addresses[0][1]}", answers
+    run(runner.cleanup())
+
+
+@pytest.mark.parametrize(
+    "failure", [(500, {}), "<html>Sign in</html>", calendar(TODAY)[:-20], "x" * 6_000_000], ids=range(4)
+)
+def test_a_feed_that_fails_keeps_its_last_good_windows_and_its_address_secret(cli, feed, failure):
+    host, answers = feed
+    address = thing("Secret", "feed", api="v1", stringData={"url": f"http://{host}/private-7f3a"})
+    objects = [cluster("a"), address, booking(4, "r", {"urlSecretRef": {"name": "feed"}})]
+    answers["/private-7f3a"] = failure
+    runs = [cli.render(objects)]
+    assert (runs[0].status, Path("out").exists()) == (1, False)
+    for answer, codes in ((calendar(TODAY), set()), (failure, {"CalendarFailed"})):
+        answers["/private-7f3a"] = answer
+        runs.append(cli.render(objects))
+        assert (windows(runs[-1]), runs[-1].codes - {"NeedsController"}) == ([("03-01T09:00", "03-01T17:00", 4)], codes)
+    assert "7f3a" not in repr([runs, cli.files()])
+
+
+def test_a_redirect_must_stay_among_the_allowed_hosts(feed):
+    host, answers = feed
+    answers |= {
+        "/here": (302, {"Location": "/real"}),
+        "/away": (302, {"Location": f"http://{host.replace('127.0.0.1', 'localhost')}/real"}),
+    }
+    answers["/real"] = calendar(TODAY)
+    assert asyncio.run(fetch(f"http://{host}/here", host.__eq__)) == answers["/real"].encode()
+    assert "not among" in asyncio.run(fetch(f"http://{host}/away", host.__eq__))
