@@ -90,7 +90,7 @@ def test_a_description_may_give_the_count(cli, description, count):
 )
 def test_a_bad_event_is_told_and_spoils_no_other(cli, bad):
     done = planned(cli, f"SUMMARY:Broken\n{bad}", TODAY)
-    assert (len(windows(done)), '"Broken" books nothing' in done.out) == (1, True)
+    assert (len(windows(done)), '"Broken" books nothing' in done.json["warnings"][0]["message"]) == (1, True)
 
 
 def test_a_cron_window_lasts_its_duration_past_the_days_that_it_names(cli):

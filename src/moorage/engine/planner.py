@@ -208,6 +208,7 @@ class _Planner:
         while changed:
             pending = [decider for decider in pending if decider.wants_more]
             changed = self.keeper.catch_up()
+            changed |= sum(self.keeper.serve(decider) for decider in pending if self.keeper.claims.claimed_by) > 0
             changed |= sum(decider.advance(growth=None) for decider in pending) > 0
             version = self.ledger.version
             self._release(pending)

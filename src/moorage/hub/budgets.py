@@ -63,6 +63,6 @@ def _asked(reservation: Reservation, inputs: Inputs) -> Counter[str]:
     except InputError:
         workloads = []  # The plan says what is wrong.
     unit = requests_of((c.shape, c.replicas) for w in workloads for c in w.components) or Counter(
-        amounts(spec.unit.requests), pods=1
+        amounts(spec.unit.requests) | {"pods": 1}
     )
     return Counter({name: amount * spec.most * times for name, amount in unit.items()})

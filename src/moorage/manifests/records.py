@@ -7,7 +7,7 @@ from typing import Any
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import DaemonPart, Part
 from moorage.engine.planner import Decision
-from moorage.engine.reserving.holds import Hold
+from moorage.engine.reserving.holds import Hold, Layer
 from moorage.engine.results import Placement
 from moorage.engine.scene import Scene
 from moorage.model.objects import API_VERSION, Json, Ref, dig
@@ -97,28 +97,17 @@ def _record(decision: Decision, holding: Holding, placement: Placement, *, with_
 
 
 def _reservation_record(scene: Scene, holds: Sequence[Hold], *, with_nodes: bool) -> Json:
-    reservation, schedule, nodes = holds[0].reservation, holds[0].schedule, scene.ledger.nodes
+    reservation, schedule = holds[0].reservation, holds[0].schedule
     old = record.manifest.body if (record := scene.inputs.records.get(reservation.ref)) else {}
-    earlier, entries = {entry["name"]: entry for entry in dig(old, "/spec/targets") or ()}, {}
-    for hold in holds:
-        for peak in hold.held.layers[-1:]:
-            for target in peak.counts.keys() | hold.shown.keys() | hold.held.claimed.keys():
-                most, name, pods = peak.counts.get(target, 0), scene.fleet.names[target], []
-                for piece in hold.pieces if most else ():
-                    spots = sorted(peak.spots[piece.name].items()) if with_nodes else []
-                    named = {nodes.name(node): count for node, count in spots if nodes.target_of[node] == target}
-                    pods.append(
-                        _keeping_unknown(
-                            None, _note(piece.name, piece.shape, most * piece.replicas, named), RecordedPods
-                        )
-                    )
-                entry = {
-                    "name": name,
-                    "replicas": hold.shown.get(target, 0),
-                    "claimed": hold.held.claimed.get(target, 0),
-                }
-                entry |= {"ahead": most if most != entry["replicas"] else None, "pods": pods or None}
-                entries[target] = _keeping_unknown(earlier.get(name), entry, RecordedTarget)
+    earlier = {entry["name"]: entry for entry in dig(old, "/spec/targets") or ()}
+    entries = {
+        target: _keeping_unknown(
+            earlier.get(scene.fleet.names[target]), _held_on(scene, hold, target, with_nodes), RecordedTarget
+        )
+        for hold in holds
+        for layer in hold.held.layers
+        for target in layer.counts.keys() | hold.held.claimed.keys()
+    }
     windows = reservation.spec.windows
     calendar = [
         {"window": w.window, "start": format_time(w.start), "end": format_time(w.end), "count": w.units}
@@ -135,6 +124,31 @@ def _reservation_record(scene: Scene, holds: Sequence[Hold], *, with_nodes: bool
         "calendar": calendar if any(window.is_calendar for window in windows) else None,
     }
     return (old or envelope_for(reservation.ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
+
+
+def _held_on(scene: Scene, hold: Hold, target: int, with_nodes: bool) -> Json:
+    nodes, layers = scene.ledger.nodes, hold.held.layers
+
+    def named(layer: Layer, component: str) -> dict[str, int]:
+        spots = sorted(layer.spots[component].items()) if with_nodes else []
+        return {nodes.name(node): count for node, count in spots if nodes.target_of[node] == target}
+
+    most = layers[-1].counts.get(target, 0)
+    notes = (
+        _note(piece.name, piece.shape, most * piece.replicas, named(layers[-1], piece.name)) for piece in hold.pieces
+    )
+    levels = [
+        {"count": layer.level, "replicas": layer.counts.get(target, 0)}
+        | ({"nodes": {piece.name: named(layer, piece.name) for piece in hold.pieces}} if with_nodes else {})
+        for layer in layers
+    ]
+    return {
+        "name": scene.fleet.names[target],
+        "replicas": hold.shown.get(target, 0),
+        "claimed": hold.held.claimed.get(target, 0),
+        "pods": [_keeping_unknown(None, note, RecordedPods) for note in notes] if most else None,
+        "levels": levels if len(levels) > 1 else None,
+    }
 
 
 def _keeping_unknown(old: Json | None, new: Json, known: Any) -> Json:

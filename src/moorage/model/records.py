@@ -24,13 +24,21 @@ class RecordedPods(Lenient, frozen=True):
     nodes: dict[str, Count] = {}
 
 
+class RecordedLevel(Lenient, frozen=True):
+    """What a reservation holds on one target at the times when it needs `count` in all. `nodes` is by component."""
+
+    count: Count
+    replicas: Count
+    nodes: dict[str, dict[str, Count]] = {}
+
+
 class RecordedTarget(Lenient, frozen=True):
     name: str
     replicas: Count
     pods: tuple[RecordedPods, ...] = ()
-    # Only for a reservation, whose replicas are the units that it holds: those claimed, and the most held ahead.
+    # Only for a reservation, whose replicas are the units that it holds. It has levels if its windows differ in count.
     claimed: Count | None = None
-    ahead: Count | None = None
+    levels: tuple[RecordedLevel, ...] = ()
 
 
 class RecordedWindow(Lenient, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
 from moorage.engine.holdings import Holding
-from moorage.engine.reserving.units import Piece, requests_of, share_of
+from moorage.engine.reserving.units import Piece, is_compound, requests_of, share_of
 from moorage.engine.scene import Scene
 from moorage.model import annotations
 from moorage.model.errors import Notice, closest
@@ -53,10 +53,15 @@ class Claims:
     def shares(self, reservation: Reservation, pieces: Sequence[Piece]) -> dict[int, Fraction]:
         """The units that workloads and bound pods take on each target, as the plan stands."""
         shares: dict[int, Fraction] = {}
+        claims: dict[tuple[int, object], Counter[str]] = {}
         for holding in self._claimants.get(reservation.ref, ()):
+            # A unit of several pods is one instance, so the workloads of a namespace claim it together.
+            claimant = holding.workload.ref.namespace if is_compound(pieces) else holding
             for target in () if holding.finished else holding.counts():
                 asked = requests_of((part.at(target).pods.shape, part.count.get(target, 0)) for part in holding.parts)
-                shares[target] = shares.get(target, 0) + share_of(asked, pieces)
+                claims.setdefault((target, claimant), Counter()).update(asked)
+        for (target, _), asked in claims.items():
+            shares[target] = shares.get(target, 0) + share_of(asked, pieces)
         for target, group in self.pods(reservation):
             asked = Counter({name: amount * sum(group.nodes.values()) for name, amount in group.shape().requests})
             shares[target] = shares.get(target, 0) + share_of(asked, pieces)

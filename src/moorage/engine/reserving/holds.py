@@ -97,17 +97,18 @@ class Hold:
     ) -> Held:
         """Leaves the ledger as it was. `beside` charges what others hold at the times when a level is needed."""
         earlier = self.held if self.held.layers else self.start
-        units = Units(ledger, self.pieces, earlier.layers[-1].spots if earlier.layers else {})
+        units = Units(ledger, self.pieces)
         units.limit, held = self.limit, Held(claimed=claimed)
         for level in self.levels:
+            layer = earlier.at(level) or (earlier.layers[-1] if earlier.layers else None)
+            units.prefer(layer.spots if layer else {})
             with beside(level):
-                held = self._reach(level, units, self._guide(earlier, level, claimed), held, grows=grows)
+                held = self._reach(level, units, self._guide(layer, earlier, claimed), held, grows=grows)
         release_all(units.parts())
         return held
 
-    def _guide(self, earlier: Held, level: int, claimed: Counts) -> Counts:
+    def _guide(self, layer: Layer | None, earlier: Held, claimed: Counts) -> Counts:
         """Where its units were. A Booking's claim takes a unit where it lands, and gives it back there."""
-        layer = earlier.at(level) or (earlier.layers[-1] if earlier.layers else None)
         counts = dict(layer.counts) if layer else {}
         for target in (
             claimed.keys() | earlier.claimed.keys() if layer and self.reservation.spec.mode == "Booking" else ()

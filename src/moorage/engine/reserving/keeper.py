@@ -84,38 +84,37 @@ class Keeper:
                 self._settle(hold)
         return before != [[layer.counts for layer in hold.held.layers] for hold in self.holds]
 
-    def serve(self, decider: Decider) -> None:
-        """Lets a claimant grow into the units, the warm ones first. What exceeds them is left for its usual turn."""
+    def serve(self, decider: Decider) -> bool:
+        """Lets a claimant grow into the units, the warm ones first. What exceeds them is left for its usual turn.
+
+        Says whether it grew.
+        """
         refs = dict.fromkeys(ref for member in decider.members if (ref := self.claims.claimed_by.get(member)))
         holds = [hold for ref in refs for hold in self.of(ref) if hold.held.layers]
         if not holds or any(member.rebalancing for member in decider.members):
-            return
-        units = total(hold.shown for hold in holds)
+            return False
+        kept, had = [hold.held for hold in holds], total(member.counts() for member in decider.members)
+        units, claimed = total(hold.shown for hold in holds), total(held.claimed for held in kept)
         warm = {t: n for hold in holds for t, ready in hold.warm.items() if (n := min(ready, units.get(t, 0)))}
-        shares = self.claims.shares(holds[0].reservation, holds[0].pieces)
-        had, kept = total(member.counts() for member in decider.members), [hold.held for hold in holds]
+        shares, charged = self.claims.shares(holds[0].reservation, holds[0].pieces), self.timeline.charged
         for hold in holds:
             hold.held = hold.held._replace(layers=())
         self.timeline.charge(self.timeline.peak())
         for among in (warm, units) if decider.rules.spec.partial else (units,):
             # A unit that earlier claims have only begun is open too.
-            room = {
-                target: count + max(0, claimed - shares.get(target, 0))
-                for target, count in among.items()
-                for claimed in [sum(held.claimed.get(target, 0) for held in kept)]
-            }
+            room = {t: count + max(0, claimed.get(t, 0) - shares.get(t, 0)) for t, count in among.items()}
             with self._confined(decider, room, had, holds[0]):
                 if among:
                     decider.advance(growth=None)
-        gained = {t: n - had.get(t, 0) for t, n in total(member.counts() for member in decider.members).items()}
         for hold, held in zip(holds, kept, strict=True):
-            hold.held, claimed = held, self._claimed(hold)
-            hold.warm = {
-                t: max(0, n - claimed.get(t, 0) + held.claimed.get(t, 0)) if gained.get(t) else n
-                for t, n in hold.warm.items()
-            }
+            hold.held, now = held, self._claimed(hold)
+            hold.warm = {t: max(0, n - now.get(t, 0) + held.claimed.get(t, 0)) for t, n in hold.warm.items()}
+        if had == total(member.counts() for member in decider.members):
+            self.timeline.charge(charged)
+            return False
         for hold in holds:
             self._settle(hold)
+        return True
 
     @contextmanager
     def _confined(self, decider: Decider, units: dict[int, Fraction | int], had: Counts, hold: Hold) -> Iterator[None]:

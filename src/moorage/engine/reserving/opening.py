@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import structs
 
-from moorage.engine.parts import Counts
 from moorage.engine.reserving.holds import Held, Hold, Layer
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.reserving.units import Piece, is_compound, pieces_of
@@ -97,21 +96,25 @@ def _units(sighting: Sighting, pieces: Sequence[Piece], measure: str) -> int:
 
 def _start(hold: Hold, scene: Scene, entries: Sequence[RecordedTarget], seen: dict[str, Sighting]) -> Held:
     index, nodes = scene.fleet.index, scene.ledger.nodes
-    notes: dict[str, Spots] = {piece.name: {} for piece in hold.pieces}
-    for entry in entries:
-        target = index[entry.name]
-        for piece in hold.pieces:
-            named = [group.nodes for group in _groups(seen.get(entry.name), piece)]
-            named = named or [
-                p.nodes for p in entry.pods if (p.component, p.shape) == (piece.name, digest_of(piece.shape))
-            ]
-            for name, count in (item for found in named for item in found.items()):
-                if (node := nodes.find(target, name)) is not None:
-                    notes[piece.name][node] = notes[piece.name].get(node, 0) + count
 
-    def layer(level: int, counts: Counts) -> Layer:
-        return Layer(level, counts, notes, _NOTHING, _NOTHING)
+    def layer(count: int) -> Layer:
+        notes: dict[str, Spots] = {piece.name: {} for piece in hold.pieces}
+        counts = {}
+        for entry in entries:
+            target, level = index[entry.name], next((level for level in entry.levels if level.count == count), None)
+            counts[target] = level.replicas if level else entry.replicas
+            for piece in hold.pieces:
+                named = [p.nodes for p in entry.pods if (p.component, p.shape) == (piece.name, digest_of(piece.shape))]
+                named = [level.nodes.get(piece.name, {})] if level and named else named
+                named = [group.nodes for group in _groups(seen.get(entry.name), piece)] or named
+                for name, pods in (item for found in named for item in found.items()):
+                    if (node := nodes.find(target, name)) is not None:
+                        notes[piece.name][node] = notes[piece.name].get(node, 0) + pods
+        return Layer(count, counts, notes, _NOTHING, _NOTHING)
 
-    now = layer(hold.schedule.count, {index[entry.name]: entry.replicas for entry in entries})
-    ahead = layer(MOST_UNITS, {index[entry.name]: entry.ahead or entry.replicas for entry in entries})
-    return Held((now, ahead), {index[entry.name]: entry.claimed or 0 for entry in entries}) if entries else Held()
+    levels = sorted({level.count for entry in entries for level in entry.levels}) or [MOST_UNITS]
+    return (
+        Held(tuple(map(layer, levels)), {index[entry.name]: entry.claimed or 0 for entry in entries})
+        if entries
+        else Held()
+    )

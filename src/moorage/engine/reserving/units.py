@@ -97,17 +97,17 @@ def is_compound(pieces: Sequence[Piece]) -> bool:
 
 
 class Units(Part):
-    """Counts whole units. Rules among a unit's pods hold inside each unit; a unit of one pod has them with the others.
+    """Counts whole units.
 
-    `notes` are the nodes to try first. They are used up as they are taken.
+    Rules among a unit's pods hold inside each unit; a unit of one pod has them with the others.
     """
 
     __slots__ = ("_notes", "_pieces", "_slots")
 
-    def __init__(self, ledger: Ledger, pieces: Sequence[Piece], notes: Notes) -> None:
+    def __init__(self, ledger: Ledger, pieces: Sequence[Piece]) -> None:
         self._pieces = [(piece, ledger.pods(piece.shape, NAMESPACE)) for piece in pieces]
         super().__init__(ledger, "", [Variant(self._pieces[0][1], 0)], {})
-        self._notes = {piece.name: dict(notes.get(piece.name, {})) for piece in pieces}
+        self._notes: dict[str, Spots] = {piece.name: {} for piece in pieces}
         # The n-th slot holds the n-th unit of each target. Units of one pod all share the first.
         self._slots: list[list[Part]] = []
 
@@ -122,6 +122,11 @@ class Units(Part):
                 [Part(self.ledger, p.name, [Variant(pods, p.replicas)], siblings) for p, pods in self._pieces]
             )
         return self._slots[index]
+
+    def prefer(self, notes: Notes) -> None:
+        """The nodes to try first, as far as it is not on them already."""
+        for name, held in self.spots_by_piece().items():
+            self._notes[name] = dict(Counter(notes.get(name, {})) - Counter(held))
 
     def parts(self) -> Iterator[Part]:
         return (part for slot in self._slots for part in slot)
