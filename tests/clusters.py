@@ -22,7 +22,7 @@ def run(coroutine):
     return asyncio.run_coroutine_threadsafe(coroutine, _LOOP).result()
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=60):
     """Returns the first true result."""
     deadline = time.monotonic() + seconds
     while True:
