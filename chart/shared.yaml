@@ -102,6 +102,7 @@ rules:
   resources:
   - clusters
   - shards
+  - shardpools
   - tenants
   - placementpolicies
   - clusterplacementpolicies
@@ -120,6 +121,7 @@ rules:
   resources:
   - clusters/status
   - shards/status
+  - shardpools/status
   - placementpolicies/status
   - clusterplacementpolicies/status
   - overridepolicies/status
@@ -138,6 +140,18 @@ rules:
   - create
   - update
   - delete
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
 - apiGroups:
   - ""
   resources:

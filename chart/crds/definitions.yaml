@@ -185,6 +185,12 @@ spec:
     - name: Capacity
       type: string
       jsonPath: .spec.capacity
+    - name: Used
+      type: string
+      jsonPath: .status.used
+    - name: Doubt
+      type: string
+      jsonPath: .status.load.doubt
     - name: Accepted
       type: string
       jsonPath: .status.conditions[?(@.type=="Accepted")].status
@@ -242,7 +248,290 @@ spec:
               load:
                 description: Where the number of slots in use is read from.
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  status:
+                    description: A field of an object.
+                    type: object
+                    properties:
+                      apiVersion:
+                        description: The API group and version. Only the group is compared.
+                        type: string
+                      kind:
+                        description: The kind of object.
+                        type: string
+                      name:
+                        description: The name.
+                        type: string
+                      path:
+                        description: A JSON Pointer.
+                        type: string
+                      namespace:
+                        description: The namespace.
+                        type: string
+                      connection:
+                        description: How the cluster is reached.
+                        type: object
+                        properties:
+                          context:
+                            description: A context of the controller's kubeconfig. Default, the Cluster's name.
+                            type: string
+                          secretRef:
+                            description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
+                            type: object
+                            properties:
+                              namespace:
+                                description: The namespace.
+                                type: string
+                              name:
+                                description: The name.
+                                type: string
+                            required:
+                            - namespace
+                            - name
+                          local:
+                            description: The cluster that the controller runs against, or the current context.
+                            type: boolean
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    - path
+                  metrics:
+                    description: A Prometheus metric, summed over its other labels.
+                    type: object
+                    properties:
+                      url:
+                        description: The address.
+                        type: string
+                      tls:
+                        description: Certificates, as files of the controller.
+                        type: object
+                        properties:
+                          ca:
+                            description: The file of the authority that the server's certificate is from.
+                            type: string
+                          cert:
+                            description: The file of the client's certificate.
+                            type: string
+                          key:
+                            description: The file of the client's key.
+                            type: string
+                      token:
+                        description: A bearer token.
+                        type: string
+                      tokenFile:
+                        description: The file of a bearer token.
+                        type: string
+                      metric:
+                        description: The metric's name.
+                        type: string
+                      labels:
+                        description: Labels that a series must have.
+                        type: object
+                        additionalProperties:
+                          type: string
+                    required:
+                    - url
+                    - metric
+                  endpoint:
+                    description: A JSON answer over HTTP, as moorage agent gives.
+                    type: object
+                    properties:
+                      url:
+                        description: The address.
+                        type: string
+                      tls:
+                        description: Certificates, as files of the controller.
+                        type: object
+                        properties:
+                          ca:
+                            description: The file of the authority that the server's certificate is from.
+                            type: string
+                          cert:
+                            description: The file of the client's certificate.
+                            type: string
+                          key:
+                            description: The file of the client's key.
+                            type: string
+                      token:
+                        description: A bearer token.
+                        type: string
+                      tokenFile:
+                        description: The file of a bearer token.
+                        type: string
+                      path:
+                        description: A JSON Pointer.
+                        type: string
+                    required:
+                    - url
+                  index:
+                    description: Moorage counts objects of this kind itself.
+                    type: object
+                    properties:
+                      apiVersion:
+                        description: The API group and version. Only the group is compared.
+                        type: string
+                      kind:
+                        description: The kind of object.
+                        type: string
+                      connection:
+                        description: How the cluster is reached.
+                        type: object
+                        properties:
+                          context:
+                            description: A context of the controller's kubeconfig. Default, the Cluster's name.
+                            type: string
+                          secretRef:
+                            description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
+                            type: object
+                            properties:
+                              namespace:
+                                description: The namespace.
+                                type: string
+                              name:
+                                description: The name.
+                                type: string
+                            required:
+                            - namespace
+                            - name
+                          local:
+                            description: The cluster that the controller runs against, or the current context.
+                            type: boolean
+                    required:
+                    - apiVersion
+                    - kind
+                  staleAfter:
+                    description: How old a report may be, and how long it may take to show a decision. Default, 2m.
+                    type: string
+            required:
+            - capacity
+          status:
+            type: object
+            description: What the controller makes of it.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shardpools.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: ShardPool
+    plural: shardpools
+    singular: shardpool
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Shards
+      type: string
+      jsonPath: .status.shards
+    - name: Used
+      type: string
+      jsonPath: .status.used
+    - name: Trouble
+      type: string
+      jsonPath: .status.trouble
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Shards that are discovered, from a StatefulSet's pods or from kcp.
+        properties:
+          spec:
+            type: object
+            properties:
+              capacity:
+                description: The number of slots.
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+              statefulSet:
+                description: The StatefulSet whose pods are the shards.
+                type: object
+                properties:
+                  namespace:
+                    description: The namespace.
+                    type: string
+                  name:
+                    description: The name.
+                    type: string
+                  cluster:
+                    description: The Cluster that it runs on. Default, local.
+                    type: string
+                required:
+                - namespace
+                - name
+              autoscale:
+                description: Lets the controller size the StatefulSet.
+                type: object
+                properties:
+                  max:
+                    description: The most pods.
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                  min:
+                    description: The fewest pods. Default, 1.
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                  compactAfter:
+                    description: How long fewer pods must have been enough before the pool shrinks. Default, 5m.
+                    type: string
+                required:
+                - max
+              kcp:
+                description: A kcp installation's root, or its admin API.
+                type: object
+                properties:
+                  connection:
+                    description: How the cluster is reached.
+                    type: object
+                    properties:
+                      context:
+                        description: A context of the controller's kubeconfig. Default, the Cluster's name.
+                        type: string
+                      secretRef:
+                        description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
+                        type: object
+                        properties:
+                          namespace:
+                            description: The namespace.
+                            type: string
+                          name:
+                            description: The name.
+                            type: string
+                        required:
+                        - namespace
+                        - name
+                      local:
+                        description: The cluster that the controller runs against, or the current context.
+                        type: boolean
+                  load:
+                    description: Where the number of slots in use is read from.
+                    type: string
+                    enum:
+                    - index
+                    - metrics
+                    - status
+                  staleAfter:
+                    description: How old a report may be, and how long it may take to show a decision. Default, 2m.
+                    type: string
             required:
             - capacity
           status:
@@ -2397,6 +2686,10 @@ spec:
               reserved:
                 description: Whether reserved pods stand on its targets.
                 type: boolean
+              tenant:
+                description: The Tenant, if it was placed on request.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               calendar:
                 description: What the reservation's calendars last booked.
                 type: array

@@ -27,6 +27,8 @@ def controller(
     ] = False,
     fleet: flag.HubFleet = "default",
     listen: flag.Listen = "127.0.0.1:8080",
+    tls_cert: flag.TlsCert = None,
+    tls_key: flag.TlsKey = None,
     lease: Annotated[int, flag.duration("How long a silent leader keeps the lead.")] = flag.seconds("15s"),
     probe: Annotated[int, flag.duration("How often each member is probed.")] = flag.seconds("5s"),
     calendar_host: Annotated[
@@ -36,21 +38,20 @@ def controller(
 ) -> None:
     """Keep a fleet as it is declared on a hub. Several may run: one leads."""
     import asyncio
-    import logging
     import secrets
     import socket
 
-    from moorage.cli.serving import address, until_stopped
+    from moorage.cli.serving import address, serving, tls_context, until_stopped
     from moorage.hub.controller import Controller
     from moorage.hub.logs import log_as_json
-    from moorage.hub.server import application, serving
+    from moorage.hub.server import application
     from moorage.hub.settings import Settings
     from moorage.kube import config
     from moorage.kube.client import Client
 
     if lease < 2 or probe < 1:
         raise typer.BadParameter("--lease must be 2s or more, and --probe 1s or more")
-    host, port = address(listen)
+    (host, port), tls = address(listen), tls_context(tls_cert, tls_key)
     access = config.in_pod() if in_cluster else config.Kubeconfig.load(kubeconfig).access(context)
     settings = Settings(
         identity=f"{socket.gethostname()}-{secrets.token_hex(4)}",
@@ -65,8 +66,7 @@ def controller(
     async def run() -> None:
         async with Client.to(access) as hub:
             running = Controller(hub, settings)
-            async with serving(application(running), host, port) as bound:
-                logging.getLogger("moorage").info("listening", extra={"host": host, "port": bound})
+            async with serving(application(running), host, port, tls):
                 await until_stopped(running.run())
 
     log_as_json(log_level)

@@ -100,3 +100,5 @@ Adopt = Annotated[bool, Option("--adopt", help="Take over objects that exist and
 Context = Annotated[str | None, Option(metavar="HUB", help="The kubeconfig's context. Default: the current one.")]
 HubFleet = Annotated[str, Option("--fleet", metavar="NAME", callback=_fleet, help="Which of the hub's fleets.")]
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve HTTP.")]
+TlsCert = Annotated[Path | None, Option(metavar="FILE", help="Serve over TLS, with this certificate.")]
+TlsKey = Annotated[Path | None, Option(metavar="FILE", help="The certificate's key.")]

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from moorage.engine.parts import release_all
 from moorage.engine.planner import Decision, decide_more
+from moorage.engine.selection import Selection
 from moorage.model import annotations, catalog
 from moorage.model.objects import Manifest, Ref
+from moorage.model.policies import Policy
 from moorage.model.records import Record
 from moorage.model.workloads import Workload
 
@@ -30,6 +32,8 @@ class Amender:
         policy, old = self._scene.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
         if not policy or policy.spec.together or policy.spec.claim or workload.kind.members or workload.is_daemon:
             return False
+        if workload.ref.type == catalog.TENANT and self._scene.inputs.mailboxes:
+            return False  # A pod's ConfigMap has all its tenants.
         mirrors = (r.spec.unit.workloads for r in self._scene.inputs.reservations.values() if r.spec.unit)
         if any(entry.matches(workload.manifest) for entries in mirrors for entry in entries):
             return False
@@ -45,9 +49,17 @@ class Amender:
         )
 
     def amend(
-        self, workloads: Mapping[Ref, Workload], added: Mapping[Ref, Manifest], records: Mapping[Ref, Record], now: int
+        self,
+        workloads: Mapping[Ref, Workload],
+        added: Mapping[Ref, Manifest],
+        records: Mapping[Ref, Record],
+        now: int,
+        policy: Policy | None = None,
     ) -> Decision:
-        """The decision holds only these workloads. Raises InputError or PluginError."""
+        """The decision holds only these workloads.
+
+        A `policy` takes the place of all others. Raises InputError or PluginError.
+        """
         scene = self._scene
         scene.add_passive(added)
         scene.variants.forget(workloads)
@@ -60,8 +72,19 @@ class Amender:
                 needed |= scene.graph(target).of_workload(edited, cluster_wide=True).found
         passive = {ref: scene.inputs.passive[ref] for ref in sorted(needed) if ref in scene.inputs.passive}
         inputs = replace(
-            scene.inputs, workloads=dict(workloads), passive=passive, records=dict(records), reservations={}, notices=[]
+            scene.inputs,
+            workloads=dict(workloads),
+            passive=passive,
+            records=dict(records),
+            reservations={},
+            mailboxes={},
+            notices=[],
         )
-        decision = decide_more(scene.narrowed(inputs, now))
+        narrowed = scene.narrowed(inputs, now)
+        narrowed.selection = Selection([policy]) if policy else narrowed.selection
+        decision = decide_more(narrowed)
         self._holdings |= decision.holdings
         return decision
+
+    def retract(self, ref: Ref) -> None:
+        release_all(holding.parts if (holding := self._holdings.pop(ref, None)) else ())

@@ -17,9 +17,10 @@ from moorage.model.units import format_duration
 _STALE_SECONDS = 3600
 
 
-def notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
-    yield from _about_policies(scene, holdings)
-    yield from _about_targets(scene)
+def notices(scene: Scene, holdings: Mapping[Ref, Holding], *, is_whole: bool) -> Iterator[Notice]:
+    if is_whole:
+        yield from _about_policies(scene, holdings)
+        yield from _about_targets(scene)
     yield from _about_followers(scene, holdings.values())
     patterns = {
         w.ref
@@ -85,6 +86,8 @@ def _unknown_names(scene: Scene, owner: Ref, selectors: Iterable[TargetSelector]
 
 
 def _about_targets(scene: Scene) -> Iterator[Notice]:
+    for pool in () if scene.inputs.are_pools_read else scene.inputs.pools:
+        yield Notice("UnknownPool", f"{pool.manifest.ref} has shards only with --live")
     for name, snapshot in scene.inputs.snapshots.items():
         if (age := scene.options.now - snapshot.time) > _STALE_SECONDS:
             yield Notice("StaleSnapshot", f"the Snapshot of {name} is {format_duration(age)} old")

@@ -15,6 +15,7 @@ from moorage.engine.intake import take_in
 from moorage.engine.notices import notices
 from moorage.engine.observed import charge_foreign, charge_foreign_pending
 from moorage.engine.parts import Counts, Part, release_all
+from moorage.engine.queueing import Queue
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.keeper import Keeper
 from moorage.engine.reserving.outcomes import outcome, quota_notices
@@ -137,7 +138,7 @@ class _Planner:
             if ref not in placements and ref not in holds
         }:
             placements = dict(sorted((placements | orphans).items(), key=lambda item: ref_order(item[0])))
-        warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings)]
+        warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings, is_whole=is_whole)]
         warnings += [*self.keeper.claims.notices, *quota_notices(self.keeper.holds, self.scene)]
         warnings += [notice for found in holds.values() for notice in found[0].schedule.notices]
         plan = Plan(
@@ -195,13 +196,17 @@ class _Planner:
             self.keeper.serve(decider)
 
         waiting = {id(decider) for decider in pending}
+        queue, is_crowd = Queue(self.ledger), len(pending) > 1
         for done, turn in enumerate(turns):
-            if turn.decider and id(turn.decider) in waiting:
+            if turn.decider and id(turn.decider) in waiting and not (is_crowd and queue.place(turn.decider)):
+                queue.flush()
                 turn.decider.advance(growth=None)
             if turn.paused:
+                queue.flush()
                 self._preview(turn)
             if self.progress and not done % 256:
                 self.progress(done, len(turns))
+        queue.flush()
         # Going on until nothing changes is what makes a plan from this plan's records the same plan.
         changed = bool(pending)
         self._release(placed)

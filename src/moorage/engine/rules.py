@@ -64,6 +64,11 @@ class Rules:
             for number in (spread.domain == 0).nonzero()[0].tolist() if spread.hard else ():
                 self.barred.setdefault(number, Obstacle(f"without the label {spread.key}"))
         self.eligible = fleet.mask(number not in self.barred for number in range(fleet.size))
+        is_plain = self.adding.is_default and not (self.spreads or self.has_floors or self.has_maxima)
+        # Whether a first slot simply goes to the least loaded shard of the lowest tier.
+        self.takes_the_least_loaded = (
+            for_shards and is_plain and (spec.divide == "Scored" or (spec.divide == "Weighted" and self.weighs_alike))
+        )
 
     def _read_preferences(self, fleet: Fleet) -> None:
         table = np.tile(np.array([[1], [0], [UNLIMITED], [0]], np.int64), fleet.size)
@@ -74,6 +79,8 @@ class Rules:
         self.ceiling: Ints = np.where(self.weight == 0, self.floor, self.most)
         self.has_floors, self.has_maxima = bool(self.floor.any()), bool((self.most < UNLIMITED).any())
         self.weighs_alike = len(set(self.weight.tolist())) <= 1
+        if (in_doubt := fleet.mask(target.is_in_doubt for target in fleet.targets)).any():
+            tier = tier + in_doubt * UNLIMITED  # Unknown load is never zero load.
         self.tier: Ints | None = tier if tier.any() else None
 
     def _judge(self, number: int, target: Target, now: int, *, drained: bool) -> None:

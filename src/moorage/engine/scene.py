@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from moorage.engine.admission import Admission
 from moorage.engine.fleet import Fleet
 from moorage.engine.followers import FollowerGraph, Following
+from moorage.engine.loads import with_loads
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.nodes import Nodes
 from moorage.engine.room.shortage import Obstacle
@@ -37,6 +38,7 @@ class Options:
 
 class Scene:
     def __init__(self, inputs: Inputs, options: Options) -> None:
+        inputs, self.loads = with_loads(inputs, options.now)
         self.selection = Selection(inputs.policies)
         self.sightings = Sightings(inputs, self.selection)
         self.inputs = inputs = replace(inputs, records=self.sightings.records)

@@ -38,6 +38,7 @@ def usage(scene: Scene, before: Reading, after: Reading) -> tuple[Usage, ...]:
     most = np.diff(ledger.nodes.bounds).tolist()
     for number, target in enumerate(ledger.fleet.targets):
         notes = ["not Ready"] * bool(target.status.outage) + ["drained"] * (target.name in scene.options.drain)
+        notes += ["load unknown"] * target.is_in_doubt
         note = ", ".join(notes + [str(taint) for taint in barring(target.spec.taints, ())])
         snapshot = scene.inputs.snapshots.get(target.name)
         age = max(0, scene.options.now - snapshot.time) if snapshot else None

@@ -1,6 +1,7 @@
 """Reaching the clusters that the inputs name, and planning from what they show."""
 
 import re
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -9,19 +10,29 @@ from pathlib import Path
 from msgspec import structs
 
 from moorage.fleet.member import Member
+from moorage.fleet.shard_readings import Readings, ShardReader, add_shards
 from moorage.kube.client import Client
 from moorage.kube.config import Kubeconfig
 from moorage.kube.errors import ConfigError
 from moorage.kube.tasks import together
+from moorage.model.connections import Connection
 from moorage.model.decoding import decode
 from moorage.model.errors import InputError, Notice, Problem, closest
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Json
 from moorage.model.snapshots import SnapshotSpec
-from moorage.model.targets import ClusterSpec, Condition, Connection, Target, TargetStatus
+from moorage.model.targets import ClusterSpec, Condition, Target, TargetStatus
 from moorage.sources.observation import snapshot_of
 
 _DOWN = TargetStatus(conditions=(Condition(type="Ready", status="False"),))
+
+
+class Contact(dict[str, Member]):
+    """The members by name, with what was read of the shards."""
+
+    def __init__(self, members: Mapping[str, Member], readings: Readings) -> None:
+        super().__init__(members)
+        self.readings = readings
 
 
 def current_cluster(context: str) -> Target:
@@ -31,10 +42,14 @@ def current_cluster(context: str) -> Target:
 
 
 @asynccontextmanager
-async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[dict[str, Member]]:
+async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[Contact]:
     """Contacts every Cluster at once. With no target among the inputs, it adds the current context to them."""
     config, members, problems = Kubeconfig.load(kubeconfig), {}, []
-    inputs.targets = inputs.targets or [current_cluster(config.current)]
+    needs_local = any(pool.spec.stateful_set and pool.spec.stateful_set.cluster == "local" for pool in inputs.pools)
+    if needs_local and all(target.name != "local" for target in inputs.targets):
+        inputs.targets = [*inputs.targets, current_cluster("local")]
+    elif not (inputs.targets or inputs.pools):
+        inputs.targets = [current_cluster(config.current)]
     for target in inputs.targets:
         if isinstance(target.spec, ClusterSpec):
             connection = target.spec.connection
@@ -48,21 +63,22 @@ async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[d
                 members[target.name] = Member(target.name, Client.to(config.access(context)))
     if problems:
         raise InputError(problems)
+    reader = ShardReader(lambda connection: config.access(connection.context), Client.to, time.time)
     try:
-        await together(member.connect() for member in members.values())
+        await together([reader.read(inputs.targets, inputs.pools), *(member.connect() for member in members.values())])
         for member in members.values():
             if isinstance(member.error, ConfigError):
                 raise member.error
-        yield members
+        yield Contact(members, reader.readings)
     finally:
-        await together(member.close() for member in members.values())
+        await together([reader.close(), *(member.close() for member in members.values())])
 
 
 def snapshot(member: Member, now: int) -> Json:
     return snapshot_of(member.name, member.observer.facts(), now, member.served.by_version)
 
 
-def observed(inputs: Inputs, members: Mapping[str, Member], now: int) -> Inputs:
+def observed(inputs: Inputs, members: Contact, now: int) -> Inputs:
     """A cluster that does not answer is not Ready: it keeps what it has, and takes no more."""
     current = {name: member for name, member in members.items() if member.is_current}
     snapshots = {name: decode(SnapshotSpec, snapshot(member, now)["spec"]) for name, member in current.items()}
@@ -73,7 +89,9 @@ def observed(inputs: Inputs, members: Mapping[str, Member], now: int) -> Inputs:
         for target in inputs.targets
     ]
     notices = [*inputs.notices, *contact_notices(members.values())]
-    return replace(inputs, targets=targets, snapshots=inputs.snapshots | snapshots, notices=notices)
+    inputs = replace(inputs, targets=targets, snapshots=inputs.snapshots | snapshots, notices=notices)
+    add_shards(inputs, members.readings, {name: member.observer.facts() for name, member in current.items()}, now)
+    return inputs
 
 
 def contact_notices(members: Iterable[Member]) -> Iterator[Notice]:

@@ -1,11 +1,11 @@
 """Finding out which objects on the members are this fleet's, with or without a state file."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
 
 from moorage.engine.results import Change
-from moorage.fleet.contact import observed
+from moorage.fleet.contact import Contact, observed
 from moorage.fleet.member import Kind, Member
 from moorage.fleet.state import State
 from moorage.kube.errors import ApiError, KubeError
@@ -26,7 +26,7 @@ from moorage.model.reservations import OWNER
 class Survey:
     """If it is `for_writing`, whatever would be a guess is an error. A plan only warns."""
 
-    def __init__(self, members: Mapping[str, Member], state: State, *, for_writing: bool) -> None:
+    def __init__(self, members: Contact, state: State, *, for_writing: bool) -> None:
         self.members, self.state, self._for_writing = members, state, for_writing
         self._notices: list[Notice] = []
 
@@ -44,6 +44,7 @@ class Survey:
         kinds = {ref.type for ref in (*named, *inputs.records, *state.records) if ref.group != GROUP}
         is_reserving = any(annotations.RESERVED in w.manifest.annotations for w in inputs.workloads.values())
         kinds |= placeholders.KINDS if inputs.reservations or is_reserving else set()
+        kinds |= {("", "ConfigMap")} if inputs.pools else set()
         if fleet and state.fleet not in ("", fleet):
             raise self._error(
                 f'this is the state of the fleet "{state.fleet}"', "Leave out --fleet, or use another --state."

@@ -28,7 +28,8 @@ _ACCEPTED = {"Accepted": _condition("Accepted")}
 _POLICY = {"Divide": ".spec.divide", **_ACCEPTED}
 _COLUMNS = {
     "Cluster": {"Ready": _condition("Ready"), "Nodes": ".status.nodes", "Reason": _condition("Ready", "message")},
-    "Shard": {"Capacity": ".spec.capacity", **_ACCEPTED},
+    "Shard": {"Capacity": ".spec.capacity", "Used": ".status.used", "Doubt": ".status.load.doubt", **_ACCEPTED},
+    "ShardPool": {"Shards": ".status.shards", "Used": ".status.used", "Trouble": ".status.trouble", **_ACCEPTED},
     "Tenant": {"Replicas": ".spec.replicas"},
     "PlacementPolicy": _POLICY,
     "ClusterPlacementPolicy": _POLICY,

@@ -1,6 +1,7 @@
 # What `kubectl explain` says. A key is a kind, a field of one class as Class.field, or a field of any class.
 Cluster: A target with nodes. It takes workloads.
 Shard: A target with counted slots. It takes Tenants.
+ShardPool: Shards that are discovered, from a StatefulSet's pods or from kcp.
 Tenant: A workload that needs slots on Shards.
 PlacementPolicy: Which objects of its own namespace go where.
 ClusterPlacementPolicy: Which objects of any namespace go where.
@@ -152,3 +153,26 @@ PolicyTargets.max: The most targets that one workload may use.
 Rule.args: Container arguments, as a list of words or of edits.
 Rule.labels: Labels to set. A null value removes one.
 WorkloadKind.followers: Objects that it names, and that go with it.
+
+autoscale: Lets the controller size the StatefulSet.
+ca: The file of the authority that the server's certificate is from.
+cert: The file of the client's certificate.
+cluster: The Cluster that it runs on. Default, local.
+compactAfter: How long fewer pods must have been enough before the pool shrinks. Default, 5m.
+endpoint: A JSON answer over HTTP, as moorage agent gives.
+index: Moorage counts objects of this kind itself.
+kcp: A kcp installation's root, or its admin API.
+metric: The metric's name.
+metrics: A Prometheus metric, summed over its other labels.
+staleAfter: How old a report may be, and how long it may take to show a decision. Default, 2m.
+statefulSet: The StatefulSet whose pods are the shards.
+status: A field of an object.
+tenant: The Tenant, if it was placed on request.
+tls: Certificates, as files of the controller.
+token: A bearer token.
+tokenFile: The file of a bearer token.
+url: The address.
+Autoscale.max: The most pods.
+Autoscale.min: The fewest pods. Default, 1.
+MetricsSource.labels: Labels that a series must have.
+Tls.key: The file of the client's key.

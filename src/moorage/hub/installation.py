@@ -65,6 +65,8 @@ def shared_objects() -> list[Json]:
         _rule(GROUP, plurals.values(), _READ),
         _rule(GROUP, [f"{plural}/status" for kind, plural in plurals.items() if kind != "Tenant"], ["update"]),
         _rule(GROUP, ["placements"], ["create", "update", "delete"]),
+        _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
+        _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
         _rule("", ["events"], ["get", "create"]),
         _rule("apiextensions.k8s.io", ["customresourcedefinitions"], _READ),
     ]
@@ -191,6 +193,7 @@ def member_objects() -> list[Json]:
     rules = [
         *(_rule(group, plurals, _WRITE) for group, plurals in sent.items()),
         _rule("", ["namespaces"], [*_READ, "create", "patch"]),
+        _rule("apps", ["statefulsets/scale"], ["patch"]),
         _rule("", ["pods"], [*_READ, "patch"]),
         _rule("", ["nodes"], _READ),
         _rule("node.k8s.io", ["runtimeclasses"], _READ),

@@ -10,6 +10,7 @@ from moorage.model.overrides import OverrideSpec
 from moorage.model.policies import PolicySpec
 from moorage.model.records import RecordSpec
 from moorage.model.reservations import ReservationSpec
+from moorage.model.shard_pools import ShardPoolSpec
 from moorage.model.targets import ClusterSpec, ShardSpec
 from moorage.model.workload_kinds import WorkloadKind
 
@@ -31,6 +32,7 @@ OWN_KINDS = dict(
     [
         _own("Cluster", ClusterSpec, namespaced=False),
         _own("Shard", ShardSpec, namespaced=False),
+        _own("ShardPool", ShardPoolSpec, namespaced=False),
         _own("Tenant", TenantSpec, namespaced=True),
         _own("PlacementPolicy", PolicySpec, namespaced=True),
         _own("ClusterPlacementPolicy", PolicySpec, namespaced=False),

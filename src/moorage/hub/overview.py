@@ -53,7 +53,9 @@ class Overview:
 
     def pending(self) -> list[str]:
         """The workloads that are not ready, or whose latest change the controller has not planned."""
-        placements = {_workload(body): body for body in self.objects["Placement"]}
+        placements = {
+            _workload(b): b for b in self.objects["Placement"] if b.get("status") or "tenant" not in b["spec"]
+        }
 
         def is_settled(name: str) -> bool:
             body = placements.get(name, {})

@@ -9,7 +9,9 @@ from msgspec import structs
 from moorage.engine.planner import decide
 from moorage.engine.plugins.registry import configure
 from moorage.engine.scene import Options
+from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
+from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
 from moorage.hub.store import Kind, origin_of
 from moorage.hub.tenancy import Fault, Tenancy
 from moorage.manifests.copies import Holdings
@@ -52,6 +54,7 @@ class Capture:
     clusters: Mapping[str, ClusterView]
     deleted: frozenset[Ref] = frozenset()
     known: Mapping[Ref, Workload] = field(default_factory=dict)
+    readings: Readings = field(default_factory=Readings)
     calendars: Mapping[str, bytes | str] = field(default_factory=dict, repr=False)
 
 
@@ -65,6 +68,7 @@ class Outcome:
     tenancy: Tenancy
     workloads: Mapping[Ref, Workload]
     feeds: Collection[str] = field(repr=False)
+    shards: ShardOutcome
 
 
 def plan_fleet(capture: Capture) -> Outcome:
@@ -86,14 +90,19 @@ def plan_fleet(capture: Capture) -> Outcome:
         unread = (ref for ref in read.workloads if ref.type in view.forbidden)
         faults |= {ref: Fault("Forbidden", f"{name} does not let Moorage list its kind") for ref in unread}
     read.records = dict(capture.records)
+    read.records = without_folded_pins(read)
     _observe(read, capture)
+    facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
+    of_pods = add_shards(read, capture.readings, facts, capture.now)
     while True:
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)
         try:
             decision = decide(recovered(inputs, members), Options(now=capture.now, deleted=capture.deleted))
             course = Course(decision, capture.fleet, shares_namespaces=True)
-            return Outcome(course, course.next_round(members), faults, tenancy, read.workloads, list(feeds.values()))
+            found_round = course.next_round(members)
+            shards = shard_outcome(decision, found_round.records, of_pods)
+            return Outcome(course, found_round, faults, tenancy, read.workloads, list(feeds.values()), shards)
         except (InputError, PluginError) as error:
             if isinstance(error, InputError):
                 found = _faults(error.problems, origins)

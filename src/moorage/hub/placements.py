@@ -9,9 +9,11 @@ from moorage.hub.store import Entry, Store
 from moorage.kube.client import Version
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import in_batches
+from moorage.model.annotations import FLEET
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError
-from moorage.model.objects import GROUP, Json, Ref
+from moorage.model.inputs import tenant_manifest
+from moorage.model.objects import GROUP, Json, Manifest, Ref
 from moorage.model.records import Record, RecordSpec, record_name, unique_record_name
 
 KIND = (GROUP, PLACEMENTS.kind)
@@ -23,7 +25,7 @@ class Placements:
         self._records: dict[Ref, Record] = {}
         # The UID of each Placement whose workload this process has seen beside it.
         self._witnessed: dict[Ref, str] = {}
-        self._writing: dict[Ref, Json] = {}
+        self._writing: dict[Ref, Json | None] = {}
 
     def reindex(self) -> dict[Ref, Record]:
         earlier, self._records = {record.manifest.ref: record for record in self._records.values()}, {}
@@ -45,6 +47,17 @@ class Placements:
     def record(self, workload: Ref) -> Record | None:
         return self._records.get(workload)
 
+    def is_declared(self, workload: Ref) -> bool:
+        return self._store.find(workload) is not None
+
+    def serves(self, namespace: str) -> bool:
+        return namespace in self._store.namespaces
+
+    def tenants(self) -> dict[Ref, Manifest]:
+        """Those that were placed on request, and live only in their records."""
+        asked = ((ref, record.spec.tenant) for ref, record in self._records.items())
+        return {ref: tenant_manifest(ref, tenant.labels, tenant.replicas) for ref, tenant in asked if tenant}
+
     def entry(self, workload: Ref) -> Entry | None:
         return self._store.find(record.manifest.ref) if (record := self._records.get(workload)) else None
 
@@ -52,10 +65,10 @@ class Placements:
         """A Placement that was restored from a backup has a new UID, and may have come back before its workload."""
         return entry.uid in (self._witnessed.get(workload), entry.status.get("witness"))
 
-    def is_as_written(self, entry: Entry | None) -> bool:
+    def is_as_written(self, ref: Ref, entry: Entry | None) -> bool:
         """Whether a change is only the echo of a write of this process."""
         spec = entry.manifest.body.get("spec") if entry else None
-        return entry is not None and spec == self._writing.get(entry.manifest.ref)
+        return ref in self._writing and spec == self._writing[ref]
 
     async def save(self, wanted: Mapping[Ref, Json | None]) -> set[Ref]:
         """None deletes a record. Gives the workloads whose records could not be stored."""
@@ -72,7 +85,7 @@ class Placements:
             except KubeError:
                 failed.add(ref)
 
-        await in_batches(save_one(*pair) for pair in differing)
+        await in_batches((save_one(*pair) for pair in differing), at_once=min(16, len(differing)))
         return failed
 
     async def _save(self, ref: Ref, body: Json | None) -> None:
@@ -85,12 +98,17 @@ class Placements:
             self._check()
             try:
                 if body is None and entry:
+                    self._writing[own] = None
                     await client.delete(PLACEMENTS, own.namespace, own.name, Version(entry.uid, entry.version))
+                    self._store.forget(own)
                     del self._records[ref]
                 elif body is not None:
                     metadata = entry.manifest.body["metadata"] | {"resourceVersion": entry.version} if entry else {}
                     self._writing[own] = body["spec"]
-                    placed = body | {"metadata": metadata or {"namespace": own.namespace, "name": own.name}}
+                    placed = body | {
+                        "metadata": metadata
+                        or {"namespace": own.namespace, "name": own.name, "labels": {FLEET: self._store.label}}
+                    }
                     raw = await (client.replace if entry else client.create)(PLACEMENTS, placed)
                     self._store.note(PLACEMENTS, raw)
                     self._index(Entry(PLACEMENTS, raw))
@@ -114,7 +132,10 @@ class Placements:
         missing = [
             ref
             for ref, record in self._records.items()
-            if record.spec.entries and not record.spec.removed and store.watches(ref.type) and not store.find(ref)
+            if record.spec.entries
+            and not (record.spec.removed or record.spec.tenant)
+            and store.watches(ref.type)
+            and not store.find(ref)
             if (entry := self.entry(ref)) and self.is_witnessed(ref, entry)
         ]
         gone = await were_deleted(store, missing)

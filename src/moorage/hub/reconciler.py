@@ -12,6 +12,7 @@ from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.amendments import amended
 from moorage.hub.calendars import Calendars
 from moorage.hub.confirming import ahead_of_followers, were_deleted
+from moorage.hub.desk import Desk
 from moorage.hub.kinds import HOME
 from moorage.hub.metrics import Metrics
 from moorage.hub.own_cluster import LOCAL, own_cluster
@@ -22,6 +23,8 @@ from moorage.hub.reports import Reports
 from moorage.hub.reservation_status import next_moment
 from moorage.hub.roster import CLUSTER, Roster, Seat
 from moorage.hub.settings import Settings
+from moorage.hub.shard_status import is_pin
+from moorage.hub.shard_watch import ShardWatch
 from moorage.hub.status import Event
 from moorage.hub.steering import Steering
 from moorage.hub.store import Entry, Store
@@ -36,9 +39,11 @@ from moorage.manifests.rounds import Round, Stage, Step
 from moorage.model import catalog
 from moorage.model.annotations import DIGEST
 from moorage.model.errors import MoorageError
+from moorage.model.inputs import assemble
 from moorage.model.objects import GROUP, Json, Ref
 from moorage.model.records import presumed_record
 from moorage.model.reservations import NAMESPACE
+from moorage.model.shard_pools import POOL
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
@@ -60,6 +65,10 @@ class Reconciler:
         self._reporter = Reporter(self.store, settings, check, self._reports)
         self._steering = Steering(self.roster)
         self._calendars = Calendars(settings, self._agenda.upset)
+        self._shards = ShardWatch(
+            self.roster, settings, check, lambda is_big: self._agenda.ask(PROMPT if is_big else LEISURELY)
+        )
+        self.desk = Desk(self._placements, settings.now, self._desk_wrote)
         self._budget = brakes.DeletionBudget()
         self._outcome: Outcome | None = None
         self._amender: Amender | None = None
@@ -69,7 +78,16 @@ class Reconciler:
     async def run(self) -> None:
         try:
             await self.store.open()
-            await alongside(self._loop(), [self._reporter.run(), self._calendars.run(), self.roster.failure])
+            await alongside(
+                self._loop(),
+                [
+                    self._reporter.run(),
+                    self._calendars.run(),
+                    self._shards.run(),
+                    self._shards.run_resizing(),
+                    self.roster.failure,
+                ],
+            )
         finally:
             await self._steering.close()
             await self.roster.close()
@@ -82,6 +100,7 @@ class Reconciler:
                 if is_whole:
                     await self._plan_whole()
                 elif not await self._amend():
+                    await self.desk.shut()
                     self._agenda.upset()
                     continue
                 self._metrics.plans.labels("whole" if is_whole else "amended").observe(self._clock() - started)
@@ -108,12 +127,19 @@ class Reconciler:
         switches = brakes.switches(store, settings.fleet)
         self._metrics.paused.set(switches.is_paused)
         if switches.is_paused:
+            await self.desk.shut()
             self._pause()
             return
         self._placements.reindex()
         await self._placements.record_removals()
         await self._confirm_tombstones()
         await self.roster.prepare(member_kinds(store.manifests(), self._placements.reindex()))
+
+        declared = assemble(
+            entry.manifest for kind in ("Shard", "ShardPool") for entry in store.of_kind((GROUP, kind))
+        )[0]
+        readings = await self._shards.readings_of(declared.targets, declared.pools)
+        await self.desk.shut()
 
         self._agenda.begin()
         self._amender, now, started = None, int(settings.now()), self._clock()
@@ -123,26 +149,33 @@ class Reconciler:
             return
         generations = {ref: entry.generation for ref in objects if (entry := store.find(ref))}
         records, views = self._placements.reindex(), self.roster.views(now)
+        objects = self._placements.tenants() | objects
         if self.roster.is_own_fleet:
             local = own_cluster((views[LOCAL].facts or {}).get("Node", {}).values())
             objects[local.ref] = local
         deleted, calendars = frozenset(self._tombstones), dict(self._calendars.fetched)
-        capture = Capture(settings.fleet, now, objects, records, views, deleted, known, calendars)
+        capture = Capture(settings.fleet, now, objects, records, views, deleted, known, readings, calendars)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
         self._outcome, self._amender, took = outcome, Amender(outcome.course.decision), self._clock() - started
         await self._carry_out(outcome, capture, generations, switches.deletion_budget)
         self._agenda.end(took)
+        self.desk.open(outcome, self._amender)
         self._calendars.want(outcome.feeds)
         for holds in outcome.course.decision.holds.values():
             if moment := next_moment(holds[0].schedule):
                 self._agenda.ask_at(self._clock() + moment - settings.now())
-        if any(view.holdings is None or view.taints for view in views.values()):
+        is_timed = any("slackSince" in status for status in outcome.shards.statuses.values()) or any(
+            map(is_pin, records)
+        )
+        is_timed |= any(load.trouble for load in readings.loads.values())
+        if is_timed or any(view.holdings is None or view.taints for view in views.values()):
             self._agenda.ask_at(self._clock() + max(settings.probe_seconds, LEISURELY * took))
 
     def _pause(self) -> None:
         self._agenda.begin()
         self._agenda.may_amend, self._amender = False, None
         self._steering.assign(None)
+        self._shards.resize({})
         for seat in self.roster.seats.values():
             if seat.courier:
                 seat.courier.assign(())
@@ -164,7 +197,9 @@ class Reconciler:
         # A workload that has no record still gets a Placement, to say why.
         wanted: dict[Ref, Json | None] = dict.fromkeys(capture.records)
         wanted |= self._blank({*unplaced, *decision.holdings} - found.records.keys())
-        wanted |= {ref: body for ref, body in found.records.items() if ref.namespace in self.store.namespaces}
+        wanted |= {
+            ref: body for ref, body in found.records.items() if ref.namespace in self.store.namespaces or is_pin(ref)
+        }
         failed = await self._placements.save(wanted) | await ahead_of_followers(
             self.store, decision, found, capture.objects
         )
@@ -181,6 +216,7 @@ class Reconciler:
         )
         reports.take(outcome.course, found, unplaced)
         reports.take_reservations(decision, found)
+        reports.of_shards = outcome.shards.statuses
         self._reporter.look_at([*reports.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)])
         self._reporter.warn(
             (capture.objects[ref], Event(*fault, is_warning=True))
@@ -188,6 +224,7 @@ class Reconciler:
             if fault.reason != "Held"
         )
         self._steering.assign(decision)
+        self._shards.resize({} if failed else outcome.shards.sizes)
         self._show(outcome, withheld)
 
     def _blank(self, refs: Collection[Ref]) -> dict[Ref, Json]:
@@ -222,6 +259,8 @@ class Reconciler:
             return "the fleet is paused"
         if not (seat.member and self._outcome):
             return seat.trouble
+        if step.is_made:
+            return ""
         home = Ref("", step.ref.namespace, "Namespace", "")
         return (
             self._outcome.tenancy.step_objection(step.ref, step.body, home in seat.member.foreign) if step.body else ""
@@ -257,9 +296,15 @@ class Reconciler:
         self._agenda.ask(LEISURELY if touched.keys() <= placed else PROMPT)
         return True
 
+    def _desk_wrote(self, is_sure: bool) -> None:
+        if not is_sure:
+            self._agenda.upset()
+        elif self._outcome and self._outcome.course.decision.scene.inputs.pools:
+            self._agenda.ask(PROMPT if self._outcome.course.decision.scene.inputs.mailboxes else LEISURELY)
+
     def _hub_changed(self, ref: Ref, old: Entry | None, new: Entry | None) -> None:
         if ref.type == KIND:
-            if not self._placements.is_as_written(new):
+            if not self._placements.is_as_written(ref, new):
                 self._agenda.upset()
         elif new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
             self._agenda.touch(ref)
@@ -269,7 +314,7 @@ class Reconciler:
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
         if ref in self._reports.verdicts:
             self._reporter.look_at([ref])
-        if ref.namespace == NAMESPACE:
+        if ref.namespace == NAMESPACE or (new and POOL in new.labels):
             self._agenda.ask(PROMPT)
         if new and new.is_like(old):
             if self._outcome and ref in self._outcome.round.moves:
@@ -291,6 +336,10 @@ class Reconciler:
             holds = self._outcome.course.decision.holds if self._outcome and kind == "Pod" else {}
             is_urgent = any(
                 key[0] in (NAMESPACE, ref.namespace) and found[0].schedule.is_active for ref, found in holds.items()
+            )
+            pools = self._outcome.course.decision.scene.inputs.pools if self._outcome else ()
+            is_urgent |= any(
+                pool.spec.stateful_set and key[0] in ("", pool.spec.stateful_set.namespace) for pool in pools
             )
             self._agenda.ask(PROMPT if is_urgent else LEISURELY)
 

@@ -10,6 +10,7 @@ from moorage.hub.reporter import Report
 from moorage.hub.reservation_status import Situation, reservation_events, reservation_status
 from moorage.hub.roster import CLUSTER, Roster
 from moorage.hub.settings import Settings
+from moorage.hub.shard_status import is_pin
 from moorage.hub.status import Event, Standing, Told, Verdict, conditions, events_of, status_of
 from moorage.hub.store import Entry, Store
 from moorage.hub.tenancy import Fault
@@ -38,6 +39,7 @@ class Reports:
         self._kinds: Kinds = BUILT_IN_KINDS
         self._shards: set[str] = set()
         self._situations: dict[Ref, Situation] = {}
+        self.of_shards: Mapping[Ref, Json] = {}
         self._warmth: Warmth = {}
         self._conflicts: dict[Ref, dict[str, Ref]] = {}
 
@@ -49,6 +51,12 @@ class Reports:
             self.verdicts[ref] = Verdict(None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0))
         for placement in decision.plan.placements:
             ref, holding = placement.workload, decision.holdings.get(placement.workload)
+            record = self._placements.record(ref)
+            # These come by the hundred each second, so they get a status only if something is wrong.
+            if is_pin(ref) or (
+                record and record.spec.tenant and placement.state == "Placed" and not self._has_status(ref)
+            ):
+                continue
             if holding is None and ref in unplaced and not placement.targets:
                 continue
             warnings = list(self._warnings(course, ref)) if holding else []
@@ -59,6 +67,9 @@ class Reports:
                 followers = scene.following(holding.workload, holding.rules.policy, scene.fleet.index[name]).found
                 if taken := sorted(found.conflicts[name].keys() & {ref, *followers}):
                     self._conflicts.setdefault(ref, {})[name] = ref if ref in taken else taken[0]
+
+    def _has_status(self, ref: Ref) -> bool:
+        return bool((entry := self._placements.entry(ref)) and entry.status)
 
     def take_reservations(self, decision: Decision, found: Round) -> None:
         self._situations, self._warmth = {}, found.warmth
@@ -126,7 +137,8 @@ class Reports:
             return entry, status, [(entry.manifest, event) for event in reservation_events(earlier, status)]
         # Whoever runs a shard says whether it is Ready.
         kept = [condition for condition in others if ref.kind == "Shard" and condition.get("type") != "Accepted"]
-        return entry, generation | {"conditions": kept + conditions(earlier, now, *accepted)}, []
+        known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})
+        return entry, known | generation | {"conditions": kept + conditions(earlier, now, *accepted)}, []
 
     def _standings(self, ref: Ref, verdict: Verdict) -> dict[str, Standing]:
         placement, record = verdict.placement, self._placements.record(ref)

@@ -15,17 +15,18 @@ from moorage.hub.settings import Settings
 from moorage.hub.store import Entry, Store
 from moorage.kube.client import Client
 from moorage.kube.config import Access, untrusted_access
-from moorage.kube.errors import ConfigError, KubeError
+from moorage.kube.errors import KubeError
 from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside, stop, until
 from moorage.manifests.copies import Copy
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.rounds import Step
+from moorage.model.connections import Connection
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError
 from moorage.model.objects import GROUP, Ref, dig
 from moorage.model.selectors import Taint
-from moorage.model.targets import Condition, Connection, TargetStatus
+from moorage.model.targets import Condition, TargetStatus
 from moorage.model.units import Time
 
 CLUSTER = (GROUP, "Cluster")
@@ -106,19 +107,22 @@ class Roster:
     def _access(self, cluster: Entry) -> Access | KubeError:
         try:
             connection = decode(Connection, dig(cluster.manifest.body, "/spec/connection") or {})
-            if connection.local and self._settings.hub:
-                return self._settings.hub
-            if not (named := connection.secret_ref):
-                return self._settings.kubeconfig().access(connection.context or cluster.manifest.ref.name)
-            secret = self._store.find(Ref(named.namespace, named.name, "Secret", ""))
-            data = (secret.manifest.body.get("data") or {}) if secret else {}
-            if not (text := data.get("kubeconfig") or data.get("value")):
-                return KubeError(f'there is no Secret {named.namespace}/{named.name} with the key "kubeconfig"')
-            return untrusted_access(base64.b64decode(text), f"Secret {named.namespace}/{named.name}")
-        except ConfigError as error:
+            return self.access_to(connection, cluster.manifest.ref.name)
+        except KubeError as error:
             return error
         except (FieldError, InvalidFieldsError):
             return KubeError("its connection is not valid")
+
+    def access_to(self, connection: Connection, default_context: str = "") -> Access:
+        """Raises KubeError."""
+        if named := connection.secret_ref:
+            secret = self._store.find(Ref(named.namespace, named.name, "Secret", ""))
+            data = (secret.manifest.body.get("data") or {}) if secret else {}
+            if not (text := data.get("kubeconfig") or data.get("value")):
+                raise KubeError(f'there is no Secret {named.namespace}/{named.name} with the key "kubeconfig"')
+            return untrusted_access(base64.b64decode(text), f"Secret {named.namespace}/{named.name}")
+        context = "" if connection.local else connection.context or default_context
+        return self._settings.hub if self._settings.hub and not context else self._settings.kubeconfig().access(context)
 
     async def _occupy(self, seat: Seat, kinds: Iterable[str]) -> None:
         try:

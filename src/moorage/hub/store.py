@@ -41,8 +41,11 @@ class Entry:
         metadata.pop("managedFields", None)
         version, generation = metadata.pop("resourceVersion", ""), metadata.pop("generation", 0)
         ref = Ref(metadata.get("namespace", ""), metadata["name"], resource.kind, resource.group)
-        if ref.type == (GROUP, "Shard"):
-            body["status"] = {"conditions": [c for c in status.get("conditions", ()) if c.get("type") == "Ready"]}
+        if ref.type in ((GROUP, "Shard"), (GROUP, "ShardPool")):  # The next plan starts from these.
+            body["status"] = {
+                key: status[key] for key in ("load", "loads", "slackSince", "compactingTo") if key in status
+            }
+            body["status"]["conditions"] = [c for c in status.get("conditions", ()) if c.get("type") == "Ready"]
         return (
             Manifest(ref, body, Origin(origin_of(ref))),
             status if resource.group == GROUP else {},
@@ -85,7 +88,7 @@ class Store:
     """`changed` hears of each object of the fleet whose manifest is new, different or gone."""
 
     def __init__(self, client: Client, fleet: str, changed: Callable[[Ref, Entry | None, Entry | None], None]) -> None:
-        self.client, self._label, self._changed = client, fleet_label(fleet), changed
+        self.client, self.label, self._changed = client, fleet_label(fleet), changed
         self.served = Served()
         self.namespaces: set[str] = set()
         # Objects that a watch saw being deleted, and that have not come back.
@@ -118,7 +121,7 @@ class Store:
             resource,
             partial(Entry, resource),
             partial(self._on_change, kind),
-            labels="" if resource.namespaced or kind[0] == GROUP else f"{annotations.FLEET}={self._label}",
+            labels="" if resource.namespaced or kind[0] == GROUP else f"{annotations.FLEET}={self.label}",
             fields="type!=helm.sh/release.v1" if kind == catalog.SECRET else "",
             deleted=partial(self._on_deletion, kind),
         )
@@ -163,6 +166,8 @@ class Store:
 
     def _reads(self, kind: Kind, namespace: str) -> bool:
         """Where workloads run on the hub itself, ConfigMaps and Secrets are read only as sources of calendars."""
+        if (namespace, kind[1]) == (HOME, PLACEMENTS.kind):
+            return True
         is_manifest = kind[0] != GROUP and kind not in (catalog.SECRET, ("", "ConfigMap"))
         return namespace in self.namespaces and not (is_manifest and namespace in self._local)
 
@@ -178,12 +183,14 @@ class Store:
             if kind == catalog.NAMESPACE:
                 is_ours = name in self.namespaces
             else:
-                is_ours = self._reads(kind, namespace) if namespace else self._is_labelled(entry)
+                is_ours = (not namespace or self._reads(kind, namespace)) and (
+                    namespace not in ("", HOME) or self._is_labelled(entry)
+                )
             if is_ours:
                 yield entry
 
     def _is_labelled(self, entry: Entry) -> bool:
-        return entry.manifest.labels.get(annotations.FLEET, "true") == self._label
+        return entry.manifest.labels.get(annotations.FLEET, "true") == self.label
 
     def manifests(self) -> dict[Ref, Manifest]:
         """All but the Placements."""
@@ -193,6 +200,9 @@ class Store:
     def note(self, resource: Resource, raw: bytes) -> None:
         if mirror := self._mirrors.get((resource.group, resource.kind)):
             mirror.note(raw)
+
+    def forget(self, ref: Ref) -> None:
+        self._mirrors[ref.type].forget((ref.namespace, ref.name))
 
     async def fetch(self, ref: Ref) -> Entry | None:
         """The object as it is now. Raises KubeError."""

@@ -13,7 +13,7 @@ from moorage.model.grants import GrantSpec, Right
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Json, Manifest, Ref, with_value
 from moorage.model.policies import Policy
-from moorage.model.reservations import NAMESPACE, Reservation
+from moorage.model.reservations import Reservation
 from moorage.model.selectors import LabelSelector, Requirement
 from moorage.model.targets import ClusterSpec, Target
 
@@ -75,8 +75,6 @@ class Tenancy:
 
     def step_objection(self, ref: Ref, body: Json, is_foreign_home: bool) -> str:
         """The last check, on the copy as overrides have left it and the member as it is now."""
-        if ref.namespace == NAMESPACE:
-            return ""
         if is_foreign_home and not self.allows(ref.namespace, "ExistingNamespaces"):
             return f"Moorage did not create the namespace {ref.namespace} there, and no Grant allows ExistingNamespaces"
         return self.objection(ref.namespace, body)

@@ -13,6 +13,7 @@ from moorage.model import annotations, catalog
 from moorage.model.inputs import Kinds, split_workloads
 from moorage.model.objects import Manifest, Ref
 from moorage.model.reservations import NAMESPACE, OWNER
+from moorage.model.shard_pools import POOL
 from moorage.model.workloads import Workload
 
 
@@ -72,6 +73,11 @@ class Holdovers:
         """For each object that is here and is not `sent`. `named` are those that the user asked to delete."""
         unsent = [ref for ref in self.held if ref not in sent]
         fates = {ref: self._placeholder_fate(ref) for ref in unsent if ref.namespace == NAMESPACE or ref in FIXTURES}
+        fates |= {
+            ref: self._mailbox_fate(pool)
+            for ref in unsent
+            if (pool := self.held[ref].labels.get(POOL)) and ref.kind == "ConfigMap"
+        }
         unsent = [ref for ref in unsent if ref not in fates]
         if all(ref.type == catalog.NAMESPACE and ref not in named for ref in unsent):
             return fates | dict.fromkeys(unsent, Fate.PRECIOUS)
@@ -110,6 +116,11 @@ class Holdovers:
         return (
             Fate.KEEP if ref in FIXTURES or is_left_alone or is_unknown or self.scene.options.grow_only else Fate.DELETE
         )
+
+    def _mailbox_fate(self, pool: str) -> Fate:
+        """Only a pool that was read can say that one of its pods is gone."""
+        is_read = any(target.labels.get(POOL) == pool for target in self.scene.inputs.targets)
+        return Fate.DELETE if is_read or self.scene.options.prune else Fate.LEFTOVER
 
     @cached_property
     def _left_alone(self) -> set[str]:

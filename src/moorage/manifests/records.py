@@ -74,7 +74,10 @@ def _record(decision: Decision, holding: Holding, placement: Placement, *, with_
                 for part in holding.parts
                 if (count := by_part[part.name].get(target)) and part.at(target).pods.shape is not SLOT
             ]
-            new = {"name": name, "replicas": replicas, "pods": None if holding.finished else pods or None}
+            new: Json = {"name": name, "replicas": replicas, "pods": None if holding.finished else pods or None}
+            if name in scene.loads:
+                has_grown = field == "targets" and replicas > placement.previous.get(name, 0)
+                new["since"] = format_time(scene.options.now) if has_grown else dig(earlier.get(name), "/since")
             found.append(_keeping_unknown(earlier.get(name), new, RecordedTarget))
         return found
 
@@ -88,6 +91,7 @@ def _record(decision: Decision, holding: Holding, placement: Placement, *, with_
         },
         "targets": entries("targets", placement.targets, {part.name: part.count for part in holding.parts}),
         "retiring": entries("retiring", placement.retiring, lingering) or None,
+        "tenant": dig(old, "/spec/tenant"),
         "reserved": holding.reserved or None,
         "finished": holding.finished or None,
         "unplaced": placement.unplaced or None,

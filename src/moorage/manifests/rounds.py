@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from moorage.engine.planner import Decision
 from moorage.engine.results import Change
+from moorage.manifests.assignments import tenant_moves
 from moorage.manifests.copies import Copy, Holdings
 from moorage.manifests.deletion_costs import STEERABLE, spread_keys
 from moorage.manifests.delivery import Delivery, deliver
@@ -21,7 +22,7 @@ from moorage.manifests.warmth import Warmth, still_warming, warmth_of
 from moorage.model import catalog
 from moorage.model.errors import Notice
 from moorage.model.objects import Json, Ref, dig, with_value
-from moorage.model.reservations import OWNER
+from moorage.model.reservations import NAMESPACE, OWNER
 
 _CROWDED = 0.6
 
@@ -52,6 +53,8 @@ class Step(NamedTuple):
     awaits: tuple[Awaited, ...] = ()
     # For a scale-down: the node labels over which the pods that stay should be spread.
     spread: tuple[str, ...] = ()
+    # Moorage wrote the object itself.
+    is_made: bool = False
     # The workload that the object is, or is a part of.
     leader: Ref | None = None
     # For a deletion: the objects that stay on the cluster.
@@ -108,7 +111,7 @@ class Course:
         return delivery
 
     def next_round(self, members: Mapping[str, Holdings]) -> Round:
-        moves = moves_of(self.decision, members)
+        moves = moves_of(self.decision, members) | tenant_moves(self.decision, members)
         waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
         delivery, sender = self._deliver(waiting, members)
         warmth = warmth_of(delivery, members)
@@ -189,8 +192,16 @@ class _Stepper:
             body = self._delivery.objects[change.target][ref]
             # It waits for the Job that is to own it: without that it could outlive its window.
             if not shipment.expiry or shipment.expiry[0] == ref or "ownerReferences" in body["metadata"]:
-                stage, needs = (Stage.FOLLOWER, list(FIXTURES)[:2]) if ref.namespace else (Stage.FOUNDATION, [])
-                yield Step(stage, change.action, ref, seen, body, needs)
+                needs = list(FIXTURES)[:2] if ref.namespace == NAMESPACE else []
+                yield Step(
+                    Stage.FOLLOWER if ref.namespace else Stage.FOUNDATION,
+                    change.action,
+                    ref,
+                    seen,
+                    body,
+                    needs,
+                    is_made=True,
+                )
         elif change.action != "delete":
             yield self._write(change, seen, owner, awaits)
         elif move or (kind and kind.components):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from moorage.engine.holdings import Holding, total
 from moorage.engine.parts import Counts
 from moorage.engine.planner import Decision
+from moorage.manifests.assignments import mailboxes_of
 from moorage.manifests.cleaning import portable
 from moorage.manifests.placeholders import FIXTURES, Placeholders
 from moorage.manifests.warming import is_reserved, placeholders_of
@@ -81,6 +82,8 @@ def shipments_of(
     shipper.add_namespaces()
     for target, placeholders in placeholders_of(decision, recorded=recorded):
         shipper.add_placeholders(target, placeholders, is_live=is_live)
+    for target, mailbox in mailboxes_of(decision):
+        shipper.shipments.setdefault(target, {})[mailbox.ref] = Shipment(mailbox, is_made=True)
     return shipper.shipments
 
 

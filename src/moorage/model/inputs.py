@@ -10,12 +10,13 @@ from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Lenient, Strict, decode
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
 from moorage.model.grants import GrantSpec
-from moorage.model.objects import API_VERSION, GROUP, Manifest, Ref, dig, natural, ref_order
+from moorage.model.objects import API_VERSION, GROUP, Manifest, Origin, Ref, dig, natural, ref_order
 from moorage.model.overrides import Override, OverrideSpec
 from moorage.model.policies import Policy, PolicySpec, Positive, check_reach
 from moorage.model.records import Record, RecordSpec
 from moorage.model.reservations import NAMESPACE, Reservation, read_reservation
 from moorage.model.selectors import LabelSelector
+from moorage.model.shard_pools import Mailbox, ShardPool, ShardPoolSpec, ShardPoolStatus
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import MAX_COUNT, ClusterSpec, Count, ShardSpec, Target, TargetStatus
 from moorage.model.workload_kinds import WorkloadKind
@@ -77,6 +78,9 @@ class Inputs:
     calendars: dict[tuple[Ref, int], bytes | str] = field(default_factory=dict)
     # The addresses of those that must be fetched.
     feeds: dict[tuple[Ref, int], str] = field(default_factory=dict, repr=False)
+    pools: list[ShardPool] = field(default_factory=list)
+    are_pools_read: bool = False
+    mailboxes: dict[str, Mailbox] = field(default_factory=dict)
     grants: list[GrantSpec] = field(default_factory=list)
     # For a namespace, the clusters on which its name is taken.
     foreign_namespaces: dict[str, set[str]] = field(default_factory=dict)
@@ -169,8 +173,15 @@ def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicyS
             inputs.grants.append(decode(GrantSpec, spec, "spec"))  # Only a hub heeds them.
         case "Reservation":
             inputs.reservations[ref] = read_reservation(manifest)
-        case _:
-            raise FieldError(f"this version cannot plan with a {ref.kind}", "Leave it out of the inputs.", "kind")
+        case "ShardPool":
+            status = decode(ShardPoolStatus, manifest.body.get("status"), "status")
+            inputs.pools.append(ShardPool(manifest, decode(ShardPoolSpec, spec, "spec"), status))
+
+
+def tenant_manifest(ref: Ref, labels: Mapping[str, str], replicas: int) -> Manifest:
+    metadata = {"name": ref.name, "namespace": ref.namespace, "labels": dict(labels)}
+    body = {"apiVersion": API_VERSION, "kind": ref.kind, "metadata": metadata, "spec": {"replicas": replicas}}
+    return Manifest(ref, body, Origin(f"{ref.kind}.{ref.group}/{ref.path}"))
 
 
 def _check_envelope(manifest: Manifest) -> None:

@@ -36,6 +36,8 @@ class RecordedTarget(Lenient, frozen=True):
     name: str
     replicas: Count
     pods: tuple[RecordedPods, ...] = ()
+    # On a shard with a live load: when it last gained replicas there.
+    since: Time | None = None
     # Only for a reservation, whose replicas are the units that it holds. It has levels if its windows differ in count.
     claimed: Count | None = None
     levels: tuple[RecordedLevel, ...] = ()
@@ -61,6 +63,11 @@ class RecordedPolicy(Lenient, frozen=True):
     digest: str = ""
 
 
+class RecordedTenant(Lenient, frozen=True):
+    labels: dict[str, str] = {}
+    replicas: Count = 1
+
+
 class RecordSpec(Lenient, frozen=True):
     workload: RecordedWorkload
     targets: tuple[RecordedTarget, ...]
@@ -76,6 +83,8 @@ class RecordSpec(Lenient, frozen=True):
     removed: bool = False
     # Whether reserved pods stand on its targets.
     reserved: bool = False
+    # A Tenant that was placed on request has no object of its own.
+    tenant: RecordedTenant | None = None
     # What a reservation's calendars last booked.
     calendar: tuple[RecordedWindow, ...] | None = None
 

@@ -1,12 +1,14 @@
 """The two kinds of target: a Cluster has nodes, a Shard has slots."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from moorage.model.connections import Connection
 from moorage.model.decoding import Lenient, Strict
 from moorage.model.errors import FieldError, closest
+from moorage.model.loads import Load, LoadStatus
 from moorage.model.selectors import Taint
 from moorage.model.units import Quantity, Time, amounts
 
@@ -56,17 +58,6 @@ class NodeGroup(Strict, frozen=True):
         return self.nodes if self.max_nodes is None else self.max_nodes
 
 
-class SecretRef(Strict, frozen=True):
-    namespace: str
-    name: str
-
-
-class Connection(Strict, frozen=True):
-    context: str | None = None
-    secret_ref: SecretRef | None = None
-    local: bool = False
-
-
 class ClusterSpec(Strict, frozen=True):
     connection: Connection = Connection()
     taints: tuple[Taint, ...] = ()
@@ -88,14 +79,12 @@ class ShardSpec(Strict, frozen=True):
     soft_limit: Count | None = None
     used: Count = 0
     taints: tuple[Taint, ...] = ()
-    load: dict[str, Any] | None = None
+    load: Load | None = None
 
     def __post_init__(self) -> None:
         if self.soft_limit is not None and self.soft_limit > self.capacity:
             cause = f"softLimit ({self.soft_limit}) is above capacity ({self.capacity})"
             raise FieldError(cause, "Lower softLimit.", "softLimit")
-        if self.load is not None:
-            raise FieldError("this version reads no live load", "State the slots in use with `used`.", "load")
 
 
 class Condition(Lenient, frozen=True):
@@ -106,6 +95,7 @@ class Condition(Lenient, frozen=True):
 
 class TargetStatus(Lenient, frozen=True):
     conditions: tuple[Condition, ...] = ()
+    load: LoadStatus = LoadStatus()
 
     @property
     def outage(self) -> Condition | None:
@@ -118,6 +108,8 @@ class Target(Strict, frozen=True):
     labels: dict[str, str]
     spec: ClusterSpec | ShardSpec
     status: TargetStatus = TargetStatus()
+    # Its load is not known.
+    is_in_doubt: bool = False
 
     @property
     def is_shard(self) -> bool:

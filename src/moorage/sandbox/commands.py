@@ -49,6 +49,7 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
             "tls-private-key-file": key,
             "client-ca-file": authority,
             "authorization-mode": "RBAC",
+            "admission-control-config-file": keys / "admission.yaml",
             "allow-privileged": "true",
             "service-account-issuer": "https://127.0.0.1",
             "service-account-key-file": keys / "accounts.key",

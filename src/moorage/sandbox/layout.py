@@ -109,6 +109,7 @@ def write_folder(folder: Path, description: Description) -> None:
         pair = authority.issue(name)
         (keys / f"{name}.crt").write_bytes(pair.certificate)
         (keys / f"{name}.key").write_bytes(pair.key)
+    _write_admission(keys)
     admin = authority.issue("admin", "system:masters")
     user = {"client-certificate-data": _text(admin.certificate), "client-key-data": _text(admin.key)}
     _write_kubeconfig(folder / "kubeconfig", description.planes, authority, user)
@@ -123,6 +124,22 @@ def write_folder(folder: Path, description: Description) -> None:
             "profiles": [{"schedulerName": "default-scheduler"}, *[PROFILE] * description.settings.dense_scheduler],
         }
         (home_of(folder, plane) / "scheduler.yaml").write_text(yaml.safe_dump(scheduling))
+
+
+def _write_admission(keys: Path) -> None:
+    """The API servers call every webhook with the token in one file."""
+    (keys / "webhook-token").write_text("sandbox")
+    users = [{"name": "*", "user": {"tokenFile": str((keys / "webhook-token").resolve())}}]
+    (keys / "webhooks.kubeconfig").write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "Config", "users": users}))
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    calling = version | {
+        "kind": "WebhookAdmissionConfiguration",
+        "kubeConfigFile": str((keys / "webhooks.kubeconfig").resolve()),
+    }
+    plugins = [{"name": "MutatingAdmissionWebhook", "configuration": calling}]
+    (keys / "admission.yaml").write_text(
+        yaml.safe_dump({**version, "kind": "AdmissionConfiguration", "plugins": plugins})
+    )
 
 
 def home_of(folder: Path, plane: Plane) -> Path:

@@ -1,0 +1,81 @@
+"""How many pods a pool should have, and which of them to empty."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from moorage.engine.holdings import Holding
+from moorage.engine.planner import Decision
+from moorage.model.shard_pools import POOL, Autoscale, PoolPod, ShardPool
+from moorage.model.targets import ZONE
+
+
+class PoolSize(NamedTuple):
+    replicas: int
+    slack_since: int | None = None
+    compacting_to: int | None = None
+
+
+def pool_size(
+    pool: ShardPool, scale: Autoscale, pods: Sequence[PoolPod], zones: int, decision: Decision, in_use: set[str]
+) -> PoolSize:
+    """`pods` are those that the StatefulSet is set to. `in_use` are the pods that some record still names."""
+    fleet, now, size = decision.scene.fleet, decision.scene.options.now, len(pods)
+    targets = {n for n, target in enumerate(fleet.targets) if target.labels.get(POOL) == pool.name}
+    tenants = [
+        h for h in decision.holdings.values() if h.rules.for_shards and not h.paused and _wants(h, targets, pool)
+    ]
+    placed = sum(n for p in decision.plan.placements for name, n in p.targets.items() if fleet.index[name] in targets)
+    demand = placed + sum(holding.unplaced for holding in tenants)
+    spread = max(
+        (min(sum(h.counts().values()) + h.unplaced, zones) for h in tenants if _spreads_over_zones(h)), default=0
+    )
+    least = max(scale.min, _pods_for(max(-(-demand // pool.spec.capacity), spread), pods))
+
+    leaving = (
+        {fleet.index[pod.name] for pod in pods[pool.status.compacting_to :]}
+        if pool.status.compacting_to is not None
+        else set()
+    )
+    is_stuck = any(leaving & holding.stranded.keys() for holding in tenants)
+    is_short = any(holding.unplaced or holding.stranded.keys() & targets for holding in tenants)
+    if is_short and leaving:
+        return PoolSize(size, now if is_stuck and least < size else None)
+    if is_short and not any(pod.is_coming for pod in pods):
+        least = max(least, size + 1)  # There is room enough, but not where the tenants' rules allow.
+    covered = {pod.zone for pod in pods if pod.is_usable}
+    while (
+        spread and least < size and len({pod.zone for pod in pods[:least] if pod.is_usable}) < min(spread, len(covered))
+    ):
+        least += 1
+    if (least := min(least, scale.max)) >= size or is_short:
+        return PoolSize(max(least, size))
+    since = now if pool.status.slack_since is None else int(pool.status.slack_since)
+    if now - since < scale.patience:
+        return PoolSize(size, since)
+    is_emptied = pool.status.compacting_to == least and in_use.isdisjoint(pod.name for pod in pods[least:])
+    return PoolSize(least if is_emptied else size, since, least)
+
+
+def _wants(holding: Holding, targets: set[int], pool: ShardPool) -> bool:
+    """Whether it would take a new pod of the pool."""
+    chosen = holding.rules.spec.targets
+    return any(holding.rules.selected[t] for t in targets) or (
+        not chosen.names and chosen.selector.matches({POOL: pool.name})
+    )
+
+
+def _spreads_over_zones(holding: Holding) -> bool:
+    spec = holding.rules.spec
+    keys = [s.topology_key for s in spec.spread] + [
+        u.args.get("topologyKey", ZONE) for u in spec.plugins.score if u.name == "EvenSpread"
+    ]
+    return ZONE in keys
+
+
+def _pods_for(usable: int, pods: Sequence[PoolPod]) -> int:
+    """The shortest run of ordinals with so many good pods in it."""
+    count = 0
+    while usable > 0 and count < len(pods):
+        usable -= pods[count].is_usable or pods[count].is_coming
+        count += 1
+    return count + usable

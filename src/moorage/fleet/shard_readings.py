@@ -1,0 +1,134 @@
+"""Reading the loads of Shards, and discovering those of kcp.
+
+`plan --live` does it once, and the controller again and again.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import msgspec
+from msgspec import structs
+
+from moorage.fleet.load_sources import Dial, Index, Metric, Source, StatusField, source_of
+from moorage.kube.config import Access
+from moorage.kube.discovery import Resource
+from moorage.kube.errors import KubeError
+from moorage.kube.tasks import in_batches, together
+from moorage.kube.transport import Request
+from moorage.model.connections import Connection
+from moorage.model.errors import Notice
+from moorage.model.inputs import Inputs
+from moorage.model.loads import LoadStatus
+from moorage.model.objects import Json, dig, natural
+from moorage.model.shard_pools import Kcp, ShardPool
+from moorage.model.targets import ShardSpec, Target
+from moorage.model.units import Time
+from moorage.sources.observation import Facts
+from moorage.sources.pool_shards import KCP_VERSION, PodShards, kcp_shards, pod_shards
+
+_KCP_SHARDS = Resource(KCP_VERSION, "Shard", "shards", namespaced=False)
+_LOGICAL_CLUSTERS = Resource(KCP_VERSION, "LogicalCluster", "logicalclusters", namespaced=False)
+_READ_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Readings:
+    """`kcp` has each pool's Shards as they were last listed, and `troubles` why a pool's cannot be now."""
+
+    loads: dict[str, LoadStatus] = field(default_factory=dict)
+    kcp: dict[str, list[Json]] = field(default_factory=dict)
+    troubles: dict[str, str] = field(default_factory=dict)
+
+
+class ShardReader:
+    def __init__(self, access_to: Callable[[Connection], Access], dial: Dial, now: Callable[[], float]) -> None:
+        self._access_to, self._dial, self._now = access_to, dial, now
+        self.readings = Readings()
+        self._sources: dict[str, tuple[object, Source]] = {}
+
+    async def read(self, targets: Iterable[Target], pools: Collection[ShardPool]) -> None:
+        """A reading that fails leaves the last good one, which then grows stale."""
+        makers: dict[str, tuple[object, Callable[[], Source]]] = {}
+        for target in targets:
+            if isinstance(target.spec, ShardSpec) and (load := target.spec.load):
+                makers[target.name] = load, partial(source_of, load, self._access_to, self._dial)
+        await together(self._discover(pool, pool.spec.kcp) for pool in pools if pool.spec.kcp)
+        for pool in pools:
+            for body in self.readings.kcp.get(pool.name, ()) if pool.spec.kcp else ():
+                assert pool.spec.kcp
+                name, address = body["metadata"]["name"], str(dig(body, "/spec/baseURL") or "").rstrip("/")
+                makers.setdefault(
+                    name, ((pool.spec.kcp, address), partial(self._kcp_source, pool.spec.kcp, name, address))
+                )
+        for name in [name for name, (key, _) in self._sources.items() if name not in makers or makers[name][0] != key]:
+            await self._sources.pop(name)[1].close()
+        await in_batches((self._read(name, *maker) for name, maker in makers.items()), at_once=256)
+
+    async def _discover(self, pool: ShardPool, kcp: Kcp) -> None:
+        try:
+            async with self._dial(self._access_to(kcp.connection)) as client, asyncio.timeout(_READ_SECONDS):
+                self.readings.kcp[pool.name] = list(map(msgspec.json.decode, await client.list(_KCP_SHARDS)))
+            self.readings.troubles.pop(pool.name, None)
+        except (KubeError, TimeoutError) as error:
+            self.readings.troubles[pool.name] = str(error) or "it does not answer"
+
+    def _kcp_source(self, kcp: Kcp, name: str, address: str) -> Source:
+        access = self._access_to(kcp.connection)
+        if kcp.load == "status":
+            return StatusField(self._dial(access), _KCP_SHARDS, "", name, "/status/used/workspaces")
+        suffix = "/clusters/*" if kcp.load == "index" else ""
+        client = self._dial(
+            replace(access, server=structs.replace(access.server, server=address + suffix, tls_server_name=""))
+        )
+        if kcp.load == "index":
+            return Index(client, _LOGICAL_CLUSTERS)
+        return Metric(client, Request("GET", "/metrics"), "kcp_logicalcluster_count", {"shard": name})
+
+    async def _read(self, name: str, key: object, make: Callable[[], Source]) -> None:
+        started, loads = Time(self._now()), self.readings.loads
+        try:
+            if name not in self._sources:
+                self._sources[name] = key, make()
+            async with asyncio.timeout(_READ_SECONDS):
+                loads[name] = LoadStatus(await self._sources[name][1].read(), started)
+        except (KubeError, TimeoutError) as error:
+            loads[name] = structs.replace(loads.get(name, LoadStatus()), trouble=str(error) or "it does not answer")
+
+    async def close(self) -> None:
+        await together(source.close() for _, source in self._sources.values())
+
+
+def add_shards(inputs: Inputs, readings: Readings, facts: Mapping[str, Facts], now: int) -> dict[str, PodShards]:
+    """Puts the pools' shards and all reports into the inputs. `facts` are of the clusters that answer."""
+    recorded = (
+        {entry.name for record in inputs.records.values() for entry in record.spec.entries} if inputs.pools else set()
+    )
+    targets, of_pods, inputs.mailboxes = {target.name: target for target in inputs.targets}, {}, {}
+    for pool in inputs.pools:
+        shards, trouble = kcp_shards(pool, readings.kcp.get(pool.name, ())), readings.troubles.get(pool.name)
+        if pods := pool.spec.stateful_set:
+            found = pod_shards(pool, pods, facts[pods.cluster], recorded, now) if pods.cluster in facts else None
+            trouble = (
+                None if found else f"the StatefulSet {pods.namespace}/{pods.name} cannot be read on {pods.cluster}"
+            )
+            shards = found.shards if found else []
+        if taken := [shard.name for shard in shards if shard.name in targets]:
+            shards, trouble = [], f"another target is named {taken[0]}"
+        elif pods and found:
+            of_pods[pool.name] = found
+            inputs.mailboxes |= found.mailboxes
+        targets |= {shard.name: shard for shard in shards}
+        inputs.notices = [*inputs.notices, *[Notice("UnknownPool", f"{pool.manifest.ref}: {trouble}")] * bool(trouble)]
+    inputs.targets = sorted(_reported(targets.values(), readings), key=lambda target: natural(target.name))
+    inputs.are_pools_read = True
+    return of_pods
+
+
+def _reported(targets: Iterable[Target], readings: Readings) -> Iterator[Target]:
+    for target in targets:
+        if target.is_shard and (read := readings.loads.get(target.name)):
+            load = structs.replace(target.status.load, reported=read.reported, time=read.time, trouble=read.trouble)
+            target = structs.replace(target, status=structs.replace(target.status, load=load))
+        yield target

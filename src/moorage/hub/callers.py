@@ -1,0 +1,76 @@
+"""Who is calling, whether the hub's RBAC allows it, and whether they call too often."""
+
+import asyncio
+import hashlib
+from typing import Any, NamedTuple
+
+import msgspec
+
+from moorage.hub.desk import RefusedError
+from moorage.kube.client import Client
+from moorage.kube.discovery import Resource
+from moorage.model.objects import GROUP, Json
+
+REQUESTS_PER_SECOND = 500
+# Every unknown token costs the hub a request, so they share a smaller allowance.
+_REVIEWS_PER_SECOND = 50
+_REMEMBERED_SECONDS = 30
+_TOKENS = Resource("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
+_ACCESS = Resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)
+
+
+class Action(NamedTuple):
+    verb: str
+    resource: str
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+
+class Callers:
+    def __init__(self, hub: Client) -> None:
+        self._hub, self._clock = hub, asyncio.get_running_loop().time
+        self._answers: dict[object, asyncio.Task[Json]] = {}
+        self._allowances: dict[str, tuple[float, float]] = {}
+        self._since = self._clock()
+
+    async def identify(self, authorization: str) -> Json:
+        """Raises RefusedError or KubeError."""
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not token.strip():
+            raise RefusedError(401, "send a bearer token that the hub accepts")
+        status = await self._review(
+            hashlib.sha256(token.encode(errors="replace")).digest(), _TOKENS, {"token": token.strip()}, ""
+        )
+        if not status.get("authenticated"):
+            raise RefusedError(401, "the hub does not accept this token")
+        user: Json = status["user"]
+        self._spend(user["username"], REQUESTS_PER_SECOND)
+        return user
+
+    async def authorize(self, user: Json, action: Action) -> None:
+        known: Json = {key: user[key] for key in ("uid", "groups", "extra") if key in user}
+        spec: Json = {"user": user["username"], **known, "resourceAttributes": {"group": GROUP, **action._asdict()}}
+        if not (await self._review(repr(spec), _ACCESS, spec, f"reviews of {user['username']}")).get("allowed"):
+            where = f" in {action.namespace}" * bool(action.namespace)
+            raise RefusedError(403, f"{user['username']} may not {action.verb} {action.resource}.{GROUP}{where}")
+
+    async def _review(self, key: object, resource: Resource, spec: Json, payer: str) -> Json:
+        if self._clock() > self._since + _REMEMBERED_SECONDS:
+            self._answers, self._allowances, self._since = {}, {}, self._clock()
+        task = self._answers.get(key)
+        if task is None or (task.done() and task.exception()):
+            self._spend(payer, REQUESTS_PER_SECOND if payer else _REVIEWS_PER_SECOND)
+            task = self._answers[key] = asyncio.create_task(self._ask(resource, spec))
+        return await asyncio.shield(task)
+
+    async def _ask(self, resource: Resource, spec: Json) -> Json:
+        answer: Any = msgspec.json.decode(await self._hub.create(resource, {"spec": spec}))
+        return dict(answer.get("status") or {})
+
+    def _spend(self, payer: str, rate: int) -> None:
+        now = self._clock()
+        left, then = self._allowances.get(payer, (rate, now))
+        if (left := min(rate, left + (now - then) * rate)) < 1:
+            raise RefusedError(429, f"this passes the limit of {rate} requests a second")
+        self._allowances[payer] = left - 1, now
