@@ -53,11 +53,10 @@ def test_a_workshop_is_warm_on_time_buys_nothing_more_and_ends_without_the_contr
     eventually(lambda: not elastic_nodes(fleet))
     shop.grant("Tolerations")
     fleet.b.enter()
-    fleet.b.create(
-        thing("LimitRange", "l", {"limits": [{"type": "Container", "max": {"cpu": "64", "memory": "1Ti"}}]}, "v1")
-    )
     unit = {"requests": {"cpu": "1", "memory": "2Gi"}}
-    (booked,) = example("workshop/booking.yaml", count=8, unit=unit, windows=window(23, 600), leadTime="20s", **ELASTIC)
+    (booked,) = example(
+        "workshop/workshop.yaml", count=8, unit=unit, windows=window(23, 600), leadTime="20s", **ELASTIC
+    )
     shop.put(booked)
     eventually(lambda: status(shop, "workshop").get("Ready") == "Warm")
     assert (len(elastic_nodes(fleet)), status(shop, "workshop")["warm"]) == (2, 8)
@@ -73,6 +72,7 @@ def test_a_workshop_is_warm_on_time_buys_nothing_more_and_ends_without_the_contr
             )
         )
         assert (len(fleet.b.ready()), shop.controllers[0].metric("reserved_units")) == (5, 11)
+        assert ("AtRisk", "workshop") not in shop.events()
         shop.api.patch("Reservation", "workshop", {"spec": {"windows": window(-1, 8)}})
         eventually(lambda: fleet.b.list("Job", RESERVED)[0]["spec"]["activeDeadlineSeconds"] < 200)
         shop.controllers[0].end()

@@ -269,3 +269,28 @@ def test_no_node_is_overcommitted_and_a_plans_own_records_are_a_fixed_point(seed
     objects = random_world(random.Random(seed))
     assert (decision(*objects).scene.ledger.free >= 0).all()
     assert summary(*objects, *records(*objects)) == summary(*objects) == summary(*reversed(objects))
+
+
+def test_a_claimant_gets_its_booking_though_a_later_one_shares_the_room():
+    objects = [cluster("a", 10), booking(10, "r", day(2)), booking(10, "s", day(20)), policy()]
+    assert summary(*objects) == {"r": ({"a": 10}, 0, 0), "s": ({"a": 10}, 0, 0)}
+    objects.append(deployment(replicas=8, **claiming()))
+    expected = {"r": ({"a": 2}, 8, 0), "s": ({"a": 2}, 0, 8), "web": {"a": 8}}
+    assert summary(*objects) == summary(*objects, *records(*objects)) == expected
+
+
+def test_a_claim_takes_no_more_of_a_later_booking_than_its_own_units():
+    objects = [cluster("a", 10), booking(4, "r", day(2)), booking(10, "s", day(20)), policy("Single")]
+    assert summary(*objects, deployment(replicas=5, **claiming()))["web"] == {}
+
+
+def test_a_claim_keeps_hard_spread():
+    clusters = [cluster(name, 10, labels={ZONE: zone}) for name, zone in ("ax", "bx", "cy")]
+    spread = policy(spread=[{"whenUnsatisfiable": "DoNotSchedule"}])
+    found = summary(*clusters, booking(10, targets={"names": ["b"]}), spread, deployment(replicas=8, **claiming()))
+    assert (found["web"], found["r"]) == ({"b": 4, "c": 4}, ({"b": 6}, 4, 0))
+
+
+def test_a_unit_without_pods_is_an_error():
+    with pytest.raises(InputError, match="the unit has no pods"):
+        plan(cluster("a"), deployment(replicas=0), reservation(unit={"workloads": [{"name": "web"}]}))

@@ -100,3 +100,11 @@ def test_a_reserved_workload_ships_its_followers_only_once_it_is_real(cli):
         True,
         ["web"],
     )
+
+
+def test_images_are_pulled_wherever_a_pod_of_the_unit_may_run(cli):
+    small = deployment("small", pod={"tolerations": [{"key": "gpu", "operator": "Exists"}]})
+    unit = {"workloads": [{"kind": "Deployment"}]}
+    cli.render([cluster("a"), deployment(cpu=4), small, reservation(count=1, unit=unit, prePull=["x/a:1"])])
+    pullers = [body for name, body in cli.rendered("a").items() if name.startswith("DaemonSet/")]
+    assert sorted(len(dig(body, "/spec/template/spec/tolerations") or ()) for body in pullers) == [0, 1]

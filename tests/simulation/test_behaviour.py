@@ -211,3 +211,75 @@ async def test_a_namespaces_reservations_are_held_to_its_budget_and_to_allowed_c
     assert "reserve 1 nodes" in accepted("c-nodes")
     assert "not among those that the controller may ask" in accepted("d-feed")
     assert "a hub reads no files" in accepted("e-file")
+
+
+def grant(name, *targets, **spec):
+    return thing(
+        "Grant", name, {"namespaces": ["shop"], "targets": {"names": list(targets)} if targets else {}, **spec}
+    )
+
+
+@simulated
+async def test_a_grant_that_goes_takes_no_copy_with_it(world):
+    both = on("a", "b", divide="Duplicate", **SHOP)
+    await declare(world, grant("shop", "a"), grant("more", "b"), both, deployment(**SHOP))
+    world.remove(world.hub, grant("more"))
+    await world.pass_time(600)
+    assert (copies(world), status(world)["state"]) == ({"a": 1, "b": 1}, "NotGranted")
+    await declare(world, on("a", divide="Duplicate", **SHOP))
+    assert (copies(world), status(world)["state"]) == ({"a": 1}, "Placed")
+
+
+@simulated
+async def test_a_deleted_policys_workloads_lose_nothing_to_another_until_they_are_handed_over(world):
+    everything = on("a", name="all", kind="ClusterPlacementPolicy")
+    await declare(world, everything, mine := on("a", "b", divide="Duplicate", **SHOP), deployment(**SHOP))
+    world.remove(world.hub, mine)
+    await world.pass_time(600)
+    assert (copies(world), status(world)["state"]) == ({"a": 1, "b": 1}, "Held")
+    await declare(world, on("a", select=[{"name": "other"}], **SHOP))
+    assert (copies(world), status(world)["state"]) == ({"a": 1}, "Placed")
+
+
+@simulated
+async def test_a_policy_can_be_renamed(world):
+    await declare(world, old := on("a", **SHOP), deployment(**SHOP))
+    world.remove(world.hub, old)
+    await declare(world, on("a", name="renamed", **SHOP))
+    assert (copies(world), status(world)["state"]) == ({"a": 1}, "Placed")
+
+
+@simulated
+async def test_an_override_that_loses_its_grant_rolls_nothing_and_one_that_never_had_it_holds_nothing(world):
+    def annotations():
+        return dig(world.members["a"].get("deployments", "shop", "web"), "/spec/template/metadata/annotations")
+
+    patch = override({"patch": [{"op": "add", "path": "/spec/template/metadata/annotations", "value": {"k": "v"}}]})
+    patch["metadata"] |= SHOP
+    world.remove(world.hub, grant("shop"))
+    await declare(world, on("a", kind="ClusterPlacementPolicy"), patch, deployment(**SHOP))
+    assert (copies(world), annotations()) == ({"a": 1}, None)
+    await declare(world, grant("shop"))
+    world.remove(world.hub, grant("shop"))
+    await world.pass_time(60)
+    world.processes[-1].crash()
+    await world.pass_time(300)
+    assert (annotations(), status(world)["state"]) == ({"k": "v"}, "Held")
+
+
+@simulated
+async def test_no_edit_takes_a_namespace_over_its_budget(world):
+    def held():
+        found = (world.hub.get("placements", "shop", f"{name}-reservation") for name in ("old", "young", "third"))
+        return [sum(target["replicas"] for target in dig(body or {}, "/spec/targets") or ()) for body in found]
+
+    await declare(
+        world, grant("shop", reservations={"requests": {"cpu": 10}}), reservation(count=1, name="old", **SHOP)
+    )
+    await declare(world, reservation(count=9, name="young", **SHOP))
+    await declare(world, reservation(count=10, name="old", **SHOP))
+    assert held() == [1, 9, 0]
+    await declare(world, reservation(count=1, name="third", **SHOP))
+    assert held() == [1, 9, 0]
+    await declare(world, reservation(count=8, name="young", **SHOP), reservation(count=1, name="old", **SHOP))
+    assert held() == [1, 8, 1]

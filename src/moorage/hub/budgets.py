@@ -1,7 +1,7 @@
 """Holding a namespace's reservations to the budget of its Grants."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from moorage.engine.reserving.units import mirrored, requests_of
 from moorage.hub.tenancy import Fault, Tenancy
@@ -9,26 +9,51 @@ from moorage.model.errors import InputError
 from moorage.model.grants import Budget
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
-from moorage.model.reservations import Reservation
+from moorage.model.reservations import RESERVATION, Reservation
 from moorage.model.units import amounts, format_amount
 
 _NODES = "nodes"
 
 
-def over_budget(inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault]]:
-    """Each counts at its highest, whenever that is. The older come first."""
+def over_budget(inputs: Inputs, tenancy: Tenancy, faults: Collection[Ref]) -> dict[Ref, Fault]:
+    """What is new or edited gets what the others leave.
+
+    One that is refused keeps what it held, in an amount that its manifest no longer shows. Nothing may grow beside it.
+    """
+    bound = [r for ref, r in inputs.reservations.items() if _budgets(ref, tenancy)]
+    settled = {ref for ref, said in tenancy.accepted.items() if said.is_current}
+    # A mirror grows with no edit of its own.
+    bound.sort(
+        key=lambda r: (
+            r.ref not in settled,
+            bool(r.spec.unit and r.spec.unit.workloads),
+            str(r.manifest.body["metadata"].get("creationTimestamp")),
+        )
+    )
+    refused = dict(_beyond(bound, inputs, tenancy))
+    holding = (ref for ref in (*refused, *faults) if ref.type == RESERVATION and ref in inputs.records)
+    stuck = {ref.namespace: ref for ref in holding if inputs.records[ref].spec.targets}
+    for ref in (reservation.ref for reservation in bound if reservation.ref not in settled):
+        if other := stuck.get(ref.namespace):
+            refused.setdefault(ref, Fault("NotGranted", f"{other} holds room and is not accepted: mend or delete it"))
+    return refused
+
+
+def _budgets(ref: Ref, tenancy: Tenancy) -> list[Budget]:
+    """Empty if there is no limit."""
+    budgets = [grant.reservations for grant in tenancy.grants.get(ref.namespace, ())]
+    return [budget for budget in budgets if budget is not None] * (None not in budgets)
+
+
+def _beyond(reservations: Sequence[Reservation], inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault]]:
+    """Each counts at its highest, whenever that is."""
     spent: dict[str, Counter[str]] = {}
-    for reservation in sorted(
-        inputs.reservations.values(), key=lambda r: str(r.manifest.body["metadata"].get("creationTimestamp"))
-    ):
+    for reservation in reservations:
         ref = reservation.ref
-        budgets = [grant.reservations for grant in tenancy.grants.get(ref.namespace, ())]
-        if not budgets or None in budgets:
-            continue
         if any(window.is_calendar and window.max_count is None for window in reservation.spec.windows):
             yield ref, Fault("NotGranted", "under a budget, a calendar needs a maxCount")
             continue
-        limits, asked = _limits([budget for budget in budgets if budget]), _asked(reservation, inputs)
+        limits, asked = _limits(_budgets(ref, tenancy)), _asked(reservation, inputs)
         total = spent.get(ref.namespace, Counter()) + asked
         if name := next((name for name in limits if total[name] > limits[name]), None):
             figures = (

@@ -1,7 +1,6 @@
 """One whole plan of a hub's fleet, as a pure function. What is invalid is set aside, and stops nothing else."""
 
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -11,17 +10,17 @@ from moorage.engine.plugins.registry import configure
 from moorage.engine.scene import Options
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
+from moorage.hub.safekeeping import beyond_grants, governed, taken_over
 from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
 from moorage.hub.store import Kind, origin_of
-from moorage.hub.tenancy import Fault, Tenancy
+from moorage.hub.tenancy import Accepted, Fault, Tenancy
 from moorage.manifests.copies import Holdings
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course, Round
 from moorage.model.decoding import decode
-from moorage.model.errors import FieldError, InputError, InvalidFieldsError, PluginError, Problem
+from moorage.model.errors import InputError, PluginError, Problem
 from moorage.model.inputs import Inputs, assemble
-from moorage.model.objects import GROUP, Manifest, Ref, dig
-from moorage.model.policies import ObjectSelector
+from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.records import Record
 from moorage.model.selectors import Taint
 from moorage.model.snapshots import SnapshotSpec
@@ -56,6 +55,8 @@ class Capture:
     known: Mapping[Ref, Workload] = field(default_factory=dict)
     readings: Readings = field(default_factory=Readings)
     calendars: Mapping[str, bytes | str] = field(default_factory=dict, repr=False)
+    # What was last said of each of Moorage's objects.
+    accepted: Mapping[Ref, Accepted] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,14 @@ class Outcome:
 def plan_fleet(capture: Capture) -> Outcome:
     members = {name: view.holdings for name, view in capture.clusters.items() if view.holdings}
     read, problems = assemble(capture.objects.values(), check_policy=configure, known=capture.known)
-    tenancy, origins = Tenancy(read.grants), {origin_of(ref): ref for ref in capture.objects}
+    tenancy, origins = Tenancy(read.grants, capture.accepted), {origin_of(ref): ref for ref in capture.objects}
     faults = _faults(problems + gather(read, capture.objects, from_files=False), origins)
     for ref, manifest in capture.objects.items():
-        if ref not in faults and (fault := tenancy.fault(manifest)):
+        if (ref not in faults or tenancy.is_idle(ref)) and (fault := tenancy.fault(manifest)):
             faults[ref] = fault
-    faults = dict(over_budget(read, tenancy)) | faults
+    read.records = dict(capture.records)
+    read.records = without_folded_pins(read)
+    faults = over_budget(read, tenancy, faults) | faults
     feeds = {key: address for key, address in read.feeds.items() if key[0] not in faults}
     read.calendars |= {
         key: capture.calendars[address] for key, address in feeds.items() if address in capture.calendars
@@ -89,8 +92,7 @@ def plan_fleet(capture: Capture) -> Outcome:
     for name, view in capture.clusters.items():
         unread = (ref for ref in read.workloads if ref.type in view.forbidden)
         faults |= {ref: Fault("Forbidden", f"{name} does not let Moorage list its kind") for ref in unread}
-    read.records = dict(capture.records)
-    read.records = without_folded_pins(read)
+    faults = dict(beyond_grants(read, tenancy)) | faults
     _observe(read, capture)
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
     of_pods = add_shards(read, capture.readings, facts, capture.now)
@@ -99,6 +101,9 @@ def plan_fleet(capture: Capture) -> Outcome:
         tenancy.confine(inputs, members)
         try:
             decision = decide(recovered(inputs, members), Options(now=capture.now, deleted=capture.deleted))
+            if displaced := dict(taken_over(decision)):
+                faults |= displaced
+                continue
             course = Course(decision, capture.fleet, shares_namespaces=True)
             found_round = course.next_round(members)
             shards = shard_outcome(decision, found_round.records, of_pods)
@@ -138,10 +143,9 @@ def _observe(inputs: Inputs, capture: Capture) -> None:
 def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy: Tenancy) -> Inputs:
     """A workload that is left out keeps its record, and so stays as it is."""
     for ref, fault in list(faults.items()):
-        # What was never granted has never acted, so nothing depends on it.
-        if ref.group == GROUP and (not ref.namespace or ref.namespace in tenancy.grants):
+        if ref.group == GROUP and ref in capture.objects and not tenancy.is_idle(ref):
             held = Fault("Held", f"it stays as it is while {ref} is not accepted: {fault.message}")
-            faults |= {found: held for found in _governed(capture.objects[ref], inputs, capture) if found not in faults}
+            faults |= {found: held for found in governed(ref, inputs, capture.objects) if found not in faults}
     return replace(
         inputs,
         policies=[policy for policy in inputs.policies if policy.ref not in faults],
@@ -156,26 +160,3 @@ def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy
         reservations={ref: found for ref, found in inputs.reservations.items() if ref not in faults},
         foreign_namespaces={},
     )
-
-
-def _governed(rule: Manifest, inputs: Inputs, capture: Capture) -> list[Ref]:
-    """The objects that a policy, an override or a WorkloadKind would bear on if it were valid."""
-    ref, spec = rule.ref, rule.body.get("spec") or {}
-    if ref.kind == "WorkloadKind":
-        return [found for found in capture.objects if found.type == (spec.get("group"), spec.get("kind"))]
-    if not ref.kind.endswith("Policy"):
-        return []
-    select: tuple[ObjectSelector, ...] = (ObjectSelector(),) * ref.kind.endswith("OverridePolicy")
-    with suppress(FieldError, InvalidFieldsError):
-        select = decode(tuple[ObjectSelector, ...], dig(spec, "/select")) or select
-
-    def is_governed(found: Ref) -> bool:
-        record = inputs.records.get(found)
-        if record and record.spec.targets and ref.kind.endswith("PlacementPolicy"):
-            return (record.spec.policy.kind, record.spec.policy.name) == (ref.kind, ref.name)
-        return any(entry.matches(capture.objects[found]) for entry in select)
-
-    edited = inputs.passive if ref.kind.endswith("OverridePolicy") else ()
-    return [
-        found for found in (*inputs.workloads, *edited) if ref.namespace in ("", found.namespace) and is_governed(found)
-    ]

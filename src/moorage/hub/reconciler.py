@@ -28,6 +28,7 @@ from moorage.hub.shard_watch import ShardWatch
 from moorage.hub.status import Event
 from moorage.hub.steering import Steering
 from moorage.hub.store import Entry, Store
+from moorage.hub.tenancy import Accepted
 from moorage.hub.wanted_kinds import member_kinds, wanted_kinds
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
@@ -154,7 +155,9 @@ class Reconciler:
             local = own_cluster((views[LOCAL].facts or {}).get("Node", {}).values())
             objects[local.ref] = local
         deleted, calendars = frozenset(self._tombstones), dict(self._calendars.fetched)
-        capture = Capture(settings.fleet, now, objects, records, views, deleted, known, readings, calendars)
+        own = (entry for ref in objects if ref.group == GROUP and (entry := store.find(ref)))
+        accepted = {entry.manifest.ref: Accepted.of(entry.status, entry.generation) for entry in own}
+        capture = Capture(settings.fleet, now, objects, records, views, deleted, known, readings, calendars, accepted)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
         self._outcome, self._amender, took = outcome, Amender(outcome.course.decision), self._clock() - started
         await self._carry_out(outcome, capture, generations, switches.deletion_budget)

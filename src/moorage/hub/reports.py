@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from moorage.engine.planner import Decision
+from moorage.engine.reserving.claims import Claims
 from moorage.engine.results import Placement
 from moorage.hub.placements import Placements
 from moorage.hub.reporter import Report
@@ -80,7 +81,9 @@ class Reports:
                 for n in decision.plan.warnings
                 if n.code in _OF_RESERVATIONS and re.search(rf"{re.escape(str(ref))}(:|$)", n.message)
             ]
-            self._situations[ref] = Situation(reserved, decision.holds[ref], found.warmth.get(ref, {}), notices)
+            holds = decision.holds[ref]
+            arriving = Claims(decision.scene, ()).arriving(holds[0].reservation, holds[0].pieces)
+            self._situations[ref] = Situation(reserved, holds, found.warmth.get(ref, {}), notices, arriving)
             placement = Placement(
                 workload=ref,
                 api_version=API_VERSION,

@@ -19,6 +19,8 @@ class Situation(NamedTuple):
     holds: Sequence[Hold]
     warmth: Mapping[str, Warm]
     notices: Sequence[Notice]
+    # The units that claimants' pending pods are about to take. Reserved pods are evicted before those are bound.
+    arriving: int = 0
 
 
 def late_from(schedule: Schedule) -> int | None:
@@ -45,11 +47,11 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
     # Units that were warm or claimed, and are neither any more, went to pods that did not claim them.
     secured = warm + reserved.claimed
     peak = max(secured, earlier.get("mostSecured", 0)) if reserved.active and not is_warm else secured * reserved.active
-    lost = max(0, min(held - warm, peak - secured)) if not silent else 0
+    lost = max(0, min(held - warm, peak - secured) - situation.arriving) if not silent else 0
     late = late_from(holds[0].schedule)
-    is_late = (
-        reserved.active and not is_warm and (any(hold.limit for hold in holds) or (late is not None and now >= late))
-    )
+    is_due = any(hold.limit for hold in holds) or (late is not None and now >= late)
+    is_handing_over = reserved.claimed + situation.arriving > 0 and warm + situation.arriving >= held
+    is_late = reserved.active and not is_warm and is_due and not is_handing_over
     if is_short:
         risk = "Short", f"{reserved.unplaced + reserved.stranded} units lack room: {reserved.reason}"
     elif lost:

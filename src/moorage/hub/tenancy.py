@@ -19,6 +19,7 @@ from moorage.model.targets import ClusterSpec, Target
 
 Placing = TypeVar("Placing", Policy, Reservation)
 _ENFORCE = "pod-security.kubernetes.io/enforce"
+_IDLE = "it does nothing until a Grant lists the namespace"
 _NO_TARGET = LabelSelector(match_expressions=(Requirement("moorage.dev/no-target", "Exists"),))
 
 
@@ -27,8 +28,22 @@ class Fault(NamedTuple):
     message: str
 
 
+class Accepted(NamedTuple):
+    """The message of an object's condition of that name. `is_current`: it was true, and of this generation."""
+
+    message: str
+    is_current: bool
+
+    @classmethod
+    def of(cls, status: Json, generation: int) -> "Accepted":
+        said: Json = next((c for c in status.get("conditions") or () if c.get("type") == "Accepted"), {})
+        is_current = said.get("status") == "True" and status.get("observedGeneration") == generation
+        return cls(said.get("message", _IDLE), is_current)
+
+
 class Tenancy:
-    def __init__(self, grants: Iterable[GrantSpec]) -> None:
+    def __init__(self, grants: Iterable[GrantSpec], accepted: Mapping[Ref, Accepted]) -> None:
+        self.accepted = accepted
         self.grants: dict[str, list[GrantSpec]] = {}
         for grant in grants:
             for namespace in grant.namespaces:
@@ -44,10 +59,20 @@ class Tenancy:
                 return f"{dotted(path)} takes a Grant that allows {right} for the namespace {namespace}"
         return ""
 
+    def _lacks_grant(self, ref: Ref) -> bool:
+        is_rule = ref.group == GROUP and ref.type != catalog.TENANT
+        return is_rule and bool(ref.namespace) and ref.namespace not in self.grants
+
+    def is_idle(self, ref: Ref) -> bool:
+        """What was never granted has never acted, so nothing depends on it."""
+        return self._lacks_grant(ref) and (ref not in self.accepted or self.accepted[ref].message.startswith(_IDLE))
+
     def fault(self, manifest: Manifest) -> Fault | None:
         ref = manifest.ref
-        if ref.namespace and ref.group == GROUP and ref.type != catalog.TENANT and ref.namespace not in self.grants:
-            return Fault("NotGranted", f"it does nothing until a Grant lists the namespace {ref.namespace}")
+        if self.is_idle(ref):
+            return Fault("NotGranted", f"{_IDLE} {ref.namespace}")
+        if self._lacks_grant(ref):
+            return Fault("NotGranted", f"no Grant lists the namespace {ref.namespace} any more")
         return Fault("NotGranted", objection) if (objection := self.objection(ref.namespace, manifest.body)) else None
 
     def confine(self, inputs: Inputs, members: Mapping[str, Holdings]) -> None:

@@ -55,7 +55,8 @@ class Placeholders:
             elif units:
                 yield from (Made(self._deployment(p, p.replicas * units, rank, None), expiry) for p in self.pieces)
             if units and not first and self.pre_pull:
-                yield Made(self._puller(), expiry)
+                places = dict.fromkeys(piece.shape.needs._replace(keys=()) for piece in self.pieces)
+                yield from (Made(self._puller(needs, number), expiry) for number, needs in enumerate(places))
             first += units
 
     def _ref(self, kind: str, group: str, *parts: object) -> Ref:
@@ -93,19 +94,19 @@ class Placeholders:
         ref = self._ref("Deployment", "apps", component * bool(piece.name), rank, f"u{unit}" * (unit is not None))
         return _manifest(ref, "apps/v1", self._labels, spec=spec)
 
-    def _puller(self) -> Manifest:
+    def _puller(self, needs: NodeNeeds, number: int) -> Manifest:
         little = {"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "100m", "memory": "64Mi"}}
         pulling = {"command": ["/bin/sh", "-c", "true"], "resources": little, "securityContext": _RESTRICTED}
-        pod = self._pod(self.pieces[0].shape.needs, {"resources": little})
+        pod = self._pod(needs, {"resources": little})
         pod["initContainers"] = [
             {"name": f"pull-{i}", "image": image, **pulling} for i, image in enumerate(self.pre_pull)
         ]
-        labels = {OWNER: self.owner.digest, COMPONENT: "pull"}
+        labels = {OWNER: self.owner.digest, COMPONENT: "pull", _TRANCHE: str(number)}
         spec = {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": self._labels | labels}, "spec": pod},
         }
-        return _manifest(self._ref("DaemonSet", "apps", "pull"), "apps/v1", self._labels, spec=spec)
+        return _manifest(self._ref("DaemonSet", "apps", "pull", number), "apps/v1", self._labels, spec=spec)
 
     def _pod(self, needs: NodeNeeds, container: Json) -> Json:
         terms = [_without_defaults(term) for term in needs.terms or ()]
@@ -129,7 +130,9 @@ class Placeholders:
 
     def expiry_job(self, ref: Ref) -> Manifest:
         """It runs no pod. At its deadline the cluster deletes it, and all that it owns."""
-        template = {"spec": self._pod(NodeNeeds(), {}) | {"restartPolicy": "Never"}}
+        # A Job's template cannot be changed, so it depends on no setting.
+        fixed = Placeholders(self.owner, (), (), "never-pulled")._pod(NodeNeeds(), {})
+        template = {"spec": fixed | {"restartPolicy": "Never"}}
         spec = {"parallelism": 0, "completions": 1, "ttlSecondsAfterFinished": 0, "template": template}
         return _manifest(ref, "batch/v1", self._labels, spec=spec)
 

@@ -1,5 +1,6 @@
 """Who uses a reservation's units, and how many."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -66,6 +67,11 @@ class Claims:
             asked = Counter({name: amount * sum(group.nodes.values()) for name, amount in group.shape().requests})
             shares[target] = shares.get(target, 0) + share_of(asked, pieces)
         return shares
+
+    def arriving(self, reservation: Reservation, pieces: Sequence[Piece]) -> int:
+        """The units that claimants' pods which have no node yet come to."""
+        asked = requests_of((group.shape(), group.pending) for _, group in self.pods(reservation))
+        return math.ceil(share_of(asked, pieces))
 
     def pods(self, reservation: Reservation) -> Iterator[tuple[int, PodGroup]]:
         selector, scene = reservation.spec.claimants.pod_selector, self._scene

@@ -23,6 +23,10 @@ from moorage.model.objects import Ref, ref_order
 _NO_UNITS = Obstacle("without reserved units")
 
 
+def _hard_keys(decider: Decider) -> list[str]:
+    return [rule.topology_key for rule in decider.rules.spec.spread if rule.when_unsatisfiable == "DoNotSchedule"]
+
+
 class Keeper:
     def __init__(self, scene: Scene, holdings: Iterable[Holding]) -> None:
         """Raises InputError."""
@@ -93,27 +97,28 @@ class Keeper:
         holds = [hold for ref in refs for hold in self.of(ref) if hold.held.layers]
         if not holds or any(member.rebalancing for member in decider.members):
             return False
-        kept, had = [hold.held for hold in holds], total(member.counts() for member in decider.members)
-        units, claimed = total(hold.shown for hold in holds), total(held.claimed for held in kept)
+        had = total(member.counts() for member in decider.members)
+        units, claimed = total(hold.shown for hold in holds), total(hold.held.claimed for hold in holds)
         warm = {t: n for hold in holds for t, ready in hold.warm.items() if (n := min(ready, units.get(t, 0)))}
         shares, charged = self.claims.shares(holds[0].reservation, holds[0].pieces), self.timeline.charged
-        for hold in holds:
-            hold.held = hold.held._replace(layers=())
-        self.timeline.charge(self.timeline.peak())
-        for among in (warm, units) if decider.rules.spec.partial else (units,):
+        self.timeline.charge(self.timeline.lending(holds))
+        for among in (warm, units) if decider.rules.spec.partial and not _hard_keys(decider) else (units,):
             # A unit that earlier claims have only begun is open too.
             room = {t: count + max(0, claimed.get(t, 0) - shares.get(t, 0)) for t, count in among.items()}
             with self._confined(decider, room, had, holds[0]):
                 if among:
                     decider.advance(growth=None)
-        for hold, held in zip(holds, kept, strict=True):
-            hold.held, now = held, self._claimed(hold)
-            hold.warm = {t: max(0, n - now.get(t, 0) + held.claimed.get(t, 0)) for t, n in hold.warm.items()}
+        for hold in holds:
+            now = self._claimed(hold)
+            hold.warm = {t: max(0, n - now.get(t, 0) + hold.held.claimed.get(t, 0)) for t, n in hold.warm.items()}
         if had == total(member.counts() for member in decider.members):
             self.timeline.charge(charged)
             return False
         for hold in holds:
             self._settle(hold)
+        for hold in self.holds if len(self.holds) > len(holds) else ():
+            if hold not in holds and self.timeline.is_overdrawn(hold):
+                self._settle(hold)
         return True
 
     @contextmanager
@@ -123,7 +128,12 @@ class Keeper:
         if isinstance(decider, Divided) and not decider.rules.spec.partial:
             yield  # It grows by all that is missing or not at all, so it must be free to take other room as well.
             return
-        first.closed = dict.fromkeys((t for t in range(self._scene.fleet.size) if t not in units), _NO_UNITS) | closed
+        # A domain without units stays open, or it would no longer count in the skew.
+        fleet = self._scene.fleet
+        domains = [fleet.domains(key).tolist() for key in _hard_keys(decider)]
+        served = {tuple(domain[t] for domain in domains) for t in units}
+        others = (t for t in range(fleet.size) if t not in units and tuple(d[t] for d in domains) in served)
+        first.closed = dict.fromkeys(others, _NO_UNITS) | closed
         decider.has_filters = True
         if isinstance(decider, Divided):
             costs = {target: share_of(dict(part.at(target).pods.shape.requests), hold.pieces) for target in units}

@@ -38,6 +38,32 @@ class Timeline:
         used = most.any(axis=0)
         return nodes[used], most[:, used]
 
+    def lending(self, holds: Sequence[Hold]) -> tuple[Ints, Ints]:
+        """What to charge while a claimant of these holds is placed.
+
+        Their room is open to it, also where others share that room at other times.
+        """
+        nodes, amounts = self.peak()
+        kept = [hold.held for hold in holds]
+        for hold in holds:
+            own = np.zeros_like(amounts)
+            for layer in hold.held.layers:
+                known = np.isin(layer.nodes, nodes)
+                cells = slice(len(layer.amounts)), nodes.searchsorted(layer.nodes[known])
+                own[cells] = np.maximum(own[cells], layer.amounts[:, known])
+            amounts -= own
+            hold.held = hold.held._replace(layers=())
+        beside, needed = self.peak(holds[0], holds[0].levels[0])
+        for hold, held in zip(holds, kept, strict=True):
+            hold.held = held
+        columns = nodes.searchsorted(beside)
+        amounts[:, columns] = np.maximum(amounts[:, columns], needed)
+        return nodes, np.maximum(amounts, 0)
+
+    def is_overdrawn(self, hold: Hold) -> bool:
+        """Whether some node that it is on has been promised more than it has."""
+        return any((self._ledger.free[:, layer.nodes] < 0).any() for layer in hold.held.layers)
+
     def charge(self, peak: tuple[Ints, Ints]) -> None:
         """In place of what was charged before."""
         self._ledger.hold(*self.charged, sign=-1)

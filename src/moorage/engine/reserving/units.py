@@ -61,6 +61,9 @@ def pieces_of(reservation: Reservation, scene: Scene) -> list[Piece]:
                         prefix + component.name, component.replicas, Shape(shape.requests, (), shape.needs, apart, even)
                     )
                 )
+    if not pieces and spec.mode != "Nodes" and spec.unit and (spec.unit.workloads or spec.unit.components):
+        fault = FieldError("the unit has no pods", "Give what it names at least one replica.", "spec", "unit")
+        raise InputError(reservation.manifest.problems(fault))
     if not pieces:
         requests = amounts(spec.unit.requests if spec.unit else {}) | {"pods": 1}
         pieces = [Piece("", 1, Shape(tuple(sorted(item for item in requests.items() if item[1]))))]

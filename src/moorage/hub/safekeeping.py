@@ -1,0 +1,71 @@
+"""Which workloads stay as they are, because a rule that they ran under is broken or gone."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from moorage.engine.planner import Decision
+from moorage.hub.tenancy import Fault, Tenancy
+from moorage.model.decoding import decode
+from moorage.model.errors import FieldError, InvalidFieldsError, listed
+from moorage.model.inputs import Inputs
+from moorage.model.objects import GROUP, Manifest, Ref, dig
+from moorage.model.policies import ObjectSelector
+from moorage.model.records import Record
+
+
+def governed(ref: Ref, inputs: Inputs, objects: Mapping[Ref, Manifest]) -> list[Ref]:
+    """The objects that a policy, an override or a WorkloadKind would bear on if it were valid."""
+    spec = objects[ref].body.get("spec") or {}
+    if ref.kind == "WorkloadKind":
+        return [found for found in objects if found.type == (spec.get("group"), spec.get("kind"))]
+    if not ref.kind.endswith("Policy"):
+        return []
+    select: tuple[ObjectSelector, ...] = (ObjectSelector(),) * ref.kind.endswith("OverridePolicy")
+    with suppress(FieldError, InvalidFieldsError):
+        select = decode(tuple[ObjectSelector, ...], dig(spec, "/select")) or select
+
+    def is_governed(found: Ref) -> bool:
+        record = inputs.records.get(found)
+        if record and record.spec.targets and ref.kind.endswith("PlacementPolicy"):
+            return (record.spec.policy.kind, record.spec.policy.name) == (ref.kind, ref.name)
+        return any(entry.matches(objects[found]) for entry in select)
+
+    edited = inputs.passive if ref.kind.endswith("OverridePolicy") else ()
+    return [
+        found for found in (*inputs.workloads, *edited) if ref.namespace in ("", found.namespace) and is_governed(found)
+    ]
+
+
+def _policy_of(record: Record) -> Ref:
+    kind, name = record.spec.policy.kind, record.spec.policy.name
+    return Ref("" if kind.startswith("Cluster") else record.workload.namespace, name, kind, GROUP)
+
+
+def beyond_grants(inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault]]:
+    """Those that run where their policy wants them, and no Grant allows it any more."""
+    targets, policies = {t.name: t for t in inputs.targets}, {policy.ref: policy for policy in inputs.policies}
+    for ref, record in inputs.records.items():
+        rule = inputs.reservations.get(ref) or policies.get(_policy_of(record))
+        if not (rule and (grants := tenancy.grants.get(rule.ref.namespace))):
+            continue
+        wanted = (t for entry in record.spec.targets if (t := targets.get(entry.name)) and rule.spec.targets.matches(t))
+        if barred := [target.name for target in wanted if not any(g.targets.matches(target) for g in grants)]:
+            remedy = f"it stays as it is until one does, or the targets of {rule.ref} leave that out"
+            yield ref, Fault("NotGranted", f"no Grant allows {listed(barred)} any more; {remedy}")
+
+
+def taken_over(decision: Decision) -> Iterator[tuple[Ref, Fault]]:
+    """Those that would lose replicas somewhere to another policy, because their own was deleted."""
+    inputs = decision.scene.inputs
+    present = {policy.ref for policy in inputs.policies}
+    for placement in decision.plan.placements:
+        ref = placement.workload
+        record = inputs.records.get(ref) if ref in decision.holdings and ref in inputs.workloads else None
+        if not (record and record.spec.policy.name) or (gone := _policy_of(record)) in present:
+            continue
+        if losing := [t.name for t in record.spec.targets if placement.targets.get(t.name, -1) < t.replicas]:
+            cause = f"{gone} is gone, and {placement.policy} would take replicas from {listed(losing)}"
+            yield (
+                ref,
+                Fault("Held", f"{cause}. To hand it over, create {gone.name} again and let it select other things"),
+            )
