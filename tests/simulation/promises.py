@@ -51,6 +51,8 @@ class Promises:
 
     def __init__(self):
         self.world, self.least, self.recorded, self.writes = None, {}, set(), []
+        # A creation can have no precondition, so one that a deposed leader had under way lands. By UID, their names.
+        self.latecomers = {}
 
     @contextmanager
     def __call__(self, server, request, *, is_late):
@@ -65,7 +67,10 @@ class Promises:
             logging.info(
                 "%.2f %s: %s %s %s", get_running_loop().time(), server.name, request.method, name, _brief(shown)
             )
+        name = name or json.loads(request.body)["metadata"].get("name")
         new = server.get(plural, namespace, name)
+        if is_late and new and not old and plural in ("deployments", "placements"):
+            self.latecomers[new["metadata"]["uid"]] = name.removesuffix("-deployment")
         if server is self.world.hub:
             assert plural in ("leases", "events", "placements") or request.path.endswith("/status")
             assert SECRET.encode() not in request.body, "a Secret's value left its object"
@@ -96,9 +101,9 @@ class Promises:
             gpus.update({t["name"]: t["replicas"] for t in record["spec"]["targets"] if name.startswith("gpu")})
         assert max(gpus.values(), default=0) <= GPUS, "room was promised twice"
 
-    @staticmethod
-    def _check_followers(server):
+    def _check_followers(self, server):
         copies = {body["metadata"]["uid"]: body for body in server.objects["deployments"].values() if is_ours(body)}
+        copies = {uid: body for uid, body in copies.items() if uid not in self.latecomers}
         specs = [pod["spec"] for pod in server.objects["pods"].values() if pod["metadata"]["labels"]["owner"] in copies]
         specs += [
             dig(body, "/spec/template/spec") for body in copies.values() if "deletionTimestamp" not in body["metadata"]

@@ -112,6 +112,14 @@ async def disturb(world, promises, dice, faults):
                 world.remove(member, impostor)
 
 
+def remove_orphans(world, names):
+    """As the manual tells a person to. Only a late creation may leave one."""
+    found = (world.hub.get("placements", "shop", f"{name}-deployment") for name in sorted(set(names)))
+    orphans = [body for body in found if body and dig(body, "/status/state") == "Orphaned"]
+    world.put(world.hub, *(body | {"spec": body["spec"] | {"removed": True}} for body in orphans))
+    return bool(orphans)
+
+
 def end_state(world):
     state = Counter()
     for server in world.members.values():
@@ -141,7 +149,7 @@ async def live(seed, faults):
         for _ in range(12):
             count = len(promises.writes)
             await world.pass_time(75 if faults else 20)
-            if count == len(promises.writes):
+            if count == len(promises.writes) and not remove_orphans(world, promises.latecomers.values()):
                 return end_state(world), promises.writes, world.struck
         raise AssertionError(f"it never comes to rest: {promises.writes[-5:]}")
     finally:
