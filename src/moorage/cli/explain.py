@@ -1,7 +1,6 @@
 """moorage explain"""
 
 from dataclasses import replace
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -16,16 +15,8 @@ EXAMPLES = (
 )
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    YAML = "yaml"
-
-
 def explain(
-    workload: Annotated[
-        str, typer.Argument(metavar="KIND/NAME", help="The workload. NAMESPACE/KIND/NAME tells twins apart.")
-    ],
+    workload: flag.Workload,
     files: flag.Files,
     target: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this target.")] = None,
     namespace: flag.Namespace = "default",
@@ -38,7 +29,7 @@ def explain(
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
     drain: flag.Drain = None,
-    form: Annotated[Format, typer.Option("-o", "--output", help="The form of the result.")] = Format.TABLE,
+    form: flag.PlainOutput = flag.PlainFormat.TABLE,
 ) -> None:
     """Show why one workload is where it is: for each target, the rule that excluded it, or its scores."""
     from moorage.cli import planning
@@ -46,21 +37,13 @@ def explain(
     from moorage.report.explanation import explanation_lines
 
     with output.progress() as say:
-        inputs, _ = planning.read(files, namespace, against, say)
         options = planning.options_of(now, drain, prune=prune, rebalance=rebalance)
-        if is_live and against:
-            inputs = planning.observe(inputs, kubeconfig, options, say)
-        elif is_live:
-            from moorage.cli import live
-
-            inputs = live.starting_point(inputs, kubeconfig, state, fleet, options.now, say)
+        inputs = planning.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
         ref = planning.find(workload, {*inputs.workloads, *inputs.records}, namespace)
         decision = planning.run(inputs, replace(options, explain=frozenset([ref])), say)
     placement = next((found for found in decision.plan.placements if found.workload == ref), None)
     if placement is None:
-        origin = inputs.workloads[ref].manifest.origin
-        remedy = f"Add a PlacementPolicy in {ref.namespace}, or a ClusterPlacementPolicy, whose select matches it."
-        raise InputError([Problem(origin.file, origin.line(), str(ref), "no policy selects it", remedy)])
+        raise planning.unselected(inputs, ref)
     explanation = decision.explanations.get(ref)
     if explanation and target is not None:
         names = [verdict.target for verdict in explanation.verdicts]
@@ -69,9 +52,9 @@ def explain(
                 [Problem("--target", 0, "", f'"{target}" is no target for a {ref.kind}', suggest(target, names))]
             )
         explanation = explanation._replace(verdicts=(explanation.verdicts[names.index(target)],))
-    if form is Format.TABLE:
+    if form is flag.PlainFormat.TABLE:
         output.show(explanation_lines(placement, explanation))
     else:
-        output.show_data(explanation_data(placement, explanation), as_yaml=form is Format.YAML)
+        output.show_data(explanation_data(placement, explanation), as_yaml=form is flag.PlainFormat.YAML)
     if placement.unplaced or placement.stranded:
         raise typer.Exit(3)

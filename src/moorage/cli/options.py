@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, cast
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from moorage.model.errors import FieldError, suggest
 
@@ -17,6 +17,12 @@ class Format(StrEnum):
     JSON = "json"
     YAML = "yaml"
     MARKDOWN = "markdown"
+
+
+class PlainFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
 
 
 def _fleet(name: str | None) -> str | None:
@@ -86,6 +92,8 @@ FailOn = Annotated[
     ),
 ]
 Output = Annotated[Format, Option("-o", "--output", help="The form of the result.")]
+PlainOutput = Annotated[PlainFormat, Option("-o", "--output", help="The form of the result.")]
+Workload = Annotated[str, Argument(metavar="KIND/NAME", help="The workload. NAMESPACE/KIND/NAME tells twins apart.")]
 WithSecrets = Annotated[bool, Option("--with-secrets", help="Include Secrets, in the clear.")]
 GrowOnly = Annotated[bool, Option("--grow-only", help="Add, but take nothing away: the first commit of a safe move.")]
 Live = Annotated[bool, Option("--live", help="Read the clusters first. Nothing is written to them.")]

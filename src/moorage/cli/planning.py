@@ -63,7 +63,12 @@ def read(
 
 
 def options_of(
-    now: int | None, drain: Iterable[str] | None, *, prune: bool, rebalance: bool, grow_only: bool = False
+    now: int | None,
+    drain: Iterable[str] | None = None,
+    *,
+    prune: bool = False,
+    rebalance: bool = False,
+    grow_only: bool = False,
 ) -> Options:
     seconds = int(time.time()) if now is None else now
     return Options(now=seconds, prune=prune, rebalance=rebalance, grow_only=grow_only, drain=frozenset(drain or ()))
@@ -81,6 +86,34 @@ def observe(inputs: Inputs, kubeconfig: Path | None, options: Options, say: Say)
 
     say("Reading the clusters")
     return asyncio.run(read_all())
+
+
+def starting_point(
+    files: Sequence[str],
+    namespace: str,
+    against: Path | None,
+    is_live: bool,
+    kubeconfig: Path | None,
+    state: Path,
+    fleet: str | None,
+    options: Options,
+    say: Say,
+) -> Inputs:
+    """For a command that asks about a plan, and not about the objects that it would change."""
+    inputs, _ = read(files, namespace, against, say)
+    if not is_live:
+        return inputs
+    if against:
+        return observe(inputs, kubeconfig, options, say)
+    from moorage.cli import live
+
+    return live.starting_point(inputs, kubeconfig, state, fleet, options.now, say)
+
+
+def unselected(inputs: Inputs, ref: Ref) -> InputError:
+    origin = inputs.workloads[ref].manifest.origin
+    remedy = f"Add a PlacementPolicy in {ref.namespace}, or a ClusterPlacementPolicy, whose select matches it."
+    return InputError([Problem(origin.file, origin.line(), str(ref), "no policy selects it", remedy)])
 
 
 def run(inputs: Inputs, options: Options, say: Say) -> Decision:

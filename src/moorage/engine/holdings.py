@@ -91,6 +91,16 @@ class Holding:
                 part.trim(target, max(count + lingering.get(target, 0), unseen))
 
 
+def together(holdings: Iterable[Holding]) -> list[list[Holding]]:
+    """The groups that are decided as one, in the order of their first members."""
+    groups: dict[object, list[Holding]] = {}
+    for holding in holdings:
+        ref, scope = holding.workload.ref, holding.rules.spec.together
+        key = (id(holding.rules), ref.namespace if scope == "Namespace" else "") if scope else ref
+        groups.setdefault(key, []).append(holding)
+    return list(groups.values())
+
+
 def total(counts: Iterable[Counts]) -> Counts:
     summed: Counts = {}
     for more in counts:

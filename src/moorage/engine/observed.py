@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
+from moorage.engine.arrays import Mask
 from moorage.engine.parts import Counts, DaemonPart, Part
 from moorage.engine.room.ledger import Ledger, Pods, Spots
 from moorage.engine.room.packing import choose_nodes
@@ -38,6 +39,18 @@ def charge_foreign_pending(scene: Scene, but: Container[int]) -> None:
             if group.pending and id(group) not in but:
                 pods = _pods(ledger, group.shape(), group.namespace)
                 ledger.charge(pods, choose_nodes(ledger, pods, {scene.fleet.index[name]: group.pending}, {})[0])
+
+
+def reschedule_foreign(scene: Scene, lost: Mask) -> None:
+    """Others' pods on lost nodes start again in their own cluster, and so take room there too."""
+    ledger = scene.ledger
+    for name, groups in scene.sightings.foreign.items():
+        target = scene.fleet.index[name]
+        is_degraded = (here := lost[ledger.nodes.of(target)]).any() and not here.all()
+        for group in (group for group in groups if group.owners and not group.is_daemon) if is_degraded else ():
+            if count := sum(n for node, n in ledger.nodes.spots(target, group.nodes).items() if lost[node]):
+                pods = _pods(ledger, group.shape(), "")
+                ledger.charge(pods, choose_nodes(ledger, pods, {target: count}, {})[0])
 
 
 def _pods(ledger: Ledger, shape: Shape, namespace: str) -> Pods:

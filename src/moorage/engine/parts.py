@@ -139,6 +139,16 @@ class Part:
                 del self.spots[node]
         self.charged[target] = keep
 
+    def evict(self, nodes: Mask) -> Counts:
+        """Releases what is on these nodes, and says how many that were on each target."""
+        lost: dict[int, Spots] = {}
+        for node, count in self.spots.items():
+            if nodes[node]:
+                lost.setdefault(int(self.ledger.nodes.target_of[node]), {})[node] = count
+        for target, spots in lost.items():
+            self._release(target, spots, self.charged[target] - sum(spots.values()))
+        return {target: sum(spots.values()) for target, spots in lost.items()}
+
     def save(self) -> tuple[Counts, Counts, Spots]:
         return dict(self.count), dict(self.charged), dict(self.spots)
 

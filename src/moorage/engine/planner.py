@@ -8,9 +8,9 @@ from msgspec import structs
 
 from moorage.engine import reasons
 from moorage.engine.arrays import UNLIMITED
+from moorage.engine.deciders import decider_of
 from moorage.engine.deciding import Decider
-from moorage.engine.divided import Divided
-from moorage.engine.holdings import Holding, total, trial
+from moorage.engine.holdings import Holding, together, total, trial
 from moorage.engine.intake import take_in
 from moorage.engine.notices import notices
 from moorage.engine.observed import charge_foreign, charge_foreign_pending
@@ -28,7 +28,6 @@ from moorage.engine.usage import Reading, new_nodes, read_use, usage
 from moorage.engine.whole import Whole
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref, ref_order
-from moorage.model.policies import WHOLE_MODES
 from moorage.model.records import Record, RecordedTarget
 from moorage.model.reservations import RESERVATION
 
@@ -45,6 +44,7 @@ class Decision:
     explanations: Mapping[Ref, Explanation]
     order: Sequence[Ref]
     holds: Mapping[Ref, Sequence[Hold]]
+    keeper: Keeper
     # Owners of reserved pods, each with a target that they are leaving and on which they stay for now.
     warming: Collection[tuple[str, str]] = ()
     # For each workload, the targets on which replicas that the plan takes away are to stay for now.
@@ -149,7 +149,7 @@ class _Planner:
             warnings=tuple(sorted(set(warnings))),
         )
         order = [member.workload.ref for turn in turns for member in turn.members]
-        return Decision(plan, self.scene, self.holdings, self.explanations, order, holds)
+        return Decision(plan, self.scene, self.holdings, self.explanations, order, holds, self.keeper)
 
     def _use(self) -> Reading:
         records, timeline = self.scene.inputs.records, self.keeper.timeline
@@ -159,23 +159,15 @@ class _Planner:
         return read_use(self.ledger, reserved, timeline.charged)
 
     def _turns(self) -> Iterable[_Turn]:
-        groups: dict[object, list[Holding]] = {}
-        for ref, holding in self.holdings.items():
-            rules = holding.rules
-            together = rules.spec.together
-            key = (id(rules), ref.namespace if together == "Namespace" else "") if together else ref
-            groups.setdefault(key, []).append(holding)
-        for members in groups.values():
+        for members in together(self.holdings.values()):
             active, paused = [m for m in members if not m.paused], [m for m in members if m.paused]
             anchors = [target for member in paused if not member.finished for target in member.parts[0].previous]
             yield _Turn(self._decider(active, anchors) if active else None, paused)
 
     def _decider(self, members: list[Holding], anchors: Sequence[int] = ()) -> Decider:
-        first, explain = members[0], self.options.explain
+        explain = self.options.explain
         traced = bool(explain) and any(member.workload.ref in explain for member in members)
-        if first.workload.divisible and first.rules.spec.divide not in WHOLE_MODES and not first.finished:
-            return Divided(self.ledger, first, traced=traced)
-        return Whole(self.ledger, members, traced=traced, anchors=anchors)
+        return decider_of(self.ledger, members, traced=traced, anchors=anchors)
 
     def _settle(self, turns: list[_Turn], pending: list[Decider]) -> None:
         """Scale-downs free their room at once. A move frees its source only after everyone has had a turn."""

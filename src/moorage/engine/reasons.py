@@ -25,13 +25,13 @@ def shortfall(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet)
         if not holding.movable:
             clauses.append(f'a stateful workload moves only if annotated {annotations.MOVABLE}: "true"')
     if holding.unplaced or holding.movable:
-        clauses.insert(0, _census(holding, obstacles, fleet))
+        clauses.insert(0, census(holding, obstacles, fleet))
     if not holding.rules.spec.partial:
         clauses.append("partial is false, so it grows by all that is missing or not at all")
     return "; ".join(clauses)
 
 
-def _census(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) -> str:
+def census(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) -> str:
     noun = "shards" if holding.rules.for_shards else "clusters"
     targets = int(((fleet.is_shard == holding.rules.for_shards) & ~fleet.unknown).sum())
     if not targets:

@@ -1,6 +1,7 @@
 """A policy, worked out once for every target."""
 
 from collections.abc import Collection
+from copy import copy
 
 import numpy as np
 
@@ -19,6 +20,7 @@ DRAIN = Taint(key="moorage.dev/drain", effect="NoExecute")
 FAILED_OVER, DRAINED, DESELECTED = "failed over", "drained", "no longer selected"
 UNKNOWN = Obstacle("missing from the inputs")
 OTHER_KIND = Obstacle("of another kind")
+LOST = Obstacle("lost")
 NOT_SELECTED = Obstacle("not selected")
 
 
@@ -69,6 +71,15 @@ class Rules:
         self.takes_the_least_loaded = (
             for_shards and is_plain and (spec.divide == "Scored" or (spec.divide == "Weighted" and self.weighs_alike))
         )
+
+    def without(self, lost: Collection[int]) -> "Rules":
+        """As if these targets had failed over, whatever the policy says."""
+        rules = copy(self)
+        rules.barred = self.barred | {t: LOST for t in lost if self.barred.get(t) != OTHER_KIND}
+        rules.evicts, rules.pinned = self.evicts | dict.fromkeys(lost, FAILED_OVER), self.pinned.difference(lost)
+        rules.reachable, rules.eligible = self.reachable.copy(), self.eligible.copy()
+        rules.reachable[list(lost)] = rules.eligible[list(lost)] = False
+        return rules
 
     def _read_preferences(self, fleet: Fleet) -> None:
         table = np.tile(np.array([[1], [0], [UNLIMITED], [0]], np.int64), fleet.size)

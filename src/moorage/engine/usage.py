@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, sums
+from moorage.engine.arrays import Ints, Mask, sums
 from moorage.engine.parts import Part
 from moorage.engine.results import NewNodes, Usage, Use
 from moorage.engine.room.ledger import Ledger
@@ -48,10 +48,12 @@ def usage(scene: Scene, before: Reading, after: Reading) -> tuple[Usage, ...]:
     return tuple(found)
 
 
-def new_nodes(ledger: Ledger) -> tuple[NewNodes, ...]:
+def new_nodes(ledger: Ledger, but: Mask | None = None) -> tuple[NewNodes, ...]:
     """Moves are charged at both ends while they are decided, so the nodes open at the end are the peak."""
     nodes, by_group = ledger.nodes, Counter[tuple[int, str, float | None]]()
-    bought = sums(nodes.pool_of, (ledger.occupants > 0) & ~nodes.existing, len(nodes.pools)).tolist()
+    bought = sums(
+        nodes.pool_of, (ledger.occupants > 0) & ~(nodes.existing if but is None else but), len(nodes.pools)
+    ).tolist()
     for pool, count in zip(nodes.pools, bought, strict=True):
         by_group[pool.target, pool.group, pool.hourly_cost] += count
     return tuple(

@@ -1,8 +1,8 @@
 """A plan as plain data, for -o json and -o yaml."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from moorage.engine.results import Explanation, Placement, Reserved, Usage, Use
+from moorage.engine.results import Explanation, NewNodes, Placement, Reserved, Usage, Use
 from moorage.model.objects import Json
 from moorage.model.units import format_time
 from moorage.report.summary import Report
@@ -16,10 +16,7 @@ def plan_data(report: Report) -> Json:
         "format": FORMAT,
         "placements": [placement_data(placement) for placement in plan.placements],
         "reservations": [reservation_data(reserved) for reserved in plan.reservations],
-        "newNodes": [
-            {"cluster": new.cluster, "group": new.group, "count": new.nodes, "hourlyCost": new.hourly_cost}
-            for new in plan.new_nodes
-        ],
+        "newNodes": new_nodes_data(plan.new_nodes),
         "changes": [
             {
                 "target": target,
@@ -36,6 +33,10 @@ def plan_data(report: Report) -> Json:
         "usage": [_usage(usage) for usage in plan.usage],
         "warnings": [{"code": warning.code, "message": warning.message} for warning in report.warnings],
     }
+
+
+def new_nodes_data(bought: Iterable[NewNodes]) -> list[Json]:
+    return [{"cluster": n.cluster, "group": n.group, "count": n.nodes, "hourlyCost": n.hourly_cost} for n in bought]
 
 
 def _shares(counts: Mapping[str, int]) -> list[Json]:

@@ -18,34 +18,34 @@ def plan_markdown(report: Report) -> str:
     changed = [row for row in rows if row.sign or row.note]
     lines = ["### Moorage plan", "", f"**{summary.total(report)}**", ""]
     cells = [
-        [_WORDS[r.sign], *map(_code, (r.workload, r.targets, "; ".join(filter(None, (r.note, r.reason)))))]
+        [_WORDS[r.sign], *map(code, (r.workload, r.targets, "; ".join(filter(None, (r.note, r.reason)))))]
         for r in changed
     ]
-    lines += _table(["", "Workload", "Replicas", "Note"], cells)
+    lines += table(["", "Workload", "Replicas", "Note"], cells)
     if len(rows) > len(changed):
         lines += [f"{counted(len(rows) - len(changed), 'workload')} unchanged.", ""]
     reserved = [
         [
             _WORDS[row.sign],
-            *map(_code, (row.workload, row.targets, "; ".join(filter(None, (row.note, row.reason, *details))))),
+            *map(code, (row.workload, row.targets, "; ".join(filter(None, (row.note, row.reason, *details))))),
         ]
         for row, details in map(summary.reservation_row, report.plan.reservations)
     ]
-    lines += _table(["", "Reservation", "Units", "Note"], reserved)
-    objects = [[_OBJECT_WORDS[sign], _code(name), _code(where)] for sign, name, where in summary.object_changes(report)]
-    lines += _table(["", "Object", "Targets"], objects)
-    fields = [[_code(title), _code(line)] for title, found in summary.differences(report) for line in found]
-    lines += _table(["Object", "Field"], fields)
+    lines += table(["", "Reservation", "Units", "Note"], reserved)
+    objects = [[_OBJECT_WORDS[sign], code(name), code(where)] for sign, name, where in summary.object_changes(report)]
+    lines += table(["", "Object", "Targets"], objects)
+    fields = [[code(title), code(line)] for title, found in summary.differences(report) for line in found]
+    lines += table(["Object", "Field"], fields)
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
-            header, *body = ([_code(cell) for cell in row] for row in summary.usage_table(usages))
-            lines += _table(header, body)
-    lines += _table(["New nodes"], [[_code(entry)] for entry in summary.new_nodes(report.plan)])
-    lines += _table(["Warning", ""], [[w.code, _code(w.message)] for w in summary.shown_warnings(report.warnings)])
+            header, *body = ([code(cell) for cell in row] for row in summary.usage_table(usages))
+            lines += table(header, body)
+    lines += table(["New nodes"], [[code(entry)] for entry in summary.new_nodes(report.plan.new_nodes)])
+    lines += table(["Warning", ""], [[w.code, code(w.message)] for w in summary.shown_warnings(report.warnings)])
     return "\n".join(lines).rstrip() + "\n"
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """In a code span nothing is markup, a link or a mention."""
     text = printable(text).replace("\\|", "\\ |").replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
@@ -53,7 +53,7 @@ def _code(text: str) -> str:
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     if not rows:
         return
     yield f"| {' | '.join(header)} |"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from moorage.engine.results import Change, Difference, Placement, Plan, Reserved, Usage, Use
+from moorage.engine.results import Change, Difference, NewNodes, Placement, Plan, Reserved, Usage, Use
 from moorage.model.errors import Notice, listed
 from moorage.model.shapes import SLOTS
 from moorage.model.units import approximate_amount, format_duration, format_time
@@ -147,11 +147,11 @@ def _percent(use: Use) -> str:
     return "<1%" if 0 < share < 1 else "99%" if 99 < share < 100 else f"{share:.0f}%"
 
 
-def new_nodes(plan: Plan) -> list[str]:
+def new_nodes(bought: Sequence[NewNodes]) -> list[str]:
     return [
         f"{entry.cluster}: {entry.nodes} in {entry.group}"
         + (f", {entry.hourly_cost:,.2f} an hour" if entry.hourly_cost else "")
-        for entry in plan.new_nodes
+        for entry in bought
     ]
 
 

@@ -83,7 +83,7 @@ def _targets(report: Report) -> Iterator[Iterator[Line]]:
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             yield table_lines(summary.usage_table(usages), indent=0)
-    if bought := summary.new_nodes(report.plan):
+    if bought := summary.new_nodes(report.plan.new_nodes):
         yield iter([[Span("New nodes", "bold")], *([Span(f"  + {entry}", STYLES["+"])] for entry in bought)])
 
 

@@ -1,8 +1,10 @@
 """The reservations' turns in a plan: to hold their room, and to give it to those who claim it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -11,11 +13,12 @@ from moorage.engine.divided import Divided
 from moorage.engine.holdings import Holding, total
 from moorage.engine.parts import Counts
 from moorage.engine.reserving.claims import Claims
-from moorage.engine.reserving.holds import Hold
+from moorage.engine.reserving.holds import Held, Hold
 from moorage.engine.reserving.opening import holds_of
 from moorage.engine.reserving.timeline import Timeline
 from moorage.engine.reserving.units import share_of
 from moorage.engine.room.shortage import Obstacle
+from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
 from moorage.model.errors import InputError, Problem
 from moorage.model.objects import Ref, ref_order
@@ -51,6 +54,14 @@ class Keeper:
         self.claims = Claims(scene, holdings)
         self.timeline = Timeline(scene.ledger, self.holds)
         self._settled_at = -1
+
+    def starting_over(self, rules_of: Callable[[Rules], Rules]) -> "Keeper":
+        """For use inside a trial: gives up all held room, to be taken again under other rules."""
+        keeper = copy(self)
+        keeper.holds = [replace(h, rules=rules_of(h.rules), start=h.held, held=Held()) for h in self.holds]
+        keeper.timeline = Timeline(self._ledger, keeper.holds)
+        self._ledger.hold(*self.timeline.charged, sign=-1)
+        return keeper
 
     def of(self, ref: Ref) -> list[Hold]:
         return [hold for hold in self.holds if hold.reservation.ref == ref]

@@ -90,7 +90,7 @@ class Ledger:
         self._fits: dict[int, Fit] = {}
         self._costs: dict[Shape, Floats] = {}
         for number, target in enumerate(fleet.targets):
-            if isinstance(target.spec, ShardSpec):
+            if isinstance(target.spec, ShardSpec) and number not in nodes.nodeless:
                 self.free[self.row_of[SLOTS], nodes.bounds[number]] -= target.spec.used
                 self.used[self.row_of[SLOTS], number] += target.spec.used
 

@@ -7,24 +7,18 @@ import numpy as np
 
 from moorage.engine.arrays import Ints, Mask
 from moorage.engine.fleet import Fleet
-from moorage.engine.room.pools import pools_of
+from moorage.engine.room.pools import Pool
 from moorage.model.selectors import barring
 from moorage.model.shapes import HOSTNAME, NodeNeeds
-from moorage.model.snapshots import PodGroup, SnapshotSpec
 
 UNCHECKED = 2**60
 STORAGE = "ephemeral-storage"
 
 
 class Nodes:
-    def __init__(
-        self, fleet: Fleet, snapshots: Mapping[str, SnapshotSpec], foreign: Mapping[str, Sequence[PodGroup]]
-    ) -> None:
-        self.pools = [
-            pool
-            for number, target in enumerate(fleet.targets)
-            for pool in pools_of(number, target, snapshots.get(target.name), foreign.get(target.name, ()))
-        ]
+    def __init__(self, fleet: Fleet, pools: Sequence[Pool]) -> None:
+        """`pools` are in the order of their targets."""
+        self.pools = pools
         self._sizes = np.array([pool.size for pool in self.pools], np.int64)
         self.first_of_pool: list[int] = [0, *self._sizes.cumsum().tolist()]
         self.size = self.first_of_pool[-1]

@@ -1,0 +1,174 @@
+"""Each loss in turn: the displaced work is placed on what survives, and then all is undone."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine import reasons
+from moorage.engine.deciders import decider_of
+from moorage.engine.deciding import Decider
+from moorage.engine.holdings import Holding, together, trial
+from moorage.engine.observed import reschedule_foreign
+from moorage.engine.parts import DaemonPart
+from moorage.engine.planner import Decision
+from moorage.engine.rehearsing.losses import Loss, losses
+from moorage.engine.rehearsing.remedy import Want, nodes_for
+from moorage.engine.reserving.keeper import Keeper
+from moorage.engine.results import NewNodes
+from moorage.engine.room.nodes import STORAGE
+from moorage.engine.room.shortage import Shortages
+from moorage.engine.rules import Rules
+from moorage.engine.usage import new_nodes
+from moorage.model import annotations
+from moorage.model.objects import Ref, ref_order
+
+_STATEFUL = f'it is stateful, and moves only if annotated {annotations.MOVABLE}: "true"'
+_FROZEN = {"Held": "it is on hold", "Orphaned": "it is orphaned"}
+
+
+class Shortfall(NamedTuple):
+    subject: Ref
+    amount: int
+    reason: str
+
+
+class Outcome(NamedTuple):
+    """`new_nodes` are bought under today's ceilings.
+
+    `remedy` are those beyond them that would make room for the rest.
+    """
+
+    name: str
+    lost: tuple[str, ...]
+    degraded: tuple[str, ...]
+    displaced: int
+    homeless: tuple[Shortfall, ...]
+    stranded: tuple[Shortfall, ...]
+    reservations: tuple[Shortfall, ...]
+    new_nodes: tuple[NewNodes, ...]
+    remedy: tuple[NewNodes, ...]
+
+    @property
+    def is_survivable(self) -> bool:
+        return not (self.homeless or self.stranded or self.reservations)
+
+
+def drill(decision: Decision, key: str) -> list[Outcome]:
+    """Raises InputError. The decision is left as it was."""
+    rehearsal = _Rehearsal(decision)
+    return [rehearsal.lose(loss) for loss in list(losses(decision.scene.ledger, key))]
+
+
+def _short(holding: Holding) -> int:
+    return holding.unplaced + sum(count for count, _ in holding.stranded.values())
+
+
+class _Rehearsal:
+    def __init__(self, decision: Decision) -> None:
+        self._decision, self._ledger = decision, decision.scene.ledger
+        running = (h for ref in decision.order if not ((h := decision.holdings[ref]).paused or h.finished))
+        self._groups = together(running)
+        self._groups_on: dict[int, list[int]] = {}
+        for number, members in enumerate(self._groups):
+            for target in {target for member in members if not member.workload.is_daemon for target in member.counts()}:
+                self._groups_on.setdefault(target, []).append(number)
+        self._frozen = [placement for placement in decision.plan.placements if placement.state in _FROZEN]
+        self._daemons = [part for group in self._groups for m in group if m.workload.is_daemon for part in m.parts]
+
+    def lose(self, loss: Loss) -> Outcome:
+        ledger, names = self._ledger, self._ledger.fleet.names
+        hit = loss.targets | set(np.unique(ledger.nodes.target_of[loss.nodes]).tolist())
+        numbers = sorted({number for target in hit for number in self._groups_on.get(target, ())})
+        parts = [part for number in numbers for member in self._groups[number] for part in member.parts]
+        limits, was_open = [part.limit for part in parts], ledger.occupants > 0
+        rules_of = cache(lambda rules: rules.without(loss.targets))
+        try:
+            with trial(ledger, parts):
+                groups = [[_struck(member, rules_of(member.rules)) for member in self._groups[n]] for n in numbers]
+                gone = {member: self._evict(member, loss) for members in groups for member in members}
+                keeper = self._decision.keeper.starting_over(rules_of)
+                self._close(loss)
+                reschedule_foreign(self._decision.scene, loss.nodes)
+                deciders = [decider_of(ledger, members) for members in groups if any(map(gone.get, members))]
+                for decider in deciders:
+                    decider.advance(growth=None)
+                keeper.take_turn()
+                homeless, stranded, wants = self._tally(deciders, gone)
+                return Outcome(
+                    name=loss.name,
+                    lost=tuple(names[target] for target in sorted(loss.targets)),
+                    degraded=tuple(names[target] for target in sorted(hit - loss.targets)),
+                    displaced=sum(gone.values()),
+                    homeless=_sorted(homeless),
+                    stranded=_sorted([*stranded, *self._frozen_on(loss)]),
+                    reservations=_sorted(list(self._reservations(keeper, loss, wants))),
+                    new_nodes=new_nodes(ledger, was_open | loss.nodes),
+                    remedy=nodes_for(wants, ledger, loss, self._daemons),
+                )
+        finally:
+            for part, limit in zip(parts, limits, strict=True):
+                part.limit = limit
+
+    def _evict(self, holding: Holding, loss: Loss) -> int:
+        """Says how many replicas were there. Volumes stay in their zone, so a stateful one is not started elsewhere."""
+        gone = 0
+        for part in (part for part in holding.parts if not isinstance(part, DaemonPart)):
+            gone += sum(part.count.get(target, 0) for target in loss.targets)
+            for target, count in part.evict(loss.nodes).items():
+                if target not in loss.targets:
+                    gone += min(count, part.count.get(target, 0))
+                    part.limit = part.limit if holding.movable else part.limit | {target: part.charged[target]}
+        return gone
+
+    def _close(self, loss: Loss) -> None:
+        ledger, nodes = self._ledger, loss.nodes.nonzero()[0]
+        left = np.maximum(ledger.free[: len(ledger.resources), nodes], 0)
+        left[[name == STORAGE for name in ledger.resources]] = 0
+        ledger.hold(nodes, left)
+
+    def _tally(
+        self, deciders: Sequence[Decider], gone: dict[Holding, int]
+    ) -> tuple[list[Shortfall], list[Shortfall], list[Want]]:
+        homeless, stranded, wants = list[Shortfall](), list[Shortfall](), list[Want]()
+        shortages, before = Shortages(self._ledger), self._decision.holdings
+        for decider in deciders:
+            stranded += [Shortfall(m.workload.ref, gone[m], _STATEFUL) for m in decider.members if not m.movable]
+            lacking = {m: _short(m) - _short(before[m.workload.ref]) for m in decider.members if m.movable}
+            if lacking := {member: count for member, count in lacking.items() if count > 0}:
+                obstacles, is_tied = decider.obstacles(shortages), not all(m.movable for m in decider.members)
+                for member, count in lacking.items():
+                    reason = reasons.census(member, obstacles, self._ledger.fleet)
+                    found = Shortfall(member.workload.ref, count, "it stays with a stateful one" if is_tied else reason)
+                    (stranded if is_tied else homeless).append(found)
+                wants += [] if is_tied else [Want.of(decider, lacking, obstacles)]
+        return homeless, [found for found in stranded if found.amount], wants
+
+    def _frozen_on(self, loss: Loss) -> Iterator[Shortfall]:
+        names = [self._ledger.fleet.names[target] for target in loss.targets]
+        for placement in self._frozen:
+            if count := sum(placement.targets.get(name, 0) for name in names):
+                yield Shortfall(placement.workload, count, _FROZEN[placement.state])
+
+    def _reservations(self, keeper: Keeper, loss: Loss, wants: list[Want]) -> Iterator[Shortfall]:
+        """What was held for each value of a label is not missed where all of that value is gone."""
+        lacking, why = Counter[Ref](), dict[Ref, str]()
+        for hold, was in zip(keeper.holds, self._decision.keeper.holds, strict=True):
+            is_moot = hold.reservation.spec.per and loss.targets.issuperset(hold.rules.selected.nonzero()[0].tolist())
+            count = hold.held.unplaced + hold.held.stranded - was.held.unplaced - was.held.stranded
+            if count > 0 and not is_moot:
+                lacking[hold.reservation.ref] += count
+                why[hold.reservation.ref] = hold.held.reason.partition("; ")[0]
+                wants.append(Want.of_units(hold, count))
+        return (Shortfall(ref, count, why[ref]) for ref, count in lacking.items())
+
+
+def _struck(holding: Holding, rules: Rules) -> Holding:
+    return replace(holding, rules=rules, stranded={}, rebalancing=False)
+
+
+def _sorted(shortfalls: Sequence[Shortfall]) -> tuple[Shortfall, ...]:
+    return tuple(sorted(shortfalls, key=lambda found: ref_order(found.subject)))

@@ -1,0 +1,131 @@
+"""How much more of one workload fits, once the whole plan has had its room."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from moorage.engine.deciders import decider_of
+from moorage.engine.deciding import Decider
+from moorage.engine.divided import Divided
+from moorage.engine.holdings import Holding, together, total, trial
+from moorage.engine.parts import Counts
+from moorage.engine.planner import Decision
+from moorage.engine.results import NewNodes
+from moorage.engine.room.ledger import Ledger, Spots
+from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.rules import OTHER_KIND, UNKNOWN
+from moorage.engine.usage import new_nodes
+from moorage.model.objects import Ref
+
+MOST_REPLICAS, MOST_INSTANCES = 100_000, 1_000
+
+
+class Room(NamedTuple):
+    """`targets` has the replicas that each would get, and `limits` what each target runs out of.
+
+    `is_cut`: the count stopped here.
+    """
+
+    amount: int
+    is_cut: bool
+    targets: Mapping[str, int]
+    limits: Mapping[str, str]
+    new_nodes: tuple[NewNodes, ...]
+
+
+class Fitting(NamedTuple):
+    """Two answers, each as if the other were not taken. An instance is one more of it, with all that stays `together`.
+
+    It has no `replicas` if it has several components.
+    """
+
+    workload: Ref
+    together: tuple[Ref, ...]
+    replicas: Room | None
+    instances: Room
+
+
+def fit(decision: Decision, ref: Ref) -> Fitting:
+    """The decision is left as it was."""
+    holding, ledger = decision.holdings[ref], decision.scene.ledger
+    members = next(group for group in together(decision.holdings.values()) if holding in group)
+    others = tuple(member.workload.ref for member in members if member is not holding)
+    replicas = _replicas(ledger, holding) if len(holding.parts) == 1 else None
+    return Fitting(ref, others, replicas, _instances(ledger, members))
+
+
+def _fresh(holding: Holding) -> Holding:
+    """Another of the same, which is nowhere yet."""
+    siblings: dict[str, Spots] = {}
+    parts = [type(part)(part.ledger, part.name, part.variants, siblings) for part in holding.parts]
+    return replace(holding, parts=parts, record=None, paused="", finished=False, rebalancing=False, stranded={})
+
+
+def _replicas(ledger: Ledger, holding: Holding) -> Room:
+    holding = _fresh(holding) if holding.paused or holding.finished else replace(holding, stranded={})
+    holding.rules, holding.rebalancing = copy(holding.rules), False
+    holding.rules.spec = structs.replace(holding.rules.spec, partial=True)
+    was_open = ledger.occupants > 0
+    with trial(ledger, holding.parts):
+        decider, before = decider_of(ledger, [holding]), holding.counts()
+        if not isinstance(decider, Divided):
+            return _growing_whole(ledger, decider)
+        decider.wanted = sum(before.values()) + MOST_REPLICAS
+        decider.advance(growth=None)
+        added = {target: count - before.get(target, 0) for target, count in holding.counts().items()}
+        amount = max(0, sum(added.values()))
+        obstacles = decider.obstacles(Shortages(ledger))
+        return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
+
+
+def _growing_whole(ledger: Ledger, decider: Decider) -> Room:
+    """Whole copies grow where they are, all alike."""
+    holding, was_open = decider.members[0], ledger.occupants > 0
+    part, rules, before = holding.parts[0], decider.rules, holding.counts()
+    if not before:
+        decider.advance(growth=None)
+    holders = holding.counts()
+    capacity = part.capacity(rules.eligible, max(holders.values(), default=0) + MOST_REPLICAS)[0]
+    most = {t: int(min(capacity[t], rules.most[t])) if rules.eligible[t] else n for t, n in holders.items()}
+    amount = max(0, min(MOST_REPLICAS, min((most[t] - before.get(t, 0) for t in holders), default=0)))
+    part.ensure({target: before.get(target, 0) + amount for target in holders})
+    shortages = Shortages(ledger)
+    obstacles = decider.obstacles(shortages) if not holders else {}
+    for target in (target for target in holders if most[target] - before.get(target, 0) <= amount):
+        why = Obstacle("at its max") if most[target] < capacity[target] else None
+        obstacles[target] = rules.barred.get(target) or why or shortages.of(part.at(target).pods).at(target, 0, 1)
+    added = dict.fromkeys(holders, amount)
+    return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
+
+
+def _instances(ledger: Ledger, members: Sequence[Holding]) -> Room:
+    added, was_open, amount = Counter[int](), ledger.occupants > 0, 0
+    with ledger.trial():
+        bought = new_nodes(ledger, was_open)
+        while amount < MOST_INSTANCES:
+            decider = decider_of(ledger, fresh := [_fresh(member) for member in members])
+            decider.advance(growth=None)
+            if decider.wants_more or not any(count for member in fresh for count in member.counts().values()):
+                break
+            added.update(total(member.counts() for member in fresh if not member.workload.is_daemon))
+            amount += 1
+            bought = new_nodes(ledger, was_open) if ledger.can_buy else bought
+        obstacles = decider.obstacles(Shortages(ledger)) if amount < MOST_INSTANCES else {}
+    return _room(ledger, amount, amount >= MOST_INSTANCES, added, obstacles, bought)
+
+
+def _room(
+    ledger: Ledger,
+    amount: int,
+    is_cut: bool,
+    added: Counts,
+    obstacles: Mapping[int, Obstacle],
+    bought: tuple[NewNodes, ...],
+) -> Room:
+    names = ledger.fleet.names
+    limits = {names[t]: str(why) for t, why in sorted(obstacles.items()) if why not in (OTHER_KIND, UNKNOWN)}
+    return Room(amount, is_cut, {names[t]: added[t] for t in sorted(added) if added[t] > 0}, limits, bought)

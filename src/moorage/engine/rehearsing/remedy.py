@@ -1,0 +1,80 @@
+"""Which nodes beyond today's ceilings would make room. What is left free on today's nodes is not counted on."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from moorage.engine.deciding import Decider
+from moorage.engine.divided import Divided
+from moorage.engine.holdings import Holding, trial
+from moorage.engine.parts import DaemonPart, Part, Variant
+from moorage.engine.rehearsing.losses import Loss
+from moorage.engine.reserving.holds import Hold
+from moorage.engine.results import NewNodes
+from moorage.engine.room.ledger import Ledger
+from moorage.engine.room.nodes import Nodes
+from moorage.engine.room.shortage import Obstacle
+from moorage.engine.usage import new_nodes
+from moorage.model.shapes import Shape
+
+_MOST_NODES = 5_000
+_MENDED_BY_NODES = ("insufficient", "limited by pod anti-affinity", "without nodes", "without a", "with only tainted")
+
+
+class Want(NamedTuple):
+    """For each target that lacks only nodes, the pods to make room for there, all at once."""
+
+    pods: Mapping[int, Sequence[tuple[Shape, int]]]
+
+    @classmethod
+    def of(cls, decider: Decider, lacking: Mapping[Holding, int], obstacles: Mapping[int, Obstacle]) -> "Want":
+        def pods_on(target: int) -> list[tuple[Shape, int]]:
+            parts = [(m, part) for m in decider.members for part in m.parts if not m.workload.is_daemon]
+            is_divided = isinstance(decider, Divided)
+            return [(p.at(target).pods.shape, lacking[m] if is_divided else m.whole_at(p, target)) for m, p in parts]
+
+        return cls({t: pods_on(t) for t, why in obstacles.items() if why.label.startswith(_MENDED_BY_NODES)})
+
+    @classmethod
+    def of_units(cls, hold: Hold, count: int) -> "Want":
+        pods = [(piece.shape, piece.replicas * count) for piece in hold.pieces]
+        return cls(dict.fromkeys(hold.rules.eligible.nonzero()[0].tolist(), pods))
+
+
+def nodes_for(wants: Sequence[Want], ledger: Ledger, loss: Loss, daemons: Sequence[Part]) -> tuple[NewNodes, ...]:
+    """In as few clusters as will do."""
+    wants = [want for want in wants if want.pods]
+    if not wants:
+        return ()
+    size = min(_MOST_NODES, sum(max(sum(n for _, n in pods) for pods in want.pods.values()) for want in wants))
+    scratch, used = _empty_nodes(ledger, loss, size), dict[int, None]()
+    for daemon in daemons:
+        for target in daemon.count:
+            variant = Variant(scratch.pods(daemon.at(target).pods.shape, ""), 1)
+            DaemonPart(scratch, "", [variant], {}).ensure({target: 1})
+    for want in wants:
+        for target in sorted(want.pods, key=lambda target: (target not in used, target)):
+            parts = [Part(scratch, "", [Variant(scratch.pods(s, ""), n)], {}) for s, n in want.pods[target]]
+            with trial(scratch, parts):
+                fits = _fill(parts, target)
+            if fits:
+                _fill(parts, target)
+                used[target] = None
+                break
+    return new_nodes(scratch)
+
+
+def _fill(parts: Sequence[Part], target: int) -> bool:
+    for part in parts:
+        part.ensure({target: part.variants[0].replicas}, dense=True)
+    return all(part.charged.get(target, 0) == part.variants[0].replicas for part in parts)
+
+
+def _empty_nodes(ledger: Ledger, loss: Loss, size: int) -> Ledger:
+    """`size` more of each kind of node that survives."""
+    nodes, fleet = ledger.nodes, ledger.fleet
+    kinds = {
+        (pool.target, pool.group): pool._replace(size=size, existing=0, names=())
+        for number, pool in enumerate(nodes.pools)
+        if not (fleet.is_shard[pool.target] or number in loss.pools)
+    }
+    return Ledger(fleet, Nodes(fleet, list(kinds.values())))

@@ -1,0 +1,122 @@
+"""A drill and a fitting, as tables for people and as data."""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.engine.rehearsing.drill import Outcome, Shortfall
+from moorage.engine.rehearsing.fitting import Fitting, Room
+from moorage.engine.results import Plan
+from moorage.model.errors import listed
+from moorage.model.objects import Json, natural
+from moorage.report import summary
+from moorage.report.data import FORMAT, new_nodes_data
+from moorage.report.markdown import code, table
+from moorage.report.terminal import table_lines
+from moorage.report.text import Line, Span, counted
+
+_MOST_OF_A_KIND = 10
+_SHORT_ALREADY = "The fleet is short before any loss: `moorage plan` shows where."
+
+
+def _kinds(outcome: Outcome) -> dict[str, Sequence[Shortfall]]:
+    return {"homeless": outcome.homeless, "stranded": outcome.stranded, "short": outcome.reservations}
+
+
+def drill_table(outcomes: Sequence[Outcome]) -> list[list[str]]:
+    rows = [["LOSS", "DISPLACED", "HOMELESS", "STRANDED", "UNITS SHORT", "NEW NODES", "SURVIVABLE"]]
+    for outcome in outcomes:
+        short = (sum(found.amount for found in kind) for kind in _kinds(outcome).values())
+        figures = (outcome.displaced, *short, sum(new.nodes for new in outcome.new_nodes))
+        rows.append([outcome.name, *map(str, figures), "yes" if outcome.is_survivable else "no"])
+    return rows
+
+
+def drill_details(outcome: Outcome) -> Iterator[str]:
+    for word, kind in _kinds(outcome).items():
+        yield from (f"{found.subject}: {found.amount} {word}; {found.reason}" for found in kind[:_MOST_OF_A_KIND])
+        if len(kind) > _MOST_OF_A_KIND:
+            yield f"and {len(kind) - _MOST_OF_A_KIND} more; -o json lists them"
+    yield from (f"To make room, raise the ceiling of {entry}" for entry in summary.new_nodes(outcome.remedy))
+
+
+def drill_total(outcomes: Sequence[Outcome], plan: Plan) -> str:
+    survived = sum(outcome.is_survivable for outcome in outcomes)
+    return f"Survivable: {survived} of {len(outcomes)}." + f" {_SHORT_ALREADY}" * (not plan.fits)
+
+
+def drill_lines(outcomes: Sequence[Outcome], plan: Plan) -> Iterator[Line]:
+    yield from table_lines(drill_table(outcomes), indent=0)
+    for outcome in (outcome for outcome in outcomes if not outcome.is_survivable):
+        yield from ([], [Span(f"Without {outcome.name}", "bold red")])
+        yield from ([Span(f"  {line}")] for line in drill_details(outcome))
+    yield from ([], [Span(drill_total(outcomes, plan), "bold")])
+
+
+def drill_markdown(outcomes: Sequence[Outcome], plan: Plan) -> str:
+    header, *rows = drill_table(sorted(outcomes, key=lambda outcome: outcome.is_survivable))
+    details = [[code(outcome.name), code(line)] for outcome in outcomes for line in drill_details(outcome)]
+    lines = ["### Moorage drill", "", f"**{drill_total(outcomes, plan)}**", ""]
+    lines += table([title.capitalize() for title in header], [[code(name), *rest] for name, *rest in rows])
+    lines += table(["Without", ""], details)
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def drill_data(outcomes: Sequence[Outcome], plan: Plan) -> Json:
+    def listing(kind: Sequence[Shortfall]) -> list[Json]:
+        return [
+            {"kind": ref.kind, "namespace": ref.namespace, "name": ref.name, "count": count, "reason": reason}
+            for ref, count, reason in kind
+        ]
+
+    losses = [
+        {
+            "name": outcome.name,
+            "survivable": outcome.is_survivable,
+            "lost": list(outcome.lost),
+            "degraded": list(outcome.degraded),
+            "displaced": outcome.displaced,
+            "homeless": listing(outcome.homeless),
+            "stranded": listing(outcome.stranded),
+            "reservations": listing(outcome.reservations),
+            "newNodes": new_nodes_data(outcome.new_nodes),
+            "remedy": new_nodes_data(outcome.remedy),
+        }
+        for outcome in outcomes
+    ]
+    return {"format": FORMAT, "fitsBefore": plan.fits, "losses": losses}
+
+
+def fitting_lines(fitting: Fitting) -> Iterator[Line]:
+    yield [Span(str(fitting.workload), "bold")]
+    company = f", each with {listed([str(ref) for ref in fitting.together])}" * bool(fitting.together)
+    for noun, room, more in (("replica", fitting.replicas, ""), ("instance", fitting.instances, company)):
+        if room:
+            yield []
+            yield [Span(f"Room for {'at least ' * room.is_cut}{counted(room.amount, f'more {noun}')}{more}", "bold")]
+            rows = [[name, str(room.targets.get(name, 0)), room.limits.get(name, "")] for name in _named(room)]
+            yield from table_lines([["TARGET", "REPLICAS", "THEN"], *rows], indent=2) if rows else ()
+            yield from ([Span(f"  + new nodes on {entry}", "green")] for entry in summary.new_nodes(room.new_nodes))
+
+
+def _named(room: Room) -> list[str]:
+    return sorted({**room.targets, **room.limits}, key=natural)
+
+
+def fitting_data(fitting: Fitting) -> Json:
+    def shown(room: Room) -> Json:
+        targets = [
+            {"name": n, "replicas": room.targets.get(n, 0), "limit": room.limits.get(n, "")} for n in _named(room)
+        ]
+        return {
+            "count": room.amount,
+            "atLeast": room.is_cut,
+            "targets": targets,
+            "newNodes": new_nodes_data(room.new_nodes),
+        }
+
+    ref = fitting.workload
+    return {
+        "format": FORMAT,
+        "workload": {"kind": ref.kind, "namespace": ref.namespace, "name": ref.name},
+        "replicas": fitting.replicas and shown(fitting.replicas),
+        "instances": shown(fitting.instances),
+    }
