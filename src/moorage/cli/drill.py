@@ -43,6 +43,10 @@ def drill(
         output.show(rehearsals.drill_lines(outcomes, plan))
     elif form is flag.Format.MARKDOWN:
         print(rehearsals.drill_markdown(outcomes, plan), end="")
+    elif form is flag.Format.HTML:
+        from moorage.report.page import drill_page
+
+        print(drill_page(outcomes, plan), end="")
     else:
         output.show_data(rehearsals.drill_data(outcomes, plan), as_yaml=form is flag.Format.YAML)
     if not (plan.fits and all(outcome.is_survivable for outcome in outcomes)):

@@ -17,6 +17,7 @@ class Format(StrEnum):
     JSON = "json"
     YAML = "yaml"
     MARKDOWN = "markdown"
+    HTML = "html"
 
 
 class PlainFormat(StrEnum):

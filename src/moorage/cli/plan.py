@@ -38,6 +38,7 @@ def plan(
     with output.progress() as say:
         inputs, folder = planning.read(files, namespace, against, say)
         options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+        options = planning.explaining(inputs, options, form)
         if is_live and not folder:
             from moorage.cli import live
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import typer
@@ -26,6 +27,7 @@ from moorage.report.terminal import plan_lines
 
 Say = Callable[[str], None]
 
+_MOST_VERDICTS = 50_000
 _SHORT_KINDS = {
     "deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob", "po": "pod",
     "ns": "namespace", "pvc": "persistentvolumeclaim", "pv": "persistentvolume", "crd": "customresourcedefinition",
@@ -72,6 +74,12 @@ def options_of(
 ) -> Options:
     seconds = int(time.time()) if now is None else now
     return Options(now=seconds, prune=prune, rebalance=rebalance, grow_only=grow_only, drain=frozenset(drain or ()))
+
+
+def explaining(inputs: Inputs, options: Options, form: Format) -> Options:
+    """A page has each workload's verdict on each target, as long as that makes a file that one can pass around."""
+    is_small = len(inputs.workloads) * len(inputs.targets) <= _MOST_VERDICTS
+    return replace(options, explain=frozenset(inputs.workloads)) if form is Format.HTML and is_small else options
 
 
 def observe(inputs: Inputs, kubeconfig: Path | None, options: Options, say: Say) -> Inputs:
@@ -124,7 +132,8 @@ def run(inputs: Inputs, options: Options, say: Say) -> Decision:
 
 
 def report_of(decision: Decision, delivery: Delivery) -> Report:
-    return Report(decision.plan, delivery.changes, sorted({*decision.plan.warnings, *delivery.notices}))
+    warnings = sorted({*decision.plan.warnings, *delivery.notices})
+    return Report(decision.plan, delivery.changes, warnings, decision.scene.options.now, decision.explanations)
 
 
 def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") -> Ref:
@@ -163,6 +172,10 @@ def present(report: Report, form: Format) -> None:
         output.show(plan_lines(report))
     elif form is Format.MARKDOWN:
         print(plan_markdown(report), end="")
+    elif form is Format.HTML:
+        from moorage.report.page import plan_page
+
+        print(plan_page(report), end="")
     else:
         output.show_data(plan_data(report), as_yaml=form is Format.YAML)
 

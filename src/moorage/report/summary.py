@@ -1,11 +1,12 @@
 """What every format says of a plan, in words."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.engine.results import Change, Difference, NewNodes, Placement, Plan, Reserved, Usage, Use
+from moorage.engine.results import Change, Difference, Explanation, NewNodes, Placement, Plan, Reserved, Usage, Use
 from moorage.model.errors import Notice, listed
+from moorage.model.objects import Ref
 from moorage.model.shapes import SLOTS
 from moorage.model.units import approximate_amount, format_duration, format_time
 from moorage.report.text import counted
@@ -27,6 +28,8 @@ class Report(NamedTuple):
     plan: Plan
     changes: Sequence[Change]
     warnings: Sequence[Notice]
+    now: int = 0
+    explanations: Mapping[Ref, Explanation] = {}
 
 
 class Row(NamedTuple):

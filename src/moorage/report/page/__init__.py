@@ -1,0 +1,112 @@
+"""A plan or a drill as one HTML file that loads nothing. The templates escape every value."""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from moorage.engine.rehearsing.drill import Outcome
+from moorage.engine.results import Plan, Usage, Window
+from moorage.model.shapes import SLOTS
+from moorage.model.units import approximate_amount, format_time
+from moorage.report import rehearsals, summary
+from moorage.report.explanation import explanation_lines
+from moorage.report.summary import Report
+from moorage.report.text import plain, printable
+
+_WORDS = {"+": "new", "~": "changed", "-": "removed", "!": "short", "?": "preview", "": "unchanged"}
+_ACTIONS = {"+": "create", "~": "update", "-": "delete"}
+
+
+class Bar(NamedTuple):
+    """`shares` are percentages: used, planned and reserved."""
+
+    resource: str
+    shares: dict[str, float]
+    text: str
+
+
+class Stretch(NamedTuple):
+    left: float
+    width: float
+    text: str
+
+
+def plan_page(report: Report) -> str:
+    plan, now, rows = report.plan, report.now, summary.rows(report)
+    told = ("\n".join(map(plain, explanation_lines(p, report.explanations.get(p.workload)))) for p in plan.placements)
+    workloads = sorted(zip(rows, told, strict=True), key=lambda pair: "-!~+? ".index(pair[0].sign or " "))
+    end = max((window.end for reserved in plan.reservations for window in reserved.windows), default=now)
+    reservations = [
+        (*summary.reservation_row(reserved), list(_stretches(reserved.windows, reserved.active, now, end)))
+        for reserved in plan.reservations
+    ]
+    return _render(
+        "plan.html",
+        title="Moorage plan",
+        total=summary.total(report),
+        span=(format_time(now), format_time(end)),
+        targets=[(usage, list(_bars(usage))) for usage in plan.usage],
+        new_nodes=summary.new_nodes(plan.new_nodes),
+        workloads=workloads,
+        reservations=reservations,
+        objects=list(summary.object_changes(report)),
+        differences=list(summary.differences(report)),
+        warnings=list(summary.shown_warnings(report.warnings)),
+    )
+
+
+def drill_page(outcomes: Sequence[Outcome], plan: Plan) -> str:
+    header, *rows = rehearsals.drill_table(outcomes)
+    losses = [(o, row, list(rehearsals.drill_details(o))) for o, row in zip(outcomes, rows, strict=True)]
+    total = rehearsals.drill_total(outcomes, plan)
+    return _render("drill.html", title="Moorage drill", total=total, header=header, losses=losses)
+
+
+def _bars(usage: Usage) -> Iterator[Bar]:
+    for name, after in usage.after.items():
+        if after.capacity and (name in ("cpu", "memory", "pods", SLOTS) or "/" in name):
+            kept = min(after.used, before.used if (before := usage.before.get(name)) else 0)
+            amounts = {"used": kept, "planned": after.used - kept, "reserved": after.reserved}
+            shares = {word: round(max(0, min(100, 100 * n / after.capacity)), 2) for word, n in amounts.items()}
+            amounts["free"] = after.capacity - after.used - after.reserved
+            words = (f"{approximate_amount(name, n)} {word}" for word, n in amounts.items() if n > 0 or word == "free")
+            yield Bar(name, shares, ", ".join(words))
+
+
+def _stretches(windows: Sequence[Window], is_active: bool, now: int, end: int) -> Iterator[Stretch]:
+    if is_active and not windows:
+        yield Stretch(0, 100, "always")
+    for window in windows:
+        left, right = (100 * max(0, moment - now) / max(1, end - now) for moment in (window.start, window.end))
+        text = f"{window.units} from {format_time(window.start)} to {format_time(window.end)}"
+        yield Stretch(round(left, 2), round(right - left, 2), text)
+
+
+def _as_text(value: object) -> object:
+    return value if isinstance(value, Markup) else "\n".join(map(printable, str(value).split("\n")))
+
+
+def _render(template: str, **values: object) -> str:
+    script, style = (files(__name__).joinpath(name).read_text("utf-8") for name in ("search.js", "page.css"))
+    environment = Environment(
+        loader=PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template(template).render(
+        script=Markup(script),
+        script_digest=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        style=Markup(style),
+        words=_WORDS,
+        actions=_ACTIONS,
+        **values,
+    )
