@@ -1,15 +1,17 @@
-"""Asking the hub itself, where a watch that is a moment behind would do harm."""
+"""Asking an API server itself, where a watch that is a moment behind would do harm."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 
 from moorage.engine.planner import Decision
+from moorage.hub.roster import Seat
 from moorage.hub.store import Store
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import together
 from moorage.manifests.rounds import Round
 from moorage.model import catalog
-from moorage.model.objects import Ref
+from moorage.model.objects import GROUP, Ref
+from moorage.model.records import Record
 
 
 async def were_deleted(store: Store, refs: Iterable[Ref]) -> list[Ref]:
@@ -45,3 +47,27 @@ async def ahead_of_followers(store: Store, decision: Decision, found: Round, kno
 
     answers = await together(map(is_there, leaders))
     return {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}
+
+
+async def may_linger(records: Iterable[Record], seats: Mapping[str, Seat]) -> set[Ref]:
+    """The workloads whose records must not go yet: a copy that no watch has shown is there, or is being made."""
+
+    async def may_hold(ref: Ref, seat: Seat) -> bool:
+        if not (seat.member and seat.courier):
+            return False  # The plan has already kept the record for a member that does not answer.
+        if (ref, "create") in seat.courier.steps:
+            return True
+        with suppress(KubeError):
+            copy = await seat.member.fetch(ref)
+            return bool(copy and copy.fleet == seat.member.fleet)
+        return True
+
+    asked = [
+        (record.workload, seats[entry.name])
+        for record in records
+        if record.spec.removed and not record.spec.reserved and record.workload.group != GROUP
+        for entry in record.spec.entries
+        if entry.name in seats
+    ]
+    answers = await together(may_hold(*pair) for pair in asked)
+    return {ref for (ref, _), holds in zip(asked, answers, strict=True) if holds}

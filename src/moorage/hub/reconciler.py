@@ -11,7 +11,7 @@ from moorage.hub import brakes
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.amendments import amended
 from moorage.hub.calendars import Calendars
-from moorage.hub.confirming import ahead_of_followers, were_deleted
+from moorage.hub.confirming import ahead_of_followers, may_linger, were_deleted
 from moorage.hub.desk import Desk
 from moorage.hub.kinds import HOME
 from moorage.hub.metrics import Metrics
@@ -203,6 +203,10 @@ class Reconciler:
         wanted |= {
             ref: body for ref, body in found.records.items() if ref.namespace in self.store.namespaces or is_pin(ref)
         }
+        ending = (record for ref, record in capture.records.items() if wanted[ref] is None)
+        if lingering := await may_linger(ending, self.roster.seats):
+            wanted = {ref: body for ref, body in wanted.items() if ref not in lingering}
+            self._agenda.ask_at(self._clock() + _RETRY_SECONDS)
         failed = await self._placements.save(wanted) | await ahead_of_followers(
             self.store, decision, found, capture.objects
         )
