@@ -67,9 +67,13 @@ class Mirror(Generic[T]):
         fields: str = "",
         metadata_only: bool = False,
         deleted: Callable[[Key], None] = lambda key: None,
+        scope_of: Callable[[bytes], str] | None = None,
     ) -> None:
-        """`deleted` hears only of the deletions that a watch reports, and not of what a list lacks."""
-        self._deleted = deleted
+        """`deleted` hears only of the deletions that a watch reports, and not of what a list lacks.
+
+        `scope_of` takes the place of the namespace in keys, where that does not tell objects apart.
+        """
+        self._deleted, self._scope_of = deleted, scope_of
         self.client, self.resource, self._read, self._changed = client, resource, read, changed
         self._namespace, self._labels, self._fields, self._metadata_only = namespace, labels, fields, metadata_only
         self.items: dict[Key, T] = {}
@@ -110,20 +114,22 @@ class Mirror(Generic[T]):
         ):
             position = page.metadata.resource_version
             for raw in page.items or ():
-                head = _read_head(raw).metadata
-                key, version = (head.namespace, head.name), head.resource_version
+                key, version = self._identify(raw)
                 fresh[key] = version, self.items[key] if self._versions.get(key) == version else self._read(bytes(raw))
         return fresh, position
 
+    def _identify(self, raw: bytes | msgspec.Raw) -> tuple[Key, str]:
+        head = _read_head(raw).metadata
+        return (self._scope_of(bytes(raw)) if self._scope_of else head.namespace, head.name), head.resource_version
+
     def note(self, raw: bytes) -> None:
         """Takes in the answer to a read or a write, ahead of the watch. An older state never replaces a newer."""
-        head = _read_head(raw).metadata
-        key = (head.namespace, head.name)
+        key, version = self._identify(raw)
         if self._noted_meanwhile is not None:
             self._noted_meanwhile[key] = raw
         # Up to the watch's position, absence is news too: the object has been deleted since.
-        if _is_later(head.resource_version, self._versions.get(key, self._position)):
-            self._put(key, head.resource_version, self._read(raw))
+        if _is_later(version, self._versions.get(key, self._position)):
+            self._put(key, version, self._read(raw))
 
     def forget(self, key: Key) -> None:
         if key in self.items:
@@ -177,8 +183,7 @@ class Mirror(Generic[T]):
         if event.type == "ERROR":
             status = msgspec.json.decode(event.object, type=_Status)
             raise ApiError(status.code, status.reason, status.message)
-        head = _read_head(event.object).metadata
-        key, version = (head.namespace, head.name), head.resource_version
+        key, version = self._identify(event.object)
         if not _is_later(version, self._position):
             return  # A list has overtaken this watch.
         self._position = version
