@@ -62,7 +62,9 @@ class StatusField(_OfKind):
 
     async def read(self) -> int:
         raw = await self.client.get(await self._resource(), self._namespace, self._name)
-        return count_at(raw or b"{}", self._path)
+        if raw is None:
+            raise KubeError(f"the object {self._name} is missing")
+        return count_at(raw, self._path)
 
 
 class Index(_OfKind):
@@ -77,7 +79,10 @@ class Index(_OfKind):
 
     async def read(self) -> int:
         if self._watching is None:
-            mirror = Mirror(self.client, await self._resource(), bool, lambda *_: self._changed(), metadata_only=True)
+            resource = await self._resource()
+            mirror = Mirror(
+                self.client, resource, bool, lambda *_: self._changed(), metadata_only=True, scope_of=_scope
+            )
             await mirror.refresh()
             self._watching = self._watching or (mirror, asyncio.create_task(mirror.follow()))
         else:  # The watch of a frozen server would go on showing its last count.
@@ -90,6 +95,12 @@ class Index(_OfKind):
     async def close(self) -> None:
         await stop([self._watching[1]] if self._watching else [])
         await super().close()
+
+
+def _scope(raw: bytes) -> str:
+    """A kcp shard lists objects of many logical clusters, and every LogicalCluster is named "cluster"."""
+    metadata = dig(msgspec.json.decode(raw), "/metadata") or {}
+    return f"{(metadata.get('annotations') or {}).get('kcp.io/cluster', '')}/{metadata.get('namespace', '')}"
 
 
 class Endpoint(_Polled):
