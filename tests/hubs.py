@@ -75,7 +75,7 @@ class Hub:
     def add_namespace(self, name):
         self.api.create(thing("Namespace", name, api="v1", labels={"moorage.dev/fleet": self.namespace}))
 
-    def start(self, contexts=("hub", "a", "b")):
+    def start(self, contexts=("hub", "a", "b"), more=()):
         Path("controller").write_text(kubeconfig_for({name: self.tokens[name] for name in contexts}))
         flags = (
             "--kubeconfig",
@@ -89,7 +89,7 @@ class Hub:
             "--log-level",
             "debug",
         )
-        self.controllers.append(Running(f"controller-{len(self.controllers)}", "controller", *flags))
+        self.controllers.append(Running(f"controller-{len(self.controllers)}", "controller", *flags, *more))
         return self.controllers[-1]
 
     def put(self, *bodies):

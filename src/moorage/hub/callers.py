@@ -32,6 +32,7 @@ class Callers:
         self._hub, self._clock = hub, asyncio.get_running_loop().time
         self._answers: dict[object, asyncio.Task[Json]] = {}
         self._allowances: dict[str, tuple[float, float]] = {}
+        self._accepted: dict[bytes, str] = {}
         self._since = self._clock()
 
     async def identify(self, authorization: str) -> Json:
@@ -39,12 +40,14 @@ class Callers:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise RefusedError(401, "send a bearer token that the hub accepts")
-        status = await self._review(
-            hashlib.sha256(token.encode(errors="replace")).digest(), _TOKENS, {"token": token.strip()}, ""
-        )
+        digest = hashlib.sha256(token.encode(errors="replace")).digest()
+        # A token that was accepted before pays for its own review, so that unknown ones cannot lock it out.
+        status = await self._review(digest, _TOKENS, {"token": token.strip()}, self._accepted.get(digest, ""))
         if not status.get("authenticated"):
+            self._accepted.pop(digest, None)
             raise RefusedError(401, "the hub does not accept this token")
         user: Json = status["user"]
+        self._accepted[digest] = f"reviews of {user['username']}"
         self._spend(user["username"], REQUESTS_PER_SECOND)
         return user
 
@@ -57,6 +60,7 @@ class Callers:
 
     async def _review(self, key: object, resource: Resource, spec: Json, payer: str) -> Json:
         if self._clock() > self._since + _REMEMBERED_SECONDS:
+            self._accepted = {digest: name for digest, name in self._accepted.items() if digest in self._answers}
             self._answers, self._allowances, self._since = {}, {}, self._clock()
         task = self._answers.get(key)
         if task is None or (task.done() and task.exception()):

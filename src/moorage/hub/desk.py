@@ -11,6 +11,7 @@ from moorage.manifests.records import records_by_workload
 from moorage.model.errors import InputError, PluginError
 from moorage.model.objects import Json, Manifest, Ref
 from moorage.model.policies import Policy
+from moorage.model.shard_pools import POOL
 from moorage.model.workloads import read_workload
 
 _PATIENCE_SECONDS = 8
@@ -62,6 +63,12 @@ class Desk:
         if (record := self._placements.record(ref)) is None:
             raise RefusedError(404, f"{ref} is not placed")
         return record.manifest.body
+
+    async def require_shards(self, ref: Ref, pool: str) -> None:
+        """A pool that has not been read is not a full one."""
+        outcome, _ = await self._turn(ref)
+        if all(target.labels.get(POOL) != pool for target in outcome.course.decision.scene.inputs.targets):
+            raise RefusedError(503, f"no shard of the pool {pool} is known")
 
     async def place(self, tenant: Manifest, *, dry_run: bool, pinned_by: Policy | None = None) -> Answer:
         ref, (outcome, amender) = tenant.ref, await self._turn(tenant.ref)

@@ -88,4 +88,4 @@ components:
           type: object
           additionalProperties: false
           properties:
-            replicas: {type: integer, minimum: 0, default: 1}
+            replicas: {type: integer, minimum: 1, default: 1}

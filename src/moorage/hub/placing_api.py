@@ -48,6 +48,14 @@ class _Tenant(Strict, frozen=True):
     kind: Literal["Tenant"] = "Tenant"
     spec: TenantSpec = TenantSpec()
 
+    def __post_init__(self) -> None:
+        if not self.spec.replicas:
+            raise FieldError("there is nothing to place", "Ask for one replica or more.", "spec", "replicas")
+
+
+def _faults(error: FieldError | InvalidFieldsError) -> str:
+    return " ".join(str(Origin("").problem("", fault)) for fault in faults_of(error))
+
 
 def _answer(body: object, status: int = 200) -> web.Response:
     headers = {"Retry-After": "1"} if status in (429, 503) else {}
@@ -79,9 +87,7 @@ class PlacingApi:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 return _answer({"reason": "the request is not a JSON object"}, 400)
             except (FieldError, InvalidFieldsError) as error:
-                return _answer(
-                    {"reason": " ".join(str(Origin("").problem("", fault)) for fault in faults_of(error))}, 422
-                )
+                return _answer({"reason": _faults(error)}, 422)
             except (KubeError, DeposedError):
                 return _answer({"reason": "the hub does not answer"}, 503)
 
@@ -138,6 +144,8 @@ class PlacingApi:
                 if error.status != 409:
                     raise
                 response |= {"allowed": False, "status": {"code": 409, "message": f"no shard has room: {error}"}}
+            except (FieldError, InvalidFieldsError) as error:  # As a failed call, its author would never hear why.
+                response |= {"allowed": False, "status": {"code": 422, "message": _faults(error)}}
         return _answer({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
     async def _pinning(self, pool: str, asked: Json) -> list[Json]:
@@ -150,6 +158,7 @@ class PlacingApi:
         owner = Manifest(Ref("", f"{pool} {selector}", "ShardPool", GROUP), {}, Origin(""))
         ref = Ref(HOME, f"pin-{hashlib.sha256(str(asked.get('uid')).encode()).hexdigest()[:20]}", "Tenant", GROUP)
         policy = Policy(owner, PolicySpec((ObjectSelector(),), "Scored", targets))
+        await self._desk.require_shards(ref, pool)
         answer = await self._desk.place(
             tenant_manifest(ref, {}, 1), dry_run=bool(asked.get("dryRun")), pinned_by=policy
         )
