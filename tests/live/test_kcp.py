@@ -93,6 +93,10 @@ def test_workspaces_are_pinned_within_cordons_limits_and_selectors(kcp):
     kcp.add_shard("eu-2", 4, labels={"region": "eu"})
     kcp.add_shard("us-1", 1, {"hard": 3}, labels={"region": "us"})
     kcp.add_shard("closed", 0, labels={"region": "eu"}, annotations={CORDON: ""})
+    kcp.add_shard("refusing", 0, labels={"region": "eu"})
+    kcp.api.patch(
+        "Shard", "refusing", {"status": {"conditions": [{"type": "Schedulable", "status": "False"}]}}, "status"
+    )
     kcp.start()
     in_eu = {"matchExpressions": [{"key": "region", "operator": "In", "values": ["eu"]}]}
     assert (kcp.pin(in_eu, dry_run=True), kcp.pins) == ("eu-2", {})
@@ -103,7 +107,7 @@ def test_workspaces_are_pinned_within_cordons_limits_and_selectors(kcp):
     with ThreadPoolExecutor(8) as pool:
         assert Counter(pool.map(kcp.pin, [in_eu] * 11)) == {"eu-1": 3, "eu-2": 8}
     assert [kcp.pin({"matchLabels": {"region": "us"}}) for _ in range(2)] == ["us-1"] * 2
-    for labels, why in (({"region": "us"}, "1 full"), ({"name": "closed"}, "1 tainted"), ({"a": "b"}, "4 not")):
+    for labels, why in (({"region": "us"}, "1 full"), ({"name": "closed"}, "1 tainted"), ({"a": "b"}, "5 not")):
         with pytest.raises(ApiError, match=f"no shard has room.*{why}"):
             kcp.pin({"matchLabels": labels})
     with pytest.raises(ApiError, match=r"denied the request.*operator"):

@@ -62,7 +62,6 @@ def test_a_tenant_is_placed_once_looked_up_and_released(client, hub):
     assert [client.about(method, "acme").status for method in ("DELETE", "DELETE", "GET")] == [204, 204, 404]
     assert client.place("late", 2).where == {"s-2": 2}
     assert client.stored() == {"rest": {"s-1": 6, "s-2": 8}, "late": {"s-2": 2}}
-    eventually(lambda: dig(hub.api.get("Shard", "s-2"), "/status/used") == 10)
 
     leader, standby = hub.controllers[0], hub.start()
     assert client.place("late")[::2] == (503, "1")
@@ -71,6 +70,7 @@ def test_a_tenant_is_placed_once_looked_up_and_released(client, hub):
     client.wait()
     assert standby.page("/readyz?leader") == "ok\n"
     assert (client.place("late").where, client.place("later").status) == ({"s-2": 2}, 409)
+    eventually(lambda: dig(hub.api.get("Shard", "s-2"), "/status/used") == 10)
 
 
 def test_callers_at_once_never_share_a_slot(client, hub):
