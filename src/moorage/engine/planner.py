@@ -19,6 +19,7 @@ from moorage.engine.queueing import Queue
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.keeper import Keeper
 from moorage.engine.reserving.outcomes import outcome, quota_notices
+from moorage.engine.respreading import mark_lopsided
 from moorage.engine.results import Explanation, Placement, Plan, State
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import FAILED_OVER
@@ -124,6 +125,7 @@ class _Planner:
         for ref, parts in self.frozen.items():
             if ref not in self.holdings and self._is_removed(self.scene.inputs.records[ref]):
                 release_all(parts)
+        mark_lopsided(self.scene, self.holdings.values())
         turns = sorted(self._turns(), key=_Turn.urgency, reverse=True)
         deciders = [turn.decider for turn in turns if turn.decider]
         self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
@@ -224,7 +226,16 @@ class _Planner:
     def _release(self, deciders: Iterable[Decider]) -> None:
         for decider in deciders:
             for member in decider.members:
-                member.release(grow_only=self.options.grow_only)
+                member.release(grow_only=self.options.grow_only or self._is_leaving_a_pod(member))
+
+    def _is_leaving_a_pod(self, holding: Holding) -> bool:
+        """A pool's pod serves a replica until the next has been told, so its slot is not free within this plan."""
+        part, names, mailboxes = holding.parts[0], self.scene.fleet.names, self.scene.inputs.mailboxes
+        return (
+            bool(mailboxes)
+            and any(names[target] in mailboxes for target in part.previous)
+            and any(count > part.previous.get(target, 0) for target, count in part.count.items())
+        )
 
     def _preview(self, turn: _Turn) -> None:
         members = turn.members

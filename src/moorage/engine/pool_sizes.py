@@ -8,6 +8,9 @@ from moorage.engine.planner import Decision
 from moorage.model.shard_pools import POOL, Autoscale, PoolPod, ShardPool
 from moorage.model.targets import ZONE
 
+# The cluster's scheduler chooses the pods' zones, and may never choose the one that is missing.
+_TRIES_PER_ZONE = 2
+
 
 class PoolSize(NamedTuple):
     replicas: int
@@ -40,12 +43,15 @@ def pool_size(
     is_short = any(holding.unplaced or holding.stranded.keys() & targets for holding in tenants)
     if is_short and leaving:
         return PoolSize(size, now if is_stuck and least < size else None)
-    if is_short and not any(pod.is_coming for pod in pods):
+    is_waiting = any(pod.is_coming for pod in pods)
+    is_moving = any(sum(h.parts[0].charged.values()) > sum(h.counts().values()) for h in tenants)
+    # An empty pod for each zone, which nobody takes, shows that more would not help.
+    is_futile = sum(pod.is_usable and pod.name not in in_use for pod in pods) >= max(zones, 1)
+    if is_short and not (is_waiting or is_moving or is_futile):
         least = max(least, size + 1)  # There is room enough, but not where the tenants' rules allow.
-    covered = {pod.zone for pod in pods if pod.is_usable}
-    while (
-        spread and least < size and len({pod.zone for pod in pods[:least] if pod.is_usable}) < min(spread, len(covered))
-    ):
+    if (covered := _zones_of(pods)) < spread:
+        least = max(least, min(size + (not is_waiting), _TRIES_PER_ZONE * spread))
+    while least < size and _zones_of(pods[:least]) < min(spread, covered):
         least += 1
     if (least := min(least, scale.max)) >= size or is_short:
         return PoolSize(max(least, size))
@@ -70,6 +76,10 @@ def _spreads_over_zones(holding: Holding) -> bool:
         u.args.get("topologyKey", ZONE) for u in spec.plugins.score if u.name == "EvenSpread"
     ]
     return ZONE in keys
+
+
+def _zones_of(pods: Sequence[PoolPod]) -> int:
+    return len({pod.zone for pod in pods if pod.is_usable})
 
 
 def _pods_for(usable: int, pods: Sequence[PoolPod]) -> int:

@@ -40,7 +40,7 @@ from moorage.model import catalog
 from moorage.model.annotations import DIGEST
 from moorage.model.errors import MoorageError
 from moorage.model.inputs import assemble
-from moorage.model.objects import GROUP, Json, Ref
+from moorage.model.objects import GROUP, Json, Ref, dig
 from moorage.model.records import presumed_record
 from moorage.model.reservations import NAMESPACE
 from moorage.model.shard_pools import POOL
@@ -164,6 +164,11 @@ class Reconciler:
         for holds in outcome.course.decision.holds.values():
             if moment := next_moment(holds[0].schedule):
                 self._agenda.ask_at(self._clock() + moment - settings.now())
+        if outcome.course.decision.scene.inputs.mailboxes and any(
+            record.spec.retiring and not dig(outcome.round.records.get(ref), "/spec/retiring")
+            for ref, record in records.items()
+        ):
+            self._agenda.ask(PROMPT)  # The slots that a move has left are free only in the next plan.
         is_timed = any("slackSince" in status for status in outcome.shards.statuses.values()) or any(
             map(is_pin, records)
         )

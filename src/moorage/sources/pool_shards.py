@@ -14,10 +14,12 @@ from moorage.model.shard_pools import POOL, Mailbox, PodSet, PoolPod, ShardPool
 from moorage.model.snapshots import STUCK_SECONDS
 from moorage.model.targets import MAX_COUNT, ZONE, ShardSpec, Target, TargetStatus
 from moorage.model.units import parse_quantity
+from moorage.sources.facts import NodeFact
 from moorage.sources.observation import Facts
 
 KCP_VERSION = "core.kcp.io/v1alpha1"
 _CORDON = "experimental.core.kcp.io/unschedulable"
+_FAULTS = {f"node.kubernetes.io/{why}" for why in ("unschedulable", "not-ready", "unreachable")}
 
 
 class PodShards(NamedTuple):
@@ -35,19 +37,13 @@ def pod_shards(pool: ShardPool, pods_of: PodSet, facts: Facts, recorded: Collect
         return None
     size, nodes = controller.replicas or 0, facts["Node"]
     beyond = (re.fullmatch(f"{re.escape(pods_of.name)}-([0-9]{{1,9}})", name) for name in recorded)
-    found = PodShards([], {}, [], len({dict(node.labels).get(ZONE) for node in nodes.values()} - {None}))
+    zones = {dict(node.labels).get(ZONE) for node in nodes.values() if _is_sound(node)} - {None}
+    found = PodShards([], {}, [], len(zones))
     for ordinal in sorted({*range(size), *(int(match[1]) for match in beyond if match)}):
         name = f"{pods_of.name}-{ordinal}"
         pod = facts["Pod"].get((pods_of.namespace, name))
         node = nodes.get(("", pod.node)) if pod and not pod.is_leaving else None
-        faults = (
-            {dict(taint)["key"] for taint in node.taints if dict(taint)["effect"] != "PreferNoSchedule"}
-            if node
-            else set()
-        )
-        is_usable = bool(node) and faults.isdisjoint(
-            f"node.kubernetes.io/{why}" for why in ("unschedulable", "not-ready", "unreachable")
-        )
+        is_usable = bool(node and _is_sound(node))
         is_stuck = bool(pod and pod.refused_since and now - pod.refused_since > STUCK_SECONDS)
         labels = {POOL: pool.name} | (
             {HOSTNAME: node.name} | {k: v for k, v in node.labels if k in (ZONE, HOSTNAME)} if node else {}
@@ -60,6 +56,12 @@ def pod_shards(pool: ShardPool, pods_of: PodSet, facts: Facts, recorded: Collect
         if ordinal < size:
             found.pods.append(PoolPod(name, labels.get(ZONE, ""), is_usable, not (node or is_stuck)))
     return found
+
+
+def _is_sound(node: NodeFact) -> bool:
+    return not any(
+        taint["key"] in _FAULTS and taint["effect"] != "PreferNoSchedule" for taint in map(dict, node.taints)
+    )
 
 
 def kcp_shards(pool: ShardPool, bodies: Iterable[Json]) -> list[Target]:
