@@ -1,0 +1,67 @@
+"""The heap that places a crowd of Tenants must agree with the whole rule."""
+
+import random
+
+from builders import CORDONED, DRAINING, ZONE, plan, policy, record, seeds, shard, tenant
+
+from moorage.engine.queueing import Queue
+
+
+def random_fleet(dice):
+    objects, names = [], [f"s-{number}" for number in range(dice.randint(1, 12))]
+    for name in names:
+        capacity = dice.choice([1, 3, 6, 7, 12])
+        oddity = dice.choice(
+            [
+                *[{}] * 4,
+                {"softLimit": dice.randint(1, capacity)},
+                {"taints": dice.choice([CORDONED, DRAINING, [{"key": "old", "effect": "PreferNoSchedule"}]])},
+                {"load": {"endpoint": {"url": "https://shard.example"}}},
+            ]
+        )
+        used = {} if "load" in oddity else {"used": dice.randint(0, capacity) // dice.randint(1, 3)}
+        objects.append(shard(name, capacity, labels={ZONE: dice.choice("xy")}, **used, **oddity))
+    for team in "ab":
+        some = dice.sample(names, dice.randint(1, len(names)))
+        oddity = dice.choice(
+            [
+                *[{}] * 3,
+                {"targets": {"names": some}},
+                {"targets": {"max": 1}},
+                {"priority": 1},
+                {"partial": False},
+                {"spread": [{"topologyKey": ZONE}]},
+                {"plugins": {"filter": [{"name": "MaxLoad", "args": {"percent": 50}}]}},
+                {"plugins": {"score": [{"name": "MostLoaded"}]}},
+                *(
+                    {"preferences": [{"names": some, key: n}]}
+                    for key in ("tier", "weight", "min", "max")
+                    for n in (0, 2)
+                ),
+            ]
+        )
+        select = [{"labelSelector": {"matchLabels": {"team": team}}}]
+        objects.append(policy(dice.choice(["Scored", "Scored", "Weighted", "Capacity"]), team, select=select, **oddity))
+    for number in range(dice.randint(2, 30)):
+        marks = {"moorage.dev/dry-run": "true"} if dice.random() < 0.05 else None
+        replicas = dice.choice([1] * 8 + [0, 3])
+        objects.append(tenant(f"t-{number}", replicas, labels={"team": dice.choice("aaab")}, annotations=marks))
+        if dice.random() < 0.15:
+            objects.append(record(objects[-1], {dice.choice(names): dice.randint(0, 2)}))
+    return objects
+
+
+def test_the_queue_places_as_the_plain_path_does(monkeypatch):
+    place, queued = Queue.place, []
+
+    def counting(queue, decider):
+        queued.append(place(queue, decider))
+        return queued[-1]
+
+    for seed in seeds(200):
+        objects = random_fleet(random.Random(seed))
+        monkeypatch.setattr(Queue, "place", counting)
+        fast = plan(*objects)
+        monkeypatch.setattr(Queue, "place", lambda queue, decider: False)
+        assert fast == plan(*objects), f"seed {seed}"
+    assert min(queued.count(True), queued.count(False)) > 300
