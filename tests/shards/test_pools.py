@@ -262,6 +262,11 @@ def test_the_slot_of_a_moving_replica_is_not_given_away_until_it_has_arrived():
     assert pool.settle().told == {pod: {"team/a": 2, "team/b": 2} for pod in ("p-0", "p-1")}
 
 
+def test_a_crowd_of_tenants_starts_an_empty_pool():
+    pool = Pool(0, autoscale={"min": 0, "max": 3}).settle(a=1, b=1)
+    assert pool.told == {"p-0": {"team/a": 1, "team/b": 1}}
+
+
 def test_a_size_that_the_rules_need_is_kept_though_slots_are_free():
     pool = Pool(capacity=20, preferences=[{"max": 2}]).settle(a=6)
     for _ in range(6):

@@ -28,6 +28,8 @@ class Queue:
         if (part := decider.part).count or part.charged or decider.traced or decider.has_filters or holding.closed:
             return False
         if rules is not self._rules:
+            if SLOTS not in self._ledger.resources:
+                return False
             self._begin(rules)
         if not self._heap:
             return False
@@ -45,7 +47,7 @@ class Queue:
     def _begin(self, rules: Rules) -> None:
         self.flush()
         ledger, self._rules = self._ledger, rules
-        row = ledger.row_of.get(SLOTS, 0)
+        row = ledger.row_of[SLOTS]
         self._used, self._capacity = ledger.used[row].tolist(), ledger.capacity[row].tolist()
         self._heap = [
             self._key(rules, t) for t in rules.eligible.nonzero()[0].tolist() if self._used[t] < self._capacity[t]

@@ -18,7 +18,7 @@ def mark_lopsided(scene: Scene, holdings: Iterable[Holding]) -> None:
     fleet, ledger = scene.fleet, scene.ledger
     if not scene.inputs.mailboxes:
         return
-    row = ledger.row_of.get(SLOTS, 0)
+    row = ledger.row_of[SLOTS]
     has_room = fleet.mask(name in scene.inputs.mailboxes for name in fleet.names)
     has_room &= ledger.used[row] < ledger.capacity[row]
     for holding in holdings:
