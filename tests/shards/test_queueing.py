@@ -1,9 +1,10 @@
-"""The heap that places a crowd of Tenants must agree with the whole rule."""
+"""The heap that places a crowd of Tenants must agree with the whole rule, as must charging them all at once."""
 
 import random
 
 from builders import CORDONED, DRAINING, ZONE, plan, policy, record, seeds, shard, tenant
 
+from moorage.engine import standing
 from moorage.engine.queueing import Queue
 
 
@@ -65,3 +66,17 @@ def test_the_queue_places_as_the_plain_path_does(monkeypatch):
         monkeypatch.setattr(Queue, "place", lambda queue, decider: False)
         assert fast == plan(*objects), f"seed {seed}"
     assert min(queued.count(True), queued.count(False)) > 300
+
+
+def test_charging_all_slots_at_once_is_as_charging_them_in_turn(monkeypatch):
+    for seed in seeds(60):
+        dice = random.Random(seed)
+        objects = [body for body in random_fleet(dice) if body["kind"] != "Placement"]
+        for body in [tenant("orphan"), *(body for body in objects if body["kind"] == "Tenant")]:
+            *here, old = (f"s-{number}" for number in dice.sample(range(8), 3))
+            retiring = [{"name": old, "replicas": 1}] * (dice.random() < 0.2)
+            objects.append(record(body, {name: dice.randint(0, 2) for name in here}, retiring=retiring))
+        fast = plan(*objects)
+        with monkeypatch.context() as patch:
+            patch.setattr(standing, "_fill_slots", lambda scene, parts: parts)
+            assert fast == plan(*objects), f"seed {seed}"

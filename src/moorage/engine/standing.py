@@ -16,7 +16,7 @@ from moorage.model.errors import Notice
 from moorage.model.objects import Ref, ref_order
 from moorage.model.records import Record, RecordedPods
 from moorage.model.selectors import Toleration
-from moorage.model.shapes import SLOT, NodeNeeds, Shape, digest_of
+from moorage.model.shapes import SLOT, SLOTS, NodeNeeds, Shape, digest_of
 from moorage.model.targets import MAX_COUNT
 from moorage.model.units import amounts
 
@@ -66,7 +66,7 @@ def _charge(scene: Scene, standing: Sequence[_Standing]) -> None:
                 _charge_noted(scene, entry, part)
     loose = [(entry.priority, part) for entry in standing for part in entry.parts if part.charged != _running(part)]
     loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.size), reverse=True)
-    _pack(scene, [part for _, part in loose])
+    _pack(scene, _fill_slots(scene, [part for _, part in loose]))
     for own in observed:
         own.excuse(_running)
 
@@ -104,6 +104,26 @@ def _charge_noted(scene: Scene, entry: _Standing, part: Part) -> None:
                 spots[node] = taken
                 per_target[target] = per_target.get(target, 0) + taken
         part.add(variant.pods, spots, per_target)
+
+
+def _fill_slots(scene: Scene, parts: Sequence[Part]) -> list[Part]:
+    """Slots need no packing, so all Tenants are charged in one step. Returns the other parts."""
+    ledger, others, taken = scene.ledger, [], dict[int, int]()
+    row = ledger.row_of[SLOTS] if SLOTS in ledger.resources else None
+    free = [] if row is None else (ledger.capacity[row] - ledger.used[row]).tolist()
+    for part in parts:
+        if not free or part.variants[0].pods.shape is not SLOT or len(part.variants) > 1 or part.limit or part.charged:
+            others.append(part)
+            continue
+        for target, running in _running(part).items():
+            if (count := min(running, free[target])) > 0:
+                node = ledger.nodes.bounds[target]
+                part.charged[target] = part.spots[node] = count
+                taken[node] = taken.get(node, 0) + count
+                free[target] -= count
+    if taken:
+        ledger.charge(ledger.pods(SLOT, ""), taken)
+    return others
 
 
 def _pack(scene: Scene, parts: Sequence[Part]) -> None:
