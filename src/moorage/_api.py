@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from moorage.engine.planner import decide
+from moorage.engine.planner import decide, without_collecting
 from moorage.engine.plugins.registry import configure
 from moorage.engine.results import Plan
 from moorage.engine.scene import Options
@@ -31,13 +31,14 @@ def load(*sources: str | os.PathLike[str] | Mapping[str, Any], namespace: str = 
         remedy = "Use at most 63 lower-case letters, digits and dashes."
         raise InputError([Problem("", 0, "", f'"{namespace}" is not a namespace name', remedy)])
     reading = Reading()
-    for number, source in enumerate(sources, 1):
-        if isinstance(source, Mapping):
-            reading.add_bytes(msgspec.json.encode(dict(source)), f"<source {number}>", namespace)
-        else:
-            reading.add_path(os.fspath(source), namespace, lambda: sys.stdin.buffer)
-    manifests, unidentified = identify(reading.documents)
-    inputs, unsound = assemble(manifests, check_policy=configure)
+    with without_collecting():
+        for number, source in enumerate(sources, 1):
+            if isinstance(source, Mapping):
+                reading.add_bytes(msgspec.json.encode(dict(source)), f"<source {number}>", namespace)
+            else:
+                reading.add_path(os.fspath(source), namespace, lambda: sys.stdin.buffer)
+        manifests, unidentified = identify(reading.documents)
+        inputs, unsound = assemble(manifests, check_policy=configure)
     unread = gather(inputs, inputs.passive, from_files=True)
     if problems := reading.problems + unidentified + unsound + unread:
         raise InputError(problems)

@@ -1,7 +1,8 @@
 """The order in which a plan is made."""
 
 import gc
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -70,15 +71,22 @@ class Decision:
         return replace(decision, plan=replace(self.plan, placements=placements)) if placements else decision
 
 
-def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
-    """Raises InputError for an override that does not apply, and PluginError."""
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Nearly all that a plan allocates lives to its end, so collecting would only scan it again and again."""
     collecting = gc.isenabled()
-    gc.disable()  # Nearly all that a plan allocates lives to its end, so collecting would only scan it again and again.
+    gc.disable()
     try:
-        return _Planner(Scene(inputs, options), progress).run()
+        yield
     finally:
         if collecting:
             gc.enable()
+
+
+def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
+    """Raises InputError for an override that does not apply, and PluginError."""
+    with without_collecting():
+        return _Planner(Scene(inputs, options), progress).run()
 
 
 def decide_more(scene: Scene) -> Decision:
@@ -86,7 +94,7 @@ def decide_more(scene: Scene) -> Decision:
     return _Planner(scene, None).run(is_whole=False)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Turn:
     """Workloads that are decided as one. The paused ones only get a preview."""
 
@@ -131,6 +139,8 @@ class _Planner:
         self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
         for decider in deciders:
             self._account_for(decider, decider.members)
+        order = [member.workload.ref for turn in turns for member in turn.members]
+        del turns, deciders  # The placements reuse their memory.
 
         holds = {ref: self.keeper.of(ref) for ref in self.scene.inputs.reservations}
         placements = {ref: self._placement(holding) for ref, holding in self.holdings.items()}
@@ -150,7 +160,6 @@ class _Planner:
             usage=usage(self.scene, before, self._use()) if before else (),
             warnings=tuple(sorted(set(warnings))),
         )
-        order = [member.workload.ref for turn in turns for member in turn.members]
         return Decision(plan, self.scene, self.holdings, self.explanations, order, holds)
 
     def _use(self) -> Reading:
