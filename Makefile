@@ -30,6 +30,8 @@ bench: $(READY)
 	$(BIN)/python benchmarks/scheduler.py
 	$(BIN)/python benchmarks/controller.py
 	$(BIN)/python benchmarks/warming.py
+	$(BIN)/python benchmarks/shards.py
+	$(BIN)/python benchmarks/placing.py
 
 # The chart's generated files. A test fails while they are out of date.
 chart: $(READY)
