@@ -1,7 +1,8 @@
 """The order in which a plan is made."""
 
 import gc
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -19,6 +20,7 @@ from moorage.engine.queueing import Queue
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.keeper import Keeper
 from moorage.engine.reserving.outcomes import outcome, quota_notices
+from moorage.engine.respreading import mark_lopsided
 from moorage.engine.results import Explanation, Placement, Plan, State
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import FAILED_OVER
@@ -69,15 +71,22 @@ class Decision:
         return replace(decision, plan=replace(self.plan, placements=placements)) if placements else decision
 
 
-def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
-    """Raises InputError for an override that does not apply, and PluginError."""
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Nearly all that a plan allocates lives to its end, so collecting would only scan it again and again."""
     collecting = gc.isenabled()
-    gc.disable()  # Nearly all that a plan allocates lives to its end, so collecting would only scan it again and again.
+    gc.disable()
     try:
-        return _Planner(Scene(inputs, options), progress).run()
+        yield
     finally:
         if collecting:
             gc.enable()
+
+
+def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
+    """Raises InputError for an override that does not apply, and PluginError."""
+    with without_collecting():
+        return _Planner(Scene(inputs, options), progress).run()
 
 
 def decide_more(scene: Scene) -> Decision:
@@ -85,7 +94,7 @@ def decide_more(scene: Scene) -> Decision:
     return _Planner(scene, None).run(is_whole=False)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Turn:
     """Workloads that are decided as one. The paused ones only get a preview."""
 
@@ -124,11 +133,14 @@ class _Planner:
         for ref, parts in self.frozen.items():
             if ref not in self.holdings and self._is_removed(self.scene.inputs.records[ref]):
                 release_all(parts)
+        mark_lopsided(self.scene, self.holdings.values())
         turns = sorted(self._turns(), key=_Turn.urgency, reverse=True)
         deciders = [turn.decider for turn in turns if turn.decider]
         self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
         for decider in deciders:
             self._account_for(decider, decider.members)
+        order = [member.workload.ref for turn in turns for member in turn.members]
+        del turns, deciders  # The placements reuse their memory.
 
         holds = {ref: self.keeper.of(ref) for ref in self.scene.inputs.reservations}
         placements = {ref: self._placement(holding) for ref, holding in self.holdings.items()}
@@ -148,7 +160,6 @@ class _Planner:
             usage=usage(self.scene, before, self._use()) if before else (),
             warnings=tuple(sorted(set(warnings))),
         )
-        order = [member.workload.ref for turn in turns for member in turn.members]
         return Decision(plan, self.scene, self.holdings, self.explanations, order, holds, self.keeper)
 
     def _use(self) -> Reading:
@@ -216,7 +227,16 @@ class _Planner:
     def _release(self, deciders: Iterable[Decider]) -> None:
         for decider in deciders:
             for member in decider.members:
-                member.release(grow_only=self.options.grow_only)
+                member.release(grow_only=self.options.grow_only or self._is_leaving_a_pod(member))
+
+    def _is_leaving_a_pod(self, holding: Holding) -> bool:
+        """A pool's pod serves a replica until the next has been told, so its slot is not free within this plan."""
+        part, names, mailboxes = holding.parts[0], self.scene.fleet.names, self.scene.inputs.mailboxes
+        return (
+            bool(mailboxes)
+            and any(names[target] in mailboxes for target in part.previous)
+            and any(count > part.previous.get(target, 0) for target, count in part.count.items())
+        )
 
     def _preview(self, turn: _Turn) -> None:
         members = turn.members
