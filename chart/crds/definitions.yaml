@@ -733,6 +733,11 @@ spec:
                           required:
                           - key
                           - operator
+                  exclude:
+                    description: Targets to leave out, by name.
+                    type: array
+                    items:
+                      type: string
                   tolerations:
                     description: The taints that are no obstacle.
                     type: array
@@ -818,6 +823,11 @@ spec:
                             required:
                             - key
                             - operator
+                    exclude:
+                      description: Targets to leave out, by name.
+                      type: array
+                      items:
+                        type: string
                     weight:
                       description: Its share, or a plugin's part in the sum.
                       type: integer
@@ -1117,6 +1127,11 @@ spec:
                           required:
                           - key
                           - operator
+                  exclude:
+                    description: Targets to leave out, by name.
+                    type: array
+                    items:
+                      type: string
                   tolerations:
                     description: The taints that are no obstacle.
                     type: array
@@ -1202,6 +1217,11 @@ spec:
                             required:
                             - key
                             - operator
+                    exclude:
+                      description: Targets to leave out, by name.
+                      type: array
+                      items:
+                        type: string
                     weight:
                       description: Its share, or a plugin's part in the sum.
                       type: integer
@@ -1494,6 +1514,11 @@ spec:
                                 required:
                                 - key
                                 - operator
+                        exclude:
+                          description: Targets to leave out, by name.
+                          type: array
+                          items:
+                            type: string
                     images:
                       description: Edits to container images.
                       type: array
@@ -1517,9 +1542,24 @@ spec:
                           digest:
                             description: The image's new digest.
                             type: string
+                          mode:
+                            description: Whether the parts given replace the old ones, fill in absent ones, or are appended to them.
+                            type: string
+                            enum:
+                            - Append
+                            - IfAbsent
+                            - Replace
+                          path:
+                            description: A JSON Pointer to the images to edit, in which * stands for each entry of a list.
+                            type: string
                     env:
                       description: Environment variables, as a mapping or a list of edits.
                       x-kubernetes-preserve-unknown-fields: true
+                    command:
+                      description: A container's command, as a list of words or of edits.
+                      type: array
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: Container arguments, as a list of words or of edits.
                       type: array
@@ -1562,6 +1602,12 @@ spec:
                           from:
                             description: The JSON Pointer to move or copy from.
                             type: string
+                          when:
+                            description: The step is skipped unless its path is Present, or Absent.
+                            type: string
+                            enum:
+                            - Absent
+                            - Present
                         required:
                         - op
                         - path
@@ -1716,6 +1762,11 @@ spec:
                                 required:
                                 - key
                                 - operator
+                        exclude:
+                          description: Targets to leave out, by name.
+                          type: array
+                          items:
+                            type: string
                     images:
                       description: Edits to container images.
                       type: array
@@ -1739,9 +1790,24 @@ spec:
                           digest:
                             description: The image's new digest.
                             type: string
+                          mode:
+                            description: Whether the parts given replace the old ones, fill in absent ones, or are appended to them.
+                            type: string
+                            enum:
+                            - Append
+                            - IfAbsent
+                            - Replace
+                          path:
+                            description: A JSON Pointer to the images to edit, in which * stands for each entry of a list.
+                            type: string
                     env:
                       description: Environment variables, as a mapping or a list of edits.
                       x-kubernetes-preserve-unknown-fields: true
+                    command:
+                      description: A container's command, as a list of words or of edits.
+                      type: array
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: Container arguments, as a list of words or of edits.
                       type: array
@@ -1784,6 +1850,12 @@ spec:
                           from:
                             description: The JSON Pointer to move or copy from.
                             type: string
+                          when:
+                            description: The step is skipped unless its path is Present, or Absent.
+                            type: string
+                            enum:
+                            - Absent
+                            - Present
                         required:
                         - op
                         - path
@@ -2183,6 +2255,11 @@ spec:
                           required:
                           - key
                           - operator
+                  exclude:
+                    description: Targets to leave out, by name.
+                    type: array
+                    items:
+                      type: string
                   tolerations:
                     description: The taints that are no obstacle.
                     type: array
@@ -2278,6 +2355,11 @@ spec:
                             required:
                             - key
                             - operator
+                    exclude:
+                      description: Targets to leave out, by name.
+                      type: array
+                      items:
+                        type: string
                     weight:
                       description: Its share, or a plugin's part in the sum.
                       type: integer
@@ -2560,6 +2642,11 @@ spec:
                           required:
                           - key
                           - operator
+                  exclude:
+                    description: Targets to leave out, by name.
+                    type: array
+                    items:
+                      type: string
               allow:
                 description: Rights beyond those of ordinary workloads.
                 type: array

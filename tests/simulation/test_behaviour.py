@@ -220,6 +220,13 @@ def grant(name, *targets, **spec):
 
 
 @simulated
+async def test_a_grant_that_only_excludes_still_confines(world):
+    but_b = thing("Grant", "shop", {"namespaces": ["shop"], "targets": {"exclude": ["b"]}})
+    await declare(world, but_b, on("a", "b", divide="Duplicate", **SHOP), deployment(**SHOP))
+    assert copies(world) == {"a": 1}
+
+
+@simulated
 async def test_a_grant_that_goes_takes_no_copy_with_it(world):
     both = on("a", "b", divide="Duplicate", **SHOP)
     await declare(world, grant("shop", "a"), grant("more", "b"), both, deployment(**SHOP))

@@ -36,10 +36,11 @@ class Fleet:
         return self._matches[key]
 
     def matching(self, selector: TargetSelector) -> Mask:
-        if not selector.names:
+        if not (selector.names or selector.exclude):
             return self.labelled(selector.selector)
-        named = np.zeros(self.size, np.bool_)
-        named[[self.index[name] for name in selector.names if name in self.index]] = True
+        named: Mask = np.full(self.size, not selector.names)
+        named[[self.index[name] for name in selector.names or () if name in self.index]] = True
+        named[[self.index[name] for name in selector.exclude if name in self.index]] = False
         return named & self.labelled(selector.selector)
 
     def domains(self, key: str) -> Ints:

@@ -43,6 +43,7 @@ failover: Empties a target that is not Ready. Left out, none is.
 filter: Plugins that rule targets out.
 finished: Whether the Job has ended.
 followers: Whether ConfigMaps, Secrets and the like go with a workload.
+exclude: Targets to leave out, by name.
 from: The JSON Pointer to move or copy from.
 group: The API group.
 hourlyCost: The price of one node for an hour.
@@ -150,6 +151,11 @@ GrantSpec.namespaces: The namespaces in which policies and reservations then act
 NodeGroup.labels: Labels of its nodes. They also match observed nodes to the group.
 Plugins.remove: Plugins that choose where the next replica is taken away.
 PolicyTargets.max: The most targets that one workload may use.
+EnvEdit.when: The edit is skipped unless the variable is Present, or Absent.
+ImageEdit.mode: Whether the parts given replace the old ones, fill in absent ones, or are appended to them.
+ImageEdit.path: A JSON Pointer to the images to edit, in which * stands for each entry of a list.
+PatchStep.when: The step is skipped unless its path is Present, or Absent.
+Rule.command: A container's command, as a list of words or of edits.
 Rule.args: Container arguments, as a list of words or of edits.
 Rule.labels: Labels to set. A null value removes one.
 WorkloadKind.followers: Objects that it names, and that go with it.

@@ -92,7 +92,7 @@ class Tenancy:
 
     def _confined(self, policy: Placing, targets: Iterable[Target]) -> Placing:
         grants, chosen = self.grants.get(policy.ref.namespace, ()), policy.spec.targets
-        if not grants or any(not grant.targets.names and grant.targets.selector.is_empty for grant in grants):
+        if not grants or any(grant.targets.is_empty for grant in grants):
             return policy
         names = tuple(t.name for t in targets if chosen.matches(t) and any(g.targets.matches(t) for g in grants))
         chosen = structs.replace(chosen, names=names) if names else structs.replace(chosen, selector=_NO_TARGET)

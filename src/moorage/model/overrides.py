@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
 from moorage.model.images import Image
-from moorage.model.objects import Json, Manifest, dig, dig_maps, with_value
+from moorage.model.objects import Json, Manifest, dig, dig_maps, steps_of, with_value
 from moorage.model.policies import ObjectSelector, TargetSelector, check_select
 from moorage.model.workload_kinds import WorkloadKind
 
@@ -29,14 +29,28 @@ class ImageEdit(ContainerEdit, frozen=True):
     repository: str | None = None
     tag: str | None = None
     digest: str | None = None
+    mode: Literal["Replace", "IfAbsent", "Append"] = "Replace"
+    path: str = ""
+
+    def __post_init__(self) -> None:
+        if self.path and not self.path.startswith("/"):
+            raise FieldError(f'"{self.path}" is not a JSON Pointer', "Write it like /spec/image.", "path")
 
     def applied(self, text: str) -> str:
         image = Image.parse(text)
-        if self.tag is not None and self.digest is None:
-            image = image._replace(digest="")  # The old digest would win over the new tag.
-        return str(
-            image._replace(**{part: value for part in Image._fields if (value := getattr(self, part)) is not None})
-        )
+        parts = {part: value for part in Image._fields if (value := getattr(self, part)) is not None}
+        if self.mode == "IfAbsent":
+            parts = {part: value for part, value in parts.items() if not getattr(image, part)}
+        elif self.mode == "Append":
+            parts = {part: getattr(image, part) + value for part, value in parts.items()}
+        if "tag" in parts and self.digest is None:
+            parts["digest"] = ""  # The old digest would win over the new tag.
+        return str(image._replace(**parts))
+
+    def edit_at_path(self, body: Json) -> None:
+        for holder in dig_maps(body, self.path.rpartition("/")[0]):
+            if self.covers(holder) and isinstance(holder.get(key := steps_of(self.path)[-1]), str):
+                holder[key] = self.applied(holder[key])
 
 
 class EnvEdit(ContainerEdit, frozen=True, kw_only=True):
@@ -44,8 +58,11 @@ class EnvEdit(ContainerEdit, frozen=True, kw_only=True):
     value: str | None = None
     value_from: dict[str, Any] | None = None
     remove: bool = False
+    when: Literal["Present", "Absent"] | None = None
 
     def applied(self, env: list[Json]) -> list[Json]:
+        if self.when and any(entry.get("name") == self.name for entry in env) != (self.when == "Present"):
+            return env
         new = {"name": self.name} | ({"valueFrom": self.value_from} if self.value_from else {"value": self.value or ""})
         if self.remove:
             return [entry for entry in env if entry.get("name") != self.name]
@@ -68,6 +85,7 @@ class PatchStep(Strict, frozen=True):
     path: str
     value: Any = msgspec.UNSET
     source: str | msgspec.UnsetType = field(default=msgspec.UNSET, name="from")
+    when: Literal["Present", "Absent"] | None = None
 
     def __post_init__(self) -> None:
         if not self.path.startswith("/"):
@@ -84,6 +102,7 @@ class Rule(Strict, frozen=True):
     targets: TargetSelector = TargetSelector()
     images: tuple[ImageEdit, ...] = ()
     env: tuple[EnvEdit, ...] | dict[str, str] = ()
+    command: tuple[ArgsEdit | str, ...] = ()
     args: tuple[ArgsEdit | str, ...] = ()
     labels: dict[str, str | None] = {}
     annotations: dict[str, str | None] = {}
@@ -100,6 +119,9 @@ class Rule(Strict, frozen=True):
     def applied(self, manifest: Manifest, kind: WorkloadKind | None) -> Manifest:
         """Raises FieldError, with a path inside this rule. Its message holds no value: the object may be a Secret."""
         body = msgspec.json.decode(msgspec.json.encode(manifest.body))
+        for image in self.images:
+            if image.path:
+                image.edit_at_path(body)
         for container, is_init in _containers(body, kind):
             self._edit_container(container, is_init=is_init)
         for name, edits in (("labels", self.labels), ("annotations", self.annotations)):
@@ -123,16 +145,17 @@ class Rule(Strict, frozen=True):
 
     def _edit_container(self, container: Json, *, is_init: bool) -> None:
         for image in self.images:
-            if image.covers(container) and isinstance(container.get("image"), str):
+            if not image.path and image.covers(container) and isinstance(container.get("image"), str):
                 container["image"] = image.applied(container["image"])
         edits = [EnvEdit(name=k, value=v) for k, v in self.env.items()] if isinstance(self.env, dict) else self.env
         for env in edits:
             if env.covers(container) and "name" in container:
                 container["env"] = env.applied(list(dig_maps(container, "/env/*")))
-        words = tuple(entry for entry in self.args if isinstance(entry, str))
-        for args in [ArgsEdit(set=words)] * bool(words) + [entry for entry in self.args if isinstance(entry, ArgsEdit)]:
-            if args.covers(container) and "name" in container and (args.containers or not is_init):
-                container["args"] = args.applied(container["args"] if isinstance(container.get("args"), list) else [])
+        for key, entries in (("command", self.command), ("args", self.args)):
+            words = tuple(entry for entry in entries if isinstance(entry, str))
+            for edit in [ArgsEdit(set=words)] * bool(words) + [e for e in entries if isinstance(e, ArgsEdit)]:
+                if edit.covers(container) and "name" in container and (edit.containers or not is_init):
+                    container[key] = edit.applied(container[key] if isinstance(container.get(key), list) else [])
 
 
 class OverrideSpec(Strict, frozen=True):
@@ -174,6 +197,8 @@ def _merged(value: Any, patch: Any) -> Any:
 def _patched(body: Json, step: PatchStep, manifest: Manifest, index: int) -> Any:
     import jsonpatch  # Few runs need it.
 
+    if step.when and (dig(body, step.path) is None) == (step.when == "Present"):
+        return body
     parent = step.path.rpartition("/")[0]
     if step.op == "add" and parent.endswith(("/metadata/labels", "/metadata/annotations")) and not dig(body, parent):
         body = with_value(body, parent, {})

@@ -59,13 +59,19 @@ def check_select(select: tuple[ObjectSelector, ...]) -> None:
 class TargetSelector(Strict, frozen=True):
     names: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     selector: LabelSelector = LabelSelector()
+    exclude: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.names is not msgspec.UNSET and not (self.names and all(self.names)):
             raise FieldError("names is empty", "Name at least one target, or leave names out to mean all.", "names")
 
     def matches(self, target: Target) -> bool:
-        return (not self.names or target.name in self.names) and self.selector.matches(target.labels)
+        is_named = (not self.names or target.name in self.names) and target.name not in self.exclude
+        return is_named and self.selector.matches(target.labels)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.names or self.exclude) and self.selector.is_empty
 
 
 class PolicyTargets(TargetSelector, frozen=True):
@@ -142,6 +148,7 @@ class PolicySpec(Strict, frozen=True):
                 sorted(p.selector.match_labels.items()),
                 sorted([r.key, r.operator, *sorted(r.values)] for r in p.selector.match_expressions),
                 [p.weight, p.min, p.max, p.tier],
+                *sorted(p.exclude),
             ]
             for p in self.preferences
         ]
