@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import agent, apply, controller, explain, install, plan, render, sandbox, snapshot, status
+from moorage.cli import agent, apply, controller, explain, import_, install, plan, render, sandbox, snapshot, status
 from moorage.cli.output import fail
 from moorage.kube.errors import KubeError
 from moorage.model.errors import MoorageError
@@ -18,9 +18,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module in (plan, explain, render, snapshot, apply, install, controller, status, agent):
+for module in (plan, explain, render, snapshot, apply, import_, install, controller, status, agent):
     command = getattr(module, module.__name__.rpartition(".")[2])
-    app.command(epilog="\b\nExamples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES))(command)
+    examples = "\b\nExamples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES)
+    app.command(command.__name__.rstrip("_"), epilog=examples)(command)
 app.add_typer(sandbox.app, name="sandbox")
 
 

@@ -1,0 +1,1 @@
+"""Other schedulers' policies into Moorage's."""

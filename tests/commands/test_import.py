@@ -1,0 +1,280 @@
+"""An imported policy does what the original did, or the difference is named."""
+
+import json
+from pathlib import Path
+
+import pytest
+from builders import as_list, cluster, config_map, container, deployment, override, policy, shard, tenant, thing, where
+
+from moorage.sources.yaml_reader import read_documents
+
+KARMADA, KUBEADMIRAL = "policy.karmada.io/v1alpha1", "core.kubeadmiral.io/v1alpha1"
+DEPLOYMENTS = [{"apiVersion": "apps/v1", "kind": "Deployment"}]
+REGION = "topology.kubernetes.io/region"
+FLEET = [cluster("a", labels={"tier": "gold", REGION: "eu"}), cluster("b", labels={"tier": "iron"}), cluster("c")]
+NAMED = {"kubeadmiral.io/propagation-policy-name": "p", "kubeadmiral.io/override-policy-name": "p"}
+
+
+def karmada(placement=None, name="p", kind="PropagationPolicy", **spec):
+    return thing(kind, name, {"resourceSelectors": DEPLOYMENTS, "placement": placement, **spec}, KARMADA)
+
+
+def karmada_override(name="p", select=DEPLOYMENTS, **overriders):
+    rule = {"targetCluster": {"exclude": ["b"]}, "overriders": overriders}
+    return thing("OverridePolicy", name, {"resourceSelectors": select, "overrideRules": [rule]}, KARMADA)
+
+
+def admiral(kind="PropagationPolicy", **spec):
+    return thing(kind, "p", {"disableFollowerScheduling": True, **spec}, KUBEADMIRAL)
+
+
+def knative(name, predicates=(), priorities=()):
+    data = {"predicates": json.dumps(predicates), "priorities": json.dumps(priorities)}
+    return thing("ConfigMap", name, api="v1", data=data)
+
+
+def weights(*entries):
+    listed = [{"targetCluster": target, "weight": weight} for target, weight in entries]
+    return {"replicaScheduling": {"weightPreference": {"staticWeightList": listed}}}
+
+
+def run(cli, *objects):
+    Path("peer.json").write_text(json.dumps(as_list(objects)))
+    return cli.run("import", "-f", "peer.json")
+
+
+def imported(cli, *objects, status=0):
+    done = run(cli, *objects)
+    assert done.status == status, done.err
+    return list(read_documents(done.out))
+
+
+def counts(cli, *objects, replicas=6, status=0):
+    return where(*FLEET, deployment(replicas=replicas, labels=NAMED), *imported(cli, *objects, status=status))["web"]
+
+
+@pytest.mark.parametrize(
+    ("placement", "expected"),
+    [
+        (None, {"a": 6, "b": 6, "c": 6}),
+        ({"clusterAffinity": {"exclude": ["b"]}}, {"a": 6, "c": 6}),
+        ({"clusterAffinity": {"clusterNames": ["a", "b"], "exclude": ["b"]}}, {"a": 6}),
+        ({"replicaScheduling": {}}, {"a": 2, "b": 2, "c": 2}),
+        (weights(({"clusterNames": ["a"]}, 1), ({"clusterNames": ["b"]}, 2)), {"a": 2, "b": 4}),
+        (weights(({}, 1), ({"labelSelector": {"matchLabels": {"tier": "gold"}}}, 4)), {"a": 4, "b": 1, "c": 1}),
+        ({"replicaScheduling": {"replicaDivisionPreference": "Aggregated"}}, {"a": 6}),
+        ({"spreadConstraints": [{"maxGroups": 2}]}, {"a": 6, "b": 6}),
+    ],
+)
+def test_karmadas_placement(cli, placement, expected):
+    assert counts(cli, karmada(placement)) == expected
+
+
+def test_overflow_groups_fill_in_order(cli):
+    group = {"affinityName": "own", "clusterNames": ["c"], "overflowAffinities": [{"clusterNames": ["a"]}]}
+    dynamic = {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}
+    original = karmada({"clusterAffinities": [group], "replicaScheduling": dynamic})
+    assert counts(cli, original, replicas=105) == {"c": 100, "a": 5}
+
+
+@pytest.mark.parametrize(
+    "placement",
+    [
+        {"clusterAffinities": [{"clusterNames": ["a"]}, {"clusterNames": ["b"]}]},
+        {
+            "clusterAffinity": {
+                "fieldSelector": {"matchExpressions": [{"key": "region", "operator": "NotIn", "values": ["us"]}]}
+            }
+        },
+    ],
+)
+def test_what_has_no_exact_form_selects_fewer_clusters(cli, placement):
+    assert counts(cli, karmada(placement), status=3) == {"a": 6}
+
+
+def test_a_namespaced_policy_beats_a_cluster_policy_of_higher_priority(cli):
+    wide = karmada({"clusterAffinity": {"clusterNames": ["b"]}}, kind="ClusterPropagationPolicy", priority=9)
+    assert counts(cli, wide, karmada({"clusterAffinity": {"clusterNames": ["a"]}})) == {"a": 6}
+
+
+def test_a_selected_config_map_ships_and_an_unselected_one_does_not(cli):
+    select = [*DEPLOYMENTS, {"apiVersion": "v1", "kind": "ConfigMap", "name": "alone"}]
+    web = deployment(pod={"volumes": [{"name": "v", "configMap": {"name": "conf"}}]})
+    cli.render([*FLEET, web, config_map(), config_map("alone"), *imported(cli, karmada(resourceSelectors=select))])
+    assert {name for name in cli.rendered("c") if "ConfigMap" in name} == {"ConfigMap/alone"}
+
+
+@pytest.mark.parametrize(
+    ("original", "field"),
+    [
+        (karmada({"clusterAffinity": {"clusterName": ["a"]}}), "spec.placement.clusterAffinity.clusterName"),
+        (karmada(clusterAffinity={"clusterNames": ["a"]}), "spec.clusterAffinity"),
+        (karmada(resourceSelectors=[DEPLOYMENTS[0] | {"nam": "web"}]), "spec.resourceSelectors[0].nam"),
+        (karmada(resourceSelectors=[]), "spec.resourceSelectors"),
+        (karmada(suspension={"dispatching": True}), "spec.suspension"),
+        (karmada({"workloadAffinity": {"antiAffinity": {"groupByLabelKey": "x"}}}), "spec.placement.workloadAffinity"),
+        (karmada({"clusterAffinity": "a"}), "spec.placement.clusterAffinity"),
+        (
+            karmada(
+                {"spreadConstraints": [{"maxGroups": 1}]},
+                resourceSelectors=[{"apiVersion": "apps/v1", "kind": "DaemonSet"}],
+            ),
+            "spec.placement.spreadConstraints",
+        ),
+        (
+            karmada_override(fieldOverrider=[{"fieldPath": "/data/x"}]),
+            "spec.overrideRules[0].overriders.fieldOverrider",
+        ),
+        (karmada_override(plaintext=[{"operator": "remove", "path": "/metadata/name"}]), "spec.overrideRules[0]"),
+        (admiral(clusterAffinity=[{}]), "spec.clusterAffinity[0]"),
+        (admiral(placements=[{"cluster": "a"}]), "spec.placements"),
+        (thing("FederatedResourceQuota", "p", {}, KARMADA), "kind"),
+        (knative("p", priorities=[{"Name": "LowestOrdinalPriority", "Weight": 11}]), "data.priorities[0].weight"),
+        (knative("p", [{"Name": "EvenPodSpread", "Args": "{"}]), "data.predicates[0].args"),
+        (knative("descheduler"), "metadata.name"),
+    ],
+)
+def test_a_policy_that_could_do_more_than_the_original_is_left_out(cli, original, field):
+    done = run(cli, original)
+    assert (done.status, done.out) == (3, "")
+    assert f": {field}: " in done.err
+    assert "is not imported" in done.err
+
+
+def test_a_loss_is_named_with_its_line_and_the_rest_is_imported(cli):
+    text = f"""apiVersion: {KARMADA}
+kind: PropagationPolicy
+metadata: {{name: web}}
+spec:
+  resourceSelectors: [{{apiVersion: apps/v1, kind: Deployment}}]
+  activationPreference: Lazy
+  colour: red
+"""
+    done = cli.run("import", "-f", "-", "-n", "shop", stdin=text)
+    assert done.status == 3
+    assert done.err.splitlines()[:2] == [
+        "<stdin>:6: PropagationPolicy web: spec.activationPreference: a changed policy takes effect at the next plan",
+        "<stdin>:7: PropagationPolicy web: spec.colour: unknown field",
+    ]
+    assert next(read_documents(done.out))["metadata"] == {"name": "web", "namespace": "shop"}
+
+
+@pytest.mark.parametrize(
+    ("objects", "told"),
+    [
+        ([karmada(), karmada(priority=1)], "another policy in peer.json has this name"),
+        (
+            [karmada_override("a", [DEPLOYMENTS[0] | {"name": "web"}]), karmada_override("b")],
+            "applies before the less specific b",
+        ),
+        ([admiral(), deployment(annotations={"kubeadmiral.io/maxClusters": "1"})], "kubeadmiral.io/maxClusters"),
+        ([karmada() | {"metadata": {"name": "p", "uid": "1", "lables": {}}}], "metadata.lables: unknown field"),
+        ([knative("one"), knative("two")], "each selects every Tenant"),
+        ([knative("one", [{"Name": "Homemade"}])], 'the filter "Homemade" has no counterpart'),
+    ],
+)
+def test_other_differences_are_named(cli, objects, told):
+    done = run(cli, *objects)
+    assert done.status == 3
+    assert told in done.err
+
+
+def test_input_without_policies_is_an_error(cli):
+    assert run(cli, deployment())[:2] == (1, "")
+
+
+def copies(cli, original):
+    app = container(command=["run", "-v"], env=[{"name": "OLD", "value": "1"}])
+    pod = {"containers": [app], "initContainers": [container(name="init")]}
+    web = deployment(pod=pod, labels=NAMED | {"old": "1", "gone": "1"})
+    assert cli.render([*FLEET, web, policy("Duplicate"), *imported(cli, original)]).status == 0
+    edited, untouched = (cli.rendered(name)["Deployment/web"] for name in "ab")
+    assert untouched["spec"]["template"]["spec"] == pod
+    labels = {key: value for key, value in edited["metadata"]["labels"].items() if "moorage" not in key}
+    return edited["spec"]["template"]["spec"], {key: value for key, value in labels.items() if key not in NAMED}
+
+
+def test_karmadas_overriders(cli):
+    original = karmada_override(
+        imageOverrider=[
+            {"component": "Registry", "operator": "add", "value": ".cn"},
+            {"component": "Tag", "operator": "replace", "value": "2"},
+        ],
+        commandOverrider=[
+            {"containerName": "app", "operator": "add", "value": ["--eu"]},
+            {"containerName": "app", "operator": "remove", "value": ["-v"]},
+        ],
+        labelsOverrider=[
+            {"operator": "add", "value": {"x.io/new": "1"}},
+            {"operator": "replace", "value": {"old": "2", "absent": "2"}},
+            {"operator": "remove", "value": {"gone": "", "never": ""}},
+        ],
+        plaintext=[{"operator": "add", "path": "/spec/template/spec/hostname", "value": "h"}],
+    )
+    pod, labels = copies(cli, original)
+    assert (pod["containers"][0]["image"], pod["containers"][0]["command"]) == ("example.com.cn/app:2", ["run", "--eu"])
+    assert (pod["initContainers"][0]["image"], pod["hostname"]) == ("example.com/app:1", "h")
+    assert labels == {"old": "2", "x.io/new": "1"}
+
+
+def test_kubeadmirals_overriders(cli):
+    operations = [
+        {"imageComponent": "Registry", "operator": "addIfAbsent", "value": "unused.io"},
+        {"imageComponent": "Repository", "value": "other"},
+    ]
+    overriders = {
+        "image": [{"containerNames": ["app"], "operations": operations}],
+        "command": [{"containerName": "app", "value": ["sleep"]}],
+        "envs": [
+            {"containerName": "app", "value": [{"name": "OLD", "value": "2"}, {"name": "ABSENT", "value": "2"}]},
+            {"containerName": "app", "operator": "addIfAbsent", "value": [{"name": "NEW", "value": "3"}]},
+        ],
+        "labels": [{"value": {"old": "2", "absent": "2"}}, {"operator": "delete", "value": {"gone": ""}}],
+    }
+    rule = {"targetClusters": {"clusterSelector": {"tier": "gold"}}, "overriders": overriders}
+    pod, labels = copies(cli, thing("OverridePolicy", "p", {"overrideRules": [rule]}, KUBEADMIRAL))
+    app = pod["containers"][0]
+    assert (app["image"], app["command"], labels) == ("example.com/other:1", ["sleep"], {"old": "2"})
+    assert app["env"] == [{"name": "OLD", "value": "2"}, {"name": "NEW", "value": "3"}]
+
+
+def tier_in(*values):
+    return {"matchExpressions": [{"key": "tier", "operator": "In", "values": list(values)}]}
+
+
+def test_kubeadmirals_weights_leave_out_unweighted_clusters(cli):
+    placement = [{"cluster": name, "preferences": {"weight": weight}} for name, weight in (("a", 1), ("b", 2))]
+    original = admiral(schedulingMode="Divide", placement=[*placement, {"cluster": "c"}])
+    assert counts(cli, original) == {"a": 2, "b": 4}
+
+
+def test_kubeadmirals_alternatives_on_one_label_are_joined(cli):
+    assert counts(cli, admiral(clusterAffinity=[tier_in("gold"), tier_in("iron")])) == {"a": 6, "b": 6}
+
+
+def test_kubeadmirals_policy_selects_only_what_names_it(cli):
+    world = [*FLEET, deployment(labels=NAMED), deployment("other"), *imported(cli, admiral(maxClusters=1), status=3)]
+    cli.render(world)
+    found = [name for target in "abc" for name in cli.rendered(target) if "Deployment" in name]
+    assert found == ["Deployment/web"]
+
+
+def test_knatives_two_config_maps_make_one_policy(cli):
+    skew = json.dumps({"MaxSkew": 2})
+    scheduler = knative(
+        "kafka-scheduler",
+        [{"Name": "PodFitsResources"}, {"Name": "NoMaxResourceCount", "Args": '{"NumPartitions": 2}'}],
+        [{"Name": "LowestOrdinalPriority", "Weight": 2}],
+    )
+    removal = [{"Name": "RemoveWithAvailabilityZonePriority", "Weight": 10, "Args": skew}]
+    (result,) = imported(cli, knative("kafka-descheduler", priorities=removal), scheduler)
+    zones = {"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 2}
+    assert result["spec"]["plugins"]["remove"] == [{"name": "EvenSpread", "weight": 10, "args": zones}]
+    shards = [shard(f"s-{number}", 4) for number in range(3)]
+    assert where(*shards, tenant(replicas=6), result)["t"] == {"s-0": 4, "s-1": 2}
+    assert where(*shards, tenant(replicas=9), result)["t"] == {}
+
+
+def test_an_image_path_must_be_a_pointer(cli):
+    done = cli.on("plan", [override({"images": [{"path": "spec.image", "tag": "2"}]})])
+    assert (done.status, "is not a JSON Pointer" in done.err) == (1, True)
