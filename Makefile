@@ -26,6 +26,7 @@ test: lint
 
 bench: $(READY)
 	$(BIN)/python benchmarks/planner.py
+	$(BIN)/python benchmarks/drill.py
 	$(BIN)/python benchmarks/observing.py
 	$(BIN)/python benchmarks/scheduler.py
 	$(BIN)/python benchmarks/controller.py
