@@ -35,6 +35,7 @@ def apply(
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
+    max_moves: flag.MaxMoves = None,
     drain: flag.Drain = None,
     delete: flag.Delete = None,
     grow_only: flag.GrowOnly = False,
@@ -76,7 +77,9 @@ def apply(
             return report
 
     inputs, _ = planning.read(files, namespace, None, lambda doing: None)
-    options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+    options = planning.options_of(
+        now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
+    )
     with locked(state):
         planning.finish(asyncio.run(run()), fail_on)
 

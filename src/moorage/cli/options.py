@@ -81,6 +81,7 @@ Against = Annotated[Path | None, Option(metavar="DIR", help="Start from this ren
 Now = Annotated[int | None, moment("Plan as if it were this time: 2027-03-01T12:00:00Z.")]
 Prune = Annotated[bool, Option("--prune", help="Remove what was placed but is no longer among the inputs or selected.")]
 Rebalance = Annotated[bool, Option("--rebalance", help="Divide placed replicas anew, moving them where needed.")]
+MaxMoves = Annotated[int | None, Option(metavar="N", min=0, help="The most replicas that --rebalance may move.")]
 Drain = Annotated[list[str] | None, Option(metavar="TARGET", help="Move everything off this target. Repeatable.")]
 Delete = Annotated[
     list[str] | None,

@@ -24,6 +24,7 @@ def plan(
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
+    max_moves: flag.MaxMoves = None,
     drain: flag.Drain = None,
     delete: flag.Delete = None,
     with_secrets: flag.WithSecrets = False,
@@ -37,7 +38,9 @@ def plan(
 
     with output.progress() as say:
         inputs, folder = planning.read(files, namespace, against, say)
-        options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+        options = planning.options_of(
+            now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
+        )
         options = planning.explaining(inputs, options, form)
         if is_live and not folder:
             from moorage.cli import live

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import typer
@@ -11,6 +12,7 @@ from moorage._api import load
 from moorage.cli import output
 from moorage.cli.options import Format
 from moorage.engine.planner import Decision, decide
+from moorage.engine.rationing import rationed
 from moorage.engine.scene import Options
 from moorage.fleet.folder import Folder
 from moorage.manifests.delivery import Baseline, Delivery
@@ -71,9 +73,19 @@ def options_of(
     prune: bool = False,
     rebalance: bool = False,
     grow_only: bool = False,
+    max_moves: int | None = None,
 ) -> Options:
+    if max_moves is not None and not rebalance:
+        raise typer.BadParameter("it limits a rebalance: add --rebalance", param_hint="--max-moves")
     seconds = int(time.time()) if now is None else now
-    return Options(now=seconds, prune=prune, rebalance=rebalance, grow_only=grow_only, drain=frozenset(drain or ()))
+    return Options(
+        now=seconds,
+        prune=prune,
+        rebalance=rebalance,
+        max_moves=max_moves,
+        grow_only=grow_only,
+        drain=frozenset(drain or ()),
+    )
 
 
 def explaining(inputs: Inputs, options: Options, form: Format) -> Options:
@@ -126,7 +138,8 @@ def unselected(inputs: Inputs, ref: Ref) -> InputError:
 
 def run(inputs: Inputs, options: Options, say: Say) -> Decision:
     say("Planning")
-    decision = decide(inputs, options, lambda done, total: say(f"Planning: {done:,} of {total:,}"))
+    attempt = partial(decide, inputs, progress=lambda done, total: say(f"Planning: {done:,} of {total:,}"))
+    decision = attempt(options) if options.max_moves is None else rationed(attempt, options, options.max_moves)
     say("Comparing")
     return decision
 

@@ -24,9 +24,13 @@ def render(
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
+    max_moves: flag.MaxMoves = None,
     drain: flag.Drain = None,
     delete: flag.Delete = None,
     with_secrets: flag.WithSecrets = False,
+    with_kustomizations: Annotated[
+        bool, Option("--kustomize", help="List each cluster's files in a kustomization.yaml, from now on.")
+    ] = False,
     grow_only: flag.GrowOnly = False,
     fail_on: flag.FailOn = None,
     form: flag.Output = flag.Format.TABLE,
@@ -42,7 +46,9 @@ def render(
     with output.progress() as say:
         inputs, start = planning.read(files, namespace, against or out, say, may_be_new=against is None)
         assert start is not None
-        options = planning.options_of(now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only)
+        options = planning.options_of(
+            now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
+        )
         decision = planning.run(planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say)
         named = planning.named_for_deletion(delete, start.objects, namespace)
         delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
@@ -51,7 +57,7 @@ def render(
         if not tripped(fail_on or (), report, inputs.records):
             say("Writing")
             folder = start if against is None or against.resolve() == out.resolve() else Folder.read(out).fresh()
-            folder.write(delivery, records_of(decision))
+            folder.write(delivery, records_of(decision), with_kustomizations=with_kustomizations)
     planning.present(report, form)
     planning.check_gates(report, inputs, fail_on, then=". Nothing was written.")
     output.tell(f"Rendered to {out}")

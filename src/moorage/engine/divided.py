@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, ints, nonzero
+from moorage.engine.arrays import Ints, ints, level_out, nonzero
 from moorage.engine.deciding import NO_ROOM, OVER_MAX, REBALANCED, TOO_MANY, Decider
 from moorage.engine.division.leaps import advance
 from moorage.engine.division.steps import pick, within_hard_skew
@@ -128,6 +128,7 @@ class Divided(Decider):
         reached = int(kept.sum())
         if reached >= self.wanted:
             self.holding.rebalancing = False
+            self._ration(kept, home)
         elif tally.max_targets:
             # Its first choices proved too small, and the rest would be stranded on one target too many.
             kept[:], tally.home, self.holding.rebalancing = home, None, False
@@ -136,6 +137,13 @@ class Divided(Decider):
             kept[:] = self._best_rebalance  # Otherwise two such workloads could trade places for ever.
         else:
             self._best_rebalance = kept.copy()
+
+    def _ration(self, kept: Ints, home: Ints) -> None:
+        """Makes only so many of the moves: from the targets furthest above their share to those furthest below."""
+        lost, gained, most = np.maximum(home - kept, 0), np.maximum(kept - home, 0), self.holding.most_moves
+        if most is not None and (excess := int(lost.sum()) - most) > 0:
+            arriving = int(gained.sum()) - excess
+            kept[:] = home - level_out(-lost, lost, most, lost) + level_out(-gained, gained, arriving, gained)
 
     def _meet_floors(self, outlook: Outlook, capacity: Ints) -> None:
         """Moves only as many as the floors need."""

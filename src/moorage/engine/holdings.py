@@ -29,6 +29,7 @@ class Holding:
     finished: bool = False
     released: frozenset[int] = frozenset()
     rebalancing: bool = False
+    most_moves: int | None = None
     closed: dict[int, Obstacle] = field(default_factory=dict)
     # The count that somebody else was seen to have set on each target: an HPA among the inputs, a foreign one, or a
     # person.

@@ -54,6 +54,8 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
         recall(scene, holding.parts, record.spec.targets, record.spec.retiring)
         changed = record.spec.policy.digest not in ("", rules.digest)
         holding.rebalancing = bool(record.spec.targets) and (changed or scene.options.rebalance)
+        if not changed and workload.ref in scene.options.moves:
+            holding.rebalancing, holding.most_moves = True, scene.options.moves[workload.ref]
     if manifest.annotations:
         holding.movable |= bool(annotations.switch(manifest, annotations.MOVABLE))
         released = annotations.entries(manifest, annotations.RELEASE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from moorage.engine.admission import Admission
 from moorage.engine.fleet import Fleet
@@ -30,6 +30,9 @@ class Options:
     now: int
     prune: bool = False
     rebalance: bool = False
+    # The most replicas that a rebalance may move; and, once that is shared out, each workload's share.
+    max_moves: int | None = None
+    moves: Mapping[Ref, int] = field(default_factory=dict)
     grow_only: bool = False
     drain: frozenset[str] = frozenset()
     explain: frozenset[Ref] = frozenset()

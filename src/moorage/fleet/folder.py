@@ -19,6 +19,7 @@ from moorage.sources.identities import identify
 from moorage.sources.yaml_writer import write_documents
 
 RECORDS_FILE = "placements.yaml"
+_KUSTOMIZATION = "kustomization.yaml"
 
 
 def file_name(ref: Ref) -> str:
@@ -76,7 +77,10 @@ class Folder:
             data = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
             if data.removeprefix(b"\xef\xbb\xbf").startswith(RENDERED_MARK.rstrip().encode()):
                 texts[path] = data.decode(errors="replace")
-                reading.add_bytes(data, str(path), "")
+                if path.name == _KUSTOMIZATION:
+                    self.own_files[path] = texts[path]
+                else:
+                    reading.add_bytes(data, str(path), "")
         for document in reading.documents:
             manifests, unidentified = identify([document])
             problems += unidentified
@@ -106,7 +110,7 @@ class Folder:
         ]
         return replace(inputs, records=records_from_copies(copies) | inputs.records | self.records)
 
-    def write(self, delivery: Delivery, records: list[Json]) -> None:
+    def write(self, delivery: Delivery, records: list[Json], *, with_kustomizations: bool = False) -> None:
         """Records go last. A run that is cut short leaves the old ones, from which the next run makes the same plan."""
         files = [
             File(self.path / name / file_name(ref), RENDERED_MARK + write_documents([body]), ref.type == catalog.SECRET)
@@ -115,6 +119,8 @@ class Folder:
             if ref in delivery.sent[name] or ref not in self.objects.get(name, ())
         ]
         wanted = {self.path / name / file_name(ref) for name, objects in delivery.objects.items() for ref in objects}
+        listings = self._kustomizations(wanted, is_asked=with_kustomizations)
+        files, wanted = files + listings, wanted | {file.path for file in listings}
         record_file = File(self.path / RECORDS_FILE, RENDERED_MARK + write_documents(records))
         self._check_free(files)
         try:
@@ -127,6 +133,17 @@ class Folder:
                 replace_files([record_file], durable=True)
         except OSError as error:
             raise InputError([_failure(error, self.path, "write")]) from None
+
+    def _kustomizations(self, wanted: set[Path], *, is_asked: bool) -> list[File]:
+        """Once there, they are kept current. An emptied cluster keeps one, so that what syncs it sees it empty."""
+        names: dict[Path, list[str]] = {path.parent: [] for path in self.own_files if path.name == _KUSTOMIZATION}
+        for path in sorted(wanted) if is_asked or names else ():
+            names.setdefault(path.parent, []).append(path.name)
+        head = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+        return [
+            File(folder / _KUSTOMIZATION, RENDERED_MARK + write_documents([head | {"resources": listed}]))
+            for folder, listed in names.items()
+        ]
 
     def _check_free(self, files: list[File]) -> None:
         problems = [

@@ -71,7 +71,6 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
         "targets": [
             {"name": name, "replicas": count, "ready": standings[name].ready} for name, count in targets.items()
         ],
-        "decisions": [{"clusterName": name} for name in standings],
         "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
         "warnings": [f"{notice.code}: {notice.message}" for notice in verdict.warnings],
         "workloadGeneration": verdict.generation,
@@ -87,7 +86,9 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
             ),
         ),
     }
-    return {key: value for key, value in status.items() if value}
+    # Argo CD needs this list even when it is empty. It has the retiring targets too, lest Argo empty them early.
+    decisions = [{"clusterName": name, "replicas": targets.get(name, 0)} for name in standings]
+    return {key: value for key, value in status.items() if value} | {"decisions": decisions}
 
 
 def events_of(earlier: Json, status: Json) -> Iterator[Event]:

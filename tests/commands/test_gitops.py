@@ -1,0 +1,27 @@
+import subprocess
+from pathlib import Path
+
+from builders import cluster, config_map, deployment, on, using
+
+from moorage.sources.yaml_reader import read_documents
+
+FLEET = [cluster("a"), cluster("b"), config_map(), deployment(pod=using("conf"))]
+
+
+def test_kustomize_builds_what_was_rendered_also_after_a_move(cli, programs):
+    def built(name):
+        done = subprocess.run([programs["kubectl"], "kustomize", f"out/{name}"], capture_output=True, check=True)
+        return sorted(body["kind"] for body in read_documents(done.stdout.decode()))
+
+    cli.render([*FLEET, on("a")], "--kustomize")
+    assert built("a") == ["ConfigMap", "Deployment"]
+    cli.render([*FLEET, on("b")])
+    assert (built("a"), built("b")) == ([], ["ConfigMap", "Deployment"])
+    assert cli.render([*FLEET, on("b")]).changes == set()
+
+
+def test_somebody_elses_kustomization_is_never_overwritten(cli):
+    cli.render([*FLEET, on("a")])
+    Path("out/a/kustomization.yaml").write_text("resources: [mine.yaml]")
+    assert [cli.render([*FLEET, on("a")], *flags).status for flags in ([], ["--kustomize"])] == [0, 1]
+    assert Path("out/a/kustomization.yaml").read_text() == "resources: [mine.yaml]"
