@@ -16,6 +16,7 @@ from moorage.engine.scene import Options
 from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import Inputs, assemble
 from moorage.sources.calendar_sources import gather
+from moorage.sources.cluster_profiles import with_profiles
 from moorage.sources.files import Reading
 from moorage.sources.identities import NAMESPACE_NAME, identify
 
@@ -38,7 +39,7 @@ def load(*sources: str | os.PathLike[str] | Mapping[str, Any], namespace: str = 
             else:
                 reading.add_path(os.fspath(source), namespace, lambda: sys.stdin.buffer)
         manifests, unidentified = identify(reading.documents)
-        inputs, unsound = assemble(manifests, check_policy=configure)
+        inputs, unsound = assemble(with_profiles(manifests), check_policy=configure)
     unread = gather(inputs, inputs.passive, from_files=True)
     if problems := reading.problems + unidentified + unsound + unread:
         raise InputError(problems)

@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from builders import cluster, config_map, deployment, on, using
+from builders import cluster, config_map, decision, deployment, on, policy, thing, using
 
 from moorage.sources.yaml_reader import read_documents
 
@@ -25,3 +25,15 @@ def test_somebody_elses_kustomization_is_never_overwritten(cli):
     Path("out/a/kustomization.yaml").write_text("resources: [mine.yaml]")
     assert [cli.render([*FLEET, on("a")], *flags).status for flags in ([], ["--kustomize"])] == [0, 1]
     assert Path("out/a/kustomization.yaml").read_text() == "resources: [mine.yaml]"
+
+
+def test_cluster_profiles_are_an_inventory_and_are_never_shipped():
+    def profile(name, is_healthy):
+        status = {"conditions": [{"type": "ControlPlaneHealthy", "status": str(is_healthy)}]}
+        return thing("ClusterProfile", name, {}, "multicluster.x-k8s.io/v1alpha1", labels={"site": "x"}, status=status)
+
+    labelled = policy(targets={"selector": {"matchLabels": {"site": "x"}}})
+    profiles = [profile("a", True), profile("b", False), profile("d", True)]
+    decided = decision(*map(cluster, "abc"), *profiles, labelled, deployment(replicas=4))
+    assert [usage.target for usage in decided.plan.usage] == ["a", "b", "c", "d"]
+    assert (decided.plan.placements[0].targets, decided.scene.inputs.passive) == ({"a": 4}, {})

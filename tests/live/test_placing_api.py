@@ -1,11 +1,15 @@
+from base64 import b64encode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 import yaml
 from builders import policy, shard, tenant
 from callers import account, call
 from clusters import eventually
+from hubs import token_of
 
 from moorage.model.objects import dig
 
@@ -112,3 +116,19 @@ def test_what_is_not_allowed_or_malformed_is_refused(client, hub):
     assert (client.place("declared").status, client.about("DELETE", "declared").status) == (200, 409)
     described = yaml.safe_load(client.call("GET", f"/v1/openapi.yaml?namespace={hub.namespace}").text)
     assert "/v1/place" in described["paths"]
+
+
+def test_the_view_is_for_those_who_may_list_every_placement(client, hub):
+    def view(token):
+        request = Request(f"http://127.0.0.1:{hub.controllers[-1].port}/view")
+        request.add_header("Authorization", "Basic " + b64encode(f"anyone:{token}".encode()).decode())
+        try:
+            return 200, build_opener(ProxyHandler({})).open(request).read().decode()
+        except HTTPError as error:
+            return error.code, ""
+
+    assert (view("wrong"), view(client.token)) == ((401, ""), (403, ""))
+    hub.put(tenant("acme", 2))
+    token = token_of(hub.api, "moorage")
+    eventually(lambda: "/acme" in view(token)[1])
+    assert ("Moorage fleet" in view(token)[1], "s-2: 2" in view(token)[1]) == (True, True)

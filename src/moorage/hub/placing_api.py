@@ -63,8 +63,8 @@ def _answer(body: object, status: int = 200) -> web.Response:
 
 
 class PlacingApi:
-    def __init__(self, controller: Controller) -> None:
-        self._controller, self._callers = controller, Callers(controller.hub)
+    def __init__(self, controller: Controller, callers: Callers) -> None:
+        self._controller, self._callers = controller, callers
 
     def routes(self) -> list[web.RouteDef]:
         one = "/v1/place/{namespace}/{name}"

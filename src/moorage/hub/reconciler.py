@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from moorage.engine.amending import Amender
+from moorage.engine.planner import Decision
 from moorage.hub import brakes
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.amendments import amended
@@ -75,6 +76,11 @@ class Reconciler:
         self._amender: Amender | None = None
         self._tombstones: dict[Ref, float] = {}
         self._discovered = self._clock()
+
+    @property
+    def decision(self) -> Decision | None:
+        """That of the last whole plan."""
+        return self._outcome.course.decision if self._outcome else None
 
     async def run(self) -> None:
         try:

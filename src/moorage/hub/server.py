@@ -3,8 +3,10 @@
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from moorage.hub.callers import Callers
 from moorage.hub.controller import Controller
 from moorage.hub.placing_api import MAX_BODY_BYTES, PlacingApi
+from moorage.hub.view import view_route
 
 
 def application(controller: Controller) -> web.Application:
@@ -22,6 +24,7 @@ def application(controller: Controller) -> web.Application:
         )
 
     app = web.Application(client_max_size=MAX_BODY_BYTES)
-    app.add_routes(PlacingApi(controller).routes())
+    callers = Callers(controller.hub)
+    app.add_routes([*PlacingApi(controller, callers).routes(), view_route(controller, callers)])
     app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)])
     return app

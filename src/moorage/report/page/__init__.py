@@ -36,7 +36,7 @@ class Stretch(NamedTuple):
     text: str
 
 
-def plan_page(report: Report) -> str:
+def plan_page(report: Report, *, is_live: bool = False) -> str:
     plan, now, rows = report.plan, report.now, summary.rows(report)
     told = ("\n".join(map(plain, explanation_lines(p, report.explanations.get(p.workload)))) for p in plan.placements)
     workloads = sorted(zip(rows, told, strict=True), key=lambda pair: "-!~+? ".index(pair[0].sign or " "))
@@ -47,8 +47,8 @@ def plan_page(report: Report) -> str:
     ]
     return _render(
         "plan.html",
-        title="Moorage plan",
-        total=summary.total(report),
+        title="Moorage fleet" if is_live else "Moorage plan",
+        total=f"As planned at {format_time(now)}. Reload for the latest." if is_live else summary.total(report),
         span=(format_time(now), format_time(end)),
         targets=[(usage, list(_bars(usage))) for usage in plan.usage],
         new_nodes=summary.new_nodes(plan.new_nodes),
