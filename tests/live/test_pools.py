@@ -28,10 +28,10 @@ def test_a_pool_grows_survives_the_loss_of_a_node_and_compacts(shop, fleet):
         path = f"{fleet.namespace}/{name}"
         return {pod: tenants[path] for pod, tenants in history[-1].items() if path in tenants}
 
-    def settle(pods, without="", **wanted):
+    def settle(*sizes, without="", **wanted):
         eventually(
             lambda: (
-                member.replicas("pool", "StatefulSet") == len(history[-1]) == pods
+                member.replicas("pool", "StatefulSet") == len(history[-1]) in sizes
                 and totals(history[-1]) == wanted
                 and not history[-1].get(without)
                 and all(recorded(name) == told_of(name) for name in wanted)
@@ -74,7 +74,8 @@ def test_a_pool_grows_survives_the_loss_of_a_node_and_compacts(shop, fleet):
         lost = node_of("pool-1")
         stack.callback(set_ready, lost, "True")
         set_ready(lost, "Unknown")
-        settle(5, without="pool-1", first=1, wide=6, brief=8)
+        # It takes a sixth pod if the scheduler puts neither the fourth nor the fifth in the lost node's zone.
+        settle(5, 6, without="pool-1", first=1, wide=6, brief=8)
         assert least_since(grown, "brief") == 8
 
         set_ready(lost, "True")
