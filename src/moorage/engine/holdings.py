@@ -40,6 +40,10 @@ class Holding:
     # For each target with replicas that should leave and cannot: how many, and why they should.
     stranded: dict[int, tuple[int, str]] = field(default_factory=dict)
 
+    @property
+    def stranded_count(self) -> int:
+        return sum(count for count, _ in self.stranded.values()) if self.stranded else 0
+
     def counts(self) -> Counts:
         return total(part.count for part in self.parts)
 

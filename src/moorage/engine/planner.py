@@ -258,7 +258,7 @@ class _Planner:
             for member in turn.paused:
                 ref = member.workload.ref
                 self.previews[ref] = member.counts()
-                if short := member.unplaced + sum(count for count, _ in member.stranded.values()):
+                if short := member.unplaced + member.stranded_count:
                     self.reasons[ref] = f"{short} would not be placed: {self.reasons[ref]}"
         for member, state in zip(members, kept, strict=True):
             member.unplaced, member.stranded, member.rebalancing = state
@@ -313,7 +313,7 @@ class _Planner:
             preview=self._named(self.previews[workload.ref]) if holding.paused else None,
             retiring=retiring,
             unplaced=holding.unplaced,
-            stranded=sum(count for count, _ in holding.stranded.values()) if holding.stranded else 0,
+            stranded=holding.stranded_count,
             reason=reason,
             policy=holding.rules.policy.ref,
         )

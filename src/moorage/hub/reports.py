@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from moorage.engine.planner import Decision
-from moorage.engine.reserving.claims import Claims
 from moorage.engine.results import Placement
 from moorage.hub.placements import Placements
 from moorage.hub.reporter import Report
@@ -82,7 +81,7 @@ class Reports:
                 if n.code in _OF_RESERVATIONS and re.search(rf"{re.escape(str(ref))}(:|$)", n.message)
             ]
             holds = decision.holds[ref]
-            arriving = Claims(decision.scene, ()).arriving(holds[0].reservation, holds[0].pieces)
+            arriving = decision.keeper.claims.arriving(holds[0].reservation, holds[0].pieces)
             self._situations[ref] = Situation(reserved, holds, found.warmth.get(ref, {}), notices, arriving)
             placement = Placement(
                 workload=ref,

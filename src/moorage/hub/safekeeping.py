@@ -27,7 +27,7 @@ def governed(ref: Ref, inputs: Inputs, objects: Mapping[Ref, Manifest]) -> list[
     def is_governed(found: Ref) -> bool:
         record = inputs.records.get(found)
         if record and record.spec.targets and ref.kind.endswith("PlacementPolicy"):
-            return (record.spec.policy.kind, record.spec.policy.name) == (ref.kind, ref.name)
+            return _policy_of(record) == ref
         return any(entry.matches(objects[found]) for entry in select)
 
     edited = inputs.passive if ref.kind.endswith("OverridePolicy") else ()

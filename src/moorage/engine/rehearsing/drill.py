@@ -64,7 +64,7 @@ def drill(decision: Decision, key: str) -> list[Outcome]:
 
 
 def _short(holding: Holding) -> int:
-    return holding.unplaced + sum(count for count, _ in holding.stranded.values())
+    return holding.unplaced + holding.stranded_count
 
 
 class _Rehearsal:

@@ -135,7 +135,7 @@ class Hold:
         # Units that have lost their room are simply short. Those that wait for a node go on asking for it.
         lost = {t: n for t, (n, why) in holding.stranded.items() if why == NO_ROOM and t not in self.limit}
         units.count = {t: left for t, n in units.count.items() if (left := n - lost.get(t, 0))}
-        unplaced, stranded = holding.unplaced + sum(lost.values()), sum(n for n, _ in holding.stranded.values())
+        unplaced, stranded = holding.unplaced + sum(lost.values()), holding.stranded_count
         layers = (*below.layers, _layer(level, units))
         return Held(
             layers, below.claimed, max(unplaced, below.unplaced), stranded - sum(lost.values()), reason or below.reason
