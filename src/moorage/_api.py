@@ -14,12 +14,14 @@ from moorage.engine.planner import decide
 from moorage.engine.plugins.registry import configure
 from moorage.engine.results import Plan
 from moorage.engine.scene import Options
+from moorage.model import catalog
 from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import Inputs, assemble
 from moorage.sources.calendar_sources import gather
 from moorage.sources.cluster_profiles import with_profiles
 from moorage.sources.files import Reading
 from moorage.sources.identities import NAMESPACE_NAME, identify
+from moorage.sources.scopes import unscoped_among
 
 __all__ = ["Plan", "load", "plan"]
 
@@ -45,6 +47,8 @@ def load(*sources: str | os.PathLike[str] | Mapping[str, Any], namespace: str = 
     if problems := reading.problems + unidentified + unsound + unread:
         raise InputError(problems)
     inputs.notices += reading.notices
+    if any(catalog.is_cluster_scoped(*ref.type) is None for ref in (*inputs.passive, *inputs.hooks)):
+        inputs.unscoped = unscoped_among((document.body for document, _ in reading.documents), inputs)
     return inputs
 
 

@@ -11,6 +11,7 @@ from moorage.cli import output
 from moorage.model.errors import MoorageError
 
 if TYPE_CHECKING:
+    from moorage.fleet.courier import Cause
     from moorage.fleet.survey import Survey
     from moorage.manifests.rounds import Course
     from moorage.report.summary import Report
@@ -94,13 +95,13 @@ def _confirm() -> None:
 async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeout: int) -> None:
     from moorage.fleet.courier import Cause
     from moorage.fleet.rollout import Rollout, Unfinished
-    from moorage.manifests.rounds import Step
+    from moorage.manifests.steps import Stage, Step
     from moorage.model.errors import Notice
 
     made = Counter[str]()
 
     def done(target: str, step: Step) -> None:
-        if step.verb in _DONE:
+        if step.verb in _DONE and not (step.stage is Stage.HOOK and step.is_made):
             made[step.verb] += 1
             output.tell(f"  {_DONE[step.verb][0]} {target}: {step.ref}", _DONE[step.verb][1])
 
@@ -112,11 +113,24 @@ async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeo
         rollout = Rollout(course, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
         unfinished = await rollout.run(timeout)
     output.warn(Notice("InUse", told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE)
-    faults = [e for e in unfinished if e.cause is not Cause.IN_USE and (timeout or e.cause is not Cause.WAITING)]
+    output.warn(Notice("ReleaseHeld", told(entry)) for entry in unfinished if entry.cause is Cause.HELD)
+    excused = (Cause.IN_USE, Cause.HELD) if timeout else (Cause.IN_USE, Cause.HELD, Cause.WAITING)
+    faults = [entry for entry in unfinished if entry.cause not in excused]
     for entry in faults:
         output.tell(f"  ! {told(entry)}", "red")
     counts = ", ".join(f"{made[verb]} {verb}d" for verb in _DONE)
     if faults:
         raise MoorageError(f"the apply is not finished ({counts}). The next one goes on from here.")
-    is_waiting = any(entry.cause is Cause.WAITING for entry in unfinished)
-    output.tell(f"Applied: {counts}. {'Run it again to wait for the rest.' if is_waiting else 'All is ready.'}", "bold")
+    output.tell(f"Applied: {counts}. {_outcome(report, {entry.cause for entry in unfinished})}", "bold")
+
+
+def _outcome(report: "Report", causes: "set[Cause]") -> str:
+    from moorage.fleet.courier import Cause
+
+    if Cause.WAITING in causes:
+        return "Run it again to wait for the rest."
+    if not report.plan.fits:
+        return "What was placed is ready, but not all was."
+    if Cause.HELD in causes or any(warning.code in ("NotSent", "Unselected") for warning in report.warnings):
+        return "What was sent is ready, but not all was: see the warnings."
+    return "All is ready."

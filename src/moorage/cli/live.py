@@ -13,6 +13,7 @@ from moorage.fleet.state import State
 from moorage.fleet.survey import Survey
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.rounds import Course
+from moorage.manifests.syncing import failed_runs
 from moorage.model.inputs import Inputs
 
 
@@ -42,6 +43,7 @@ async def course_of(
     held = {name: holdings.own for name, holdings in survey.holdings().items()}
     options, named = planning.sparing(options, choices["delete"], held, choices["namespace"])
     course = Course(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
+    course.retry = failed_runs(survey.holdings())
     return course, await survey.preview(course)
 
 

@@ -34,7 +34,7 @@ def plan(
 ) -> None:
     """Show where everything would run, and what that would change. Writes nothing."""
     from moorage.cli import planning
-    from moorage.manifests.delivery import Delivery, deliver, presumed_changes
+    from moorage.manifests.delivery import deliver, presumed_delivery
 
     with output.progress() as say:
         inputs, folder = planning.read(files, namespace, against, say)
@@ -59,7 +59,7 @@ def plan(
                     decision, folder.objects, with_secrets=with_secrets or folder.has_secrets, delete=named
                 )
             else:
-                delivery = Delivery(changes=presumed_changes(decision))
+                delivery = presumed_delivery(decision)
         report = planning.report_of(decision, delivery)
         if form is flag.Format.HTML and not options.explain:
             from moorage.report import grounds

@@ -51,6 +51,8 @@ metadata:
 spec:
   select: [{{}}]  # Or, say, [{{kind: Deployment, namespace: shop}}].
   divide: Weighted  # Or Single, Duplicate, Capacity, Pack or Scored.
+  # Every cluster that gets any of it gets all of it, so one workload of one replica keeps all on one cluster.
+  together: Policy  # With several charts, Release places each on its own.
   # spread: [{{topologyKey: topology.kubernetes.io/region}}]
   # failover: {{after: 5m}}  # Empties a cluster that has not been Ready for this long.
 """

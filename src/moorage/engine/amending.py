@@ -8,14 +8,17 @@ from moorage.engine.parts import release_all
 from moorage.engine.planner import decide_more
 from moorage.engine.selection import Selection
 from moorage.model import annotations, catalog
+from moorage.model.autoscalers import BOUNDS
+from moorage.model.hooks import wave_of
 from moorage.model.objects import Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.records import Record
+from moorage.model.releases import instance_of
 from moorage.model.shapes import PORT
 from moorage.model.workloads import Workload
 
 # A new one of these changes the room, or the count, of workloads that are already placed.
-_FAR_REACHING = (("", "ResourceQuota"), ("", "LimitRange"), ("node.k8s.io", "RuntimeClass"), catalog.HPA, catalog.CRD)
+_FAR_REACHING = (("", "ResourceQuota"), ("", "LimitRange"), ("node.k8s.io", "RuntimeClass"), catalog.CRD, *BOUNDS)
 
 
 class Amender:
@@ -23,16 +26,29 @@ class Amender:
 
     def __init__(self, decision: Decision) -> None:
         self._scene, self._holdings = decision.scene, dict(decision.holdings)
+        self._ordered = {ref.namespace for ref in self._scene.inputs.hooks}
+        self._ordered |= {release.namespace for release in self._scene.releases if release.is_ordered}
 
-    def can_add(self, passive: Ref) -> bool:
-        inputs = self._scene.inputs
+    def can_add(self, manifest: Manifest) -> bool:
+        inputs, passive = self._scene.inputs, manifest.ref
+        if not self._stands_alone(manifest):
+            return False
         is_member = any((m.group, m.kind) == passive.type for kind in inputs.kinds.values() for m in kind.members)
         return passive.type not in _FAR_REACHING and passive not in inputs.passive and not is_member
+
+    def _stands_alone(self, manifest: Manifest) -> bool:
+        """Whether it is part of no release, and no hook or sync wave nearby could make it one."""
+        ref, old = manifest.ref, self._holdings.get(manifest.ref)
+        if instance_of(manifest) or (old and instance_of(old.workload.manifest)) or wave_of(manifest):
+            return False
+        return ref.type == catalog.TENANT or ref.namespace not in self._ordered
 
     def can_amend(self, workload: Workload) -> bool:
         """Whether it stands alone, and leaves no follower behind."""
         policy, old = self._scene.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
-        if not policy or policy.spec.together or policy.spec.claim or workload.kind.members or workload.is_daemon:
+        if not policy or policy.spec.claim or workload.kind.members or workload.is_daemon:
+            return False
+        if policy.spec.together in ("Namespace", "Policy") or not self._stands_alone(workload.manifest):
             return False
         if workload.ref.type == catalog.TENANT and self._scene.inputs.mailboxes:
             return False  # A pod's ConfigMap has all its tenants.
@@ -81,6 +97,7 @@ class Amender:
             workloads=dict(workloads),
             passive=passive,
             records=dict(records),
+            hooks={},
             reservations={},
             mailboxes={},
             notices=[],

@@ -57,6 +57,9 @@ class Decider:
         """For each target that took no more in the last advance, why not."""
         raise NotImplementedError
 
+    def trace_of(self, member: Holding) -> Trace | None:
+        return self.trace
+
     def _others(self) -> Ints:
         used = self.ledger.used
         for member in self.members:

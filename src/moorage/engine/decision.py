@@ -12,6 +12,7 @@ from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.keeper import Keeper
 from moorage.engine.results import Explanation, Placement, Plan
 from moorage.engine.scene import Scene
+from moorage.model.errors import Notice
 from moorage.model.objects import Ref
 
 
@@ -29,6 +30,8 @@ class Decision:
     warming: Collection[tuple[str, str]] = ()
     # For each workload, the targets on which replicas that the plan takes away are to stay for now.
     kept: Mapping[Ref, Collection[int]] = field(default_factory=dict)
+    # Those of the plan's warnings that a hub shows on a workload's Placement.
+    warnings_of: Mapping[Ref, Sequence[Notice]] = field(default_factory=dict)
 
     @cached_property
     def holds(self) -> Mapping[Ref, Sequence[Hold]]:

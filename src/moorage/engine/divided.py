@@ -19,9 +19,10 @@ class Divided(Decider):
     def __init__(self, ledger: Ledger, holding: Holding, *, traced: bool) -> None:
         super().__init__(ledger, [holding], traced=traced)
         self.holding, self.part = holding, holding.parts[0]
-        self.wanted = self.part.variants[0].replicas
-        if holding.autoscaler:
-            self.wanted = max(holding.autoscaler.min_replicas, sum(self.part.previous.values()))
+        self.wanted = holding.wanted()
+        if len(self.part.previous) > 1 and holding.keeps_its_work:
+            held = ints(ledger.fleet.size, dict.fromkeys(self.part.previous, 1)) > 0
+            self.rules = self.rules.within(held, held, self.rules.evicts)
         self._best_rebalance: Ints | None = None
 
     def is_settled(self) -> bool:
@@ -30,11 +31,12 @@ class Divided(Decider):
             self.was_placed
             and sum(count.values()) == self.wanted > 0
             and not (self.holding.rebalancing or self.traced or rules.has_floors or rules.has_maxima)
+            and all(n >= self.holding.floors.get(target, 0) for target, n in count.items())
             and len(count) <= (rules.spec.targets.max or len(count))
             and all(0 < n <= charged.get(target, 0) and target not in rules.evicts for target, n in count.items())
         )
 
-    def _look(self) -> tuple[Outlook, Ints]:
+    def look(self) -> tuple[Outlook, Ints]:
         part, rules = self.part, self.rules
         count = ints(self.ledger.fleet.size, part.count)
         capacity, warm = part.capacity(rules.eligible | (count > 0) if part.count else rules.eligible, self.wanted)
@@ -69,13 +71,15 @@ class Divided(Decider):
     def advance(self, *, growth: int | None) -> bool:
         holding, part = self.holding, self.part
         before = part.count
-        outlook, capacity = self._look()
+        outlook, capacity = self.look()
         kept = outlook.count
         if not before and growth is None and self.wanted and not (self.rules.has_floors or holding.rebalancing):
             self._grow(self._tally(outlook, capacity, 1), capacity, self.wanted, None)
             part.count = count = nonzero(kept)
             part.ensure(count)
             holding.unplaced = self.wanted - sum(count.values())
+            if holding.floors:
+                self._meet_overrides()
             self.wants_more = holding.unplaced > 0
             return bool(count)
         displaced = self._displaced(kept, capacity) if before else {}
@@ -94,13 +98,28 @@ class Divided(Decider):
             self._meet_floors(outlook, capacity)
 
         count = nonzero(kept) if self.wanted else nonzero(kept) | self._at_zero(outlook, capacity)
+        if holding.autoscaler:  # It has scaled these to zero, and will want them again.
+            count = {t: 0 for t, n in before.items() if not n and t not in self.rules.evicts} | count
         part.ensure(count)
         self._strand(count, before, displaced)
         part.count = count = count or dict.fromkeys(before, 0)  # A scale-up from zero that fails deletes nothing.
         holding.unplaced = max(0, self.wanted - sum(count.values()))
+        if holding.floors and growth is None:
+            self._meet_overrides()
         below_floor = self.rules.has_floors and bool(((kept < self.rules.floor) & self.rules.eligible).any())
         self.wants_more = bool(holding.unplaced or holding.stranded or below_floor)
         return count != before
+
+    def _meet_overrides(self) -> None:
+        """A floor that an override sets is not divided: it adds to what its target was given."""
+        part, short = self.part, 0
+        for target, floor in self.holding.floors.items():
+            if part.count.get(target, floor) < floor and target not in self.rules.barred:
+                part.ensure({target: floor})
+                reached = max(part.count[target], min(floor, part.charged.get(target, 0)))
+                self.wanted += reached - part.count[target]
+                part.count[target], short = reached, short + floor - reached
+        self.holding.unplaced += short
 
     def _displaced(self, held: Ints, capacity: Ints) -> dict[int, tuple[int, str]]:
         """For each target that holds more than it may: how many it may, and why."""
@@ -199,7 +218,7 @@ class Divided(Decider):
                 short -= staying
 
     def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
-        outlook, capacity = self._look()
+        outlook, capacity = self.look()
         for target, (count, _) in self.holding.stranded.items():
             outlook.count[target] -= count
         tally, rules = self._tally(outlook, capacity, 1), self.rules

@@ -1,6 +1,6 @@
 """One workload in one plan: what it wants, what it holds, and what became of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -10,7 +10,9 @@ from moorage.engine.plugins.protocols import Demand
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
-from moorage.model.inputs import AutoscalerSpec
+from moorage.model import catalog
+from moorage.model.autoscalers import Autoscaler
+from moorage.model.objects import dig
 from moorage.model.policies import WHOLE_MODES
 from moorage.model.records import Record
 from moorage.model.workloads import Workload
@@ -21,7 +23,11 @@ class Holding(Struct, eq=False):
     rules: Rules
     parts: list[Part]
     record: Record | None = None
-    autoscaler: AutoscalerSpec | None = None
+    autoscaler: Autoscaler | None = None
+    # The autoscaler's floor on the targets where an override sets it.
+    floors: Counts = {}
+    # Workloads with the same group are decided as one.
+    group: Hashable = None
     # DryRun or Held: decided on trial only.
     paused: str = ""
     movable: bool = True
@@ -49,17 +55,46 @@ class Holding(Struct, eq=False):
     def is_divided(self) -> bool:
         return self.workload.divisible and self.rules.spec.divide not in WHOLE_MODES
 
+    @property
+    def keeps_its_work(self) -> bool:
+        """Whether it is a Job whose completions have been shared out. Those of a Job that exists cannot change."""
+        manifest = self.workload.manifest
+        is_shared_out = manifest.ref.type == catalog.JOB and self.is_divided and len(self.parts[0].previous) > 1
+        return is_shared_out and dig(manifest.body, "/spec/completions") is not None
+
     def counts(self) -> Counts:
         return self.parts[0].count.copy() if len(self.parts) == 1 else total(part.count for part in self.parts)
 
+    def wanted(self) -> int:
+        """The replicas of a divided workload. An autoscaler's count is the one recorded."""
+        part = self.parts[0]
+        if self.autoscaler:
+            return max(self._floor(None), sum(part.previous.values()))
+        if len(part.previous) > 1 and self.keeps_its_work:
+            return max(part.variants[0].replicas, len(part.previous))
+        return part.variants[0].replicas
+
+    def _floor(self, target: int | None) -> int:
+        assert self.autoscaler
+        part = self.parts[0]
+        floor = (
+            self.autoscaler.min_replicas if target is None else self.floors.get(target, self.autoscaler.min_replicas)
+        )
+        if part.previous:
+            return 0 if self.autoscaler.may_idle else floor
+        # With a floor of 0 it starts as it would on one cluster. Otherwise it would arrive nowhere.
+        return floor or max(1, min(part.variants[0].replicas, self.autoscaler.max_replicas))
+
     def whole_at(self, part: Part, target: int | None) -> int:
-        """The size of a whole copy. An HPA's count is the one recorded, there or on the copy that must move."""
+        """The size of a whole copy. An autoscaler's count is the one recorded, there or on the copy that must move."""
+        if self.is_divided:
+            return max(self.wanted(), 0 if target is None else self.floors.get(target, 0))
         if self.autoscaler is None or part is not self.parts[0]:
             return (part.variants[0] if target is None else part.at(target)).replicas
         moving = max(
             (n for t, n in part.previous.items() if t in self.rules.evicts or len(part.previous) == 1), default=0
         )
-        return max(self.autoscaler.min_replicas, moving if target is None else part.previous.get(target, moving))
+        return max(self._floor(target), moving if target is None else part.previous.get(target, moving))
 
     def whole(self, target: int | None) -> int:
         return sum(self.whole_at(part, target) for part in self.parts)
@@ -103,13 +138,9 @@ class Holding(Struct, eq=False):
 
 def together(holdings: Iterable[Holding]) -> list[list[Holding]]:
     """The groups that are decided as one, in the order of their first members."""
-    groups: dict[object, list[Holding]] = {}
+    groups: dict[Hashable, list[Holding]] = {}
     for holding in holdings:
-        if scope := holding.rules.spec.together:
-            key = id(holding.rules), holding.workload.ref.namespace if scope == "Namespace" else ""
-            groups.setdefault(key, []).append(holding)
-        else:
-            groups[holding] = [holding]
+        groups.setdefault(holding.group or holding, []).append(holding)
     return list(groups.values())
 
 

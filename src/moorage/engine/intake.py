@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Iterable
 
 from moorage.engine.arrays import Mask
+from moorage.engine.grouping import assign_groups
 from moorage.engine.holdings import Holding
+from moorage.engine.hooks import close_to_hooks
 from moorage.engine.parts import Counts, DaemonPart, Part, Variant
+from moorage.engine.room.shortage import Obstacle
 from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.engine.sightings import marks_of
 from moorage.model import annotations, catalog
-from moorage.model.decoding import decode
+from moorage.model.autoscalers import BOUNDS, Autoscaler, autoscalers_among, read_autoscaler
 from moorage.model.errors import FieldError, InputError, Problem
-from moorage.model.inputs import AutoscalerSpec
-from moorage.model.objects import Ref
+from moorage.model.objects import Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.records import Record, RecordedTarget
 from moorage.model.units import amounts
@@ -22,11 +24,7 @@ from moorage.model.workloads import Workload
 
 def take_in(scene: Scene) -> dict[Ref, Holding]:
     """A holding for each workload that a policy selects. Raises InputError."""
-    autoscalers = {}
-    for ref, manifest in scene.inputs.passive.items():
-        if ref.type == catalog.HPA:
-            spec = decode(AutoscalerSpec, manifest.body.get("spec"))
-            autoscalers[ref.namespace, spec.scale_target_ref.kind, spec.scale_target_ref.name] = spec
+    autoscalers = autoscalers_among(scene.inputs.passive)
     holdings: dict[Ref, Holding] = {}
     problems: list[Problem] = []
     for ref, workload in scene.inputs.workloads.items():
@@ -34,17 +32,19 @@ def take_in(scene: Scene) -> dict[Ref, Holding]:
             try:
                 for component in workload.components:
                     scene.ledger.check_size(component.shape)
-                holdings[ref] = _holding(scene, workload, policy, autoscalers.get((ref.namespace, ref.kind, ref.name)))
+                holdings[ref] = _holding(scene, workload, policy, autoscalers.get(ref[:3]))
             except FieldError as fault:
                 problems += workload.manifest.problems(fault)
             except InputError as error:
                 problems += error.problems
     if problems:
         raise InputError(problems)
+    close_to_hooks(scene, holdings)
+    assign_groups(holdings.values())
     return holdings
 
 
-def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: AutoscalerSpec | None) -> Holding:
+def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autoscaler | None) -> Holding:
     manifest = workload.manifest
     record = scene.inputs.records.get(manifest.ref)
     rules = scene.rules(policy, for_shards=manifest.ref.type == catalog.TENANT)
@@ -55,6 +55,8 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
     holding = Holding(workload, rules, parts_of(scene, workload, relevant), record, autoscaler)
     holding.finished = workload.finished or bool(record and record.spec.finished)
     holding.movable, holding.has_hpa = not workload.stateful, autoscaler is not None
+    if autoscaler and autoscaler.manifest and scene.inputs.overrides:
+        holding.floors = _overridden_floors(scene, autoscaler.manifest, relevant)
     if scene.inputs.snapshots:
         holding.closed = scene.closed_to(workload, policy)
         record = holding.record = record and _as_autoscaled(scene, holding, record)
@@ -81,8 +83,22 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
     holding.has_data = workload.stateful and not (holding.reserved or (record and record.spec.reserved))
     holding.movable |= not holding.has_data
     holding.has_data |= bool(record and record.spec.awaits_release)  # An edit does not empty the old copies.
+    if record and holding.keeps_its_work:
+        others = set(range(scene.fleet.size)) - holding.parts[0].previous.keys()
+        holding.closed = dict.fromkeys(others, Obstacle("without a share of its completions")) | holding.closed
+        holding.movable = False
     holding.rebalancing &= holding.movable
     return holding
+
+
+def _overridden_floors(scene: Scene, autoscaler: Manifest, relevant: Mask) -> Counts:
+    floors: Counts = {}
+    for target, same in scene.variants.alike([autoscaler], relevant):
+        pointer = BOUNDS[autoscaler.ref.type][0]
+        if pointer in scene.variants.overridden(autoscaler, target, [pointer]):
+            floor = read_autoscaler(scene.variants.object_at(autoscaler, target))[1].min_replicas
+            floors |= dict.fromkeys(same.nonzero()[0].tolist(), floor)
+    return floors
 
 
 def _size_retiring(scene: Scene, holding: Holding, record: Record) -> None:
@@ -111,7 +127,7 @@ def _as_autoscaled(scene: Scene, holding: Holding, record: Record) -> Record:
         if not (seen := seen if holding.workload.leaves_count else scaled):
             return record
         holding.foreign_hpa = bool(scaled)
-        holding.autoscaler, holding.has_hpa = AutoscalerSpec.unbounded(record.workload), False
+        holding.autoscaler, holding.has_hpa = Autoscaler(), False
     holding.autoscaled = {scene.fleet.index[name]: found.replicas for name, found in seen.items()}
     counts = {entry.name: entry.replicas for entry in record.spec.targets}
     retiring = {entry.name for entry in record.spec.retiring}

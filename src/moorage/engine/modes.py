@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from moorage.engine.deciding import Decider
 from moorage.engine.divided import Divided
+from moorage.engine.divided_group import DividedGroup
+from moorage.engine.grouping import most_targets
 from moorage.engine.holdings import Holding
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.whole import Whole
@@ -13,6 +15,15 @@ def decider_of(
     ledger: Ledger, members: Sequence[Holding], *, traced: bool = False, anchors: Sequence[int] = ()
 ) -> Decider:
     first = members[0]
-    if first.is_divided and not first.finished:
-        return Divided(ledger, first, traced=traced)
+    if len(members) == 1 and not anchors:
+        if first.is_divided and not first.finished:
+            return Divided(ledger, first, traced=traced)
+        return Whole(ledger, members, traced=traced)
+    running = [member for member in members if not member.finished]
+    placed = [member for member in running if not member.workload.is_daemon]
+    if placed and all(member.is_divided for member in placed):
+        if len(running) == 1 and not anchors:
+            return Divided(ledger, running[0], traced=traced)
+        if most_targets(running) > 1 or len(set(anchors)) > 1:
+            return DividedGroup(ledger, running, traced=traced, anchors=anchors)
     return Whole(ledger, members, traced=traced, anchors=anchors)

@@ -7,6 +7,7 @@ from moorage.engine.parts import DaemonPart
 from moorage.engine.reserving.units import mirrored
 from moorage.engine.room.stock import Pods
 from moorage.engine.scene import Scene
+from moorage.engine.slips import slip_notices
 from moorage.model import annotations, catalog
 from moorage.model.errors import Notice, closest, listed
 from moorage.model.objects import Ref
@@ -22,6 +23,7 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding], *, is_whole: bool) ->
     if is_whole:
         yield from _about_policies(scene, holdings)
         yield from _about_targets(scene)
+        yield from slip_notices(scene, holdings)
     yield from _about_followers(scene, holdings.values())
     patterns = {
         w.ref
@@ -74,6 +76,10 @@ def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[N
     for (group, kind), names in unknown_kinds.items():
         message = f"no WorkloadKind describes {kind}.{group}, so any pods of {listed(names)} are not counted"
         yield Notice("UnknownKind", message)
+    for group, kind in sorted(inputs.unscoped):
+        message = f"nothing says whether {kind}.{group} is namespaced, so it is taken to be"
+        yield Notice("UnknownScope", f"{message}. Add its CRD to the inputs, give it a namespace, or use --live")
+    in_use |= {found.ref for hook in inputs.hooks.values() if (found := scene.selection.policy_of(hook.manifest))}
     for policy in inputs.policies:
         if policy.ref not in in_use:
             yield Notice("UnusedPolicy", f"{policy.ref} governs no object")

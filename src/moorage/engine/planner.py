@@ -8,6 +8,7 @@ from moorage.engine.collecting import without_collecting
 from moorage.engine.deciding import Decider
 from moorage.engine.decision import Decision
 from moorage.engine.holdings import Holding, together, total, trial
+from moorage.engine.hooks import hook_notices
 from moorage.engine.intake import take_in
 from moorage.engine.modes import decider_of
 from moorage.engine.notices import notices
@@ -22,9 +23,11 @@ from moorage.engine.results import Explanation, Plan
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import FAILED_OVER
 from moorage.engine.scene import Options, Scene
+from moorage.engine.splits import split_notices
 from moorage.engine.standing import charge_standing
 from moorage.engine.usage import Reading, new_nodes, read_use, usage
 from moorage.engine.whole import Whole
+from moorage.model.errors import Notice
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref, ref_order
 from moorage.model.reservations import RESERVATION
@@ -110,6 +113,12 @@ class _Planner:
         warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings, is_whole=is_whole)]
         warnings += [*self.keeper.claims.notices, *quota_notices(self.keeper.holds, self.scene)]
         warnings += [notice for found in holds.values() for notice in found[0].schedule.notices]
+        warnings_of: dict[Ref, list[Notice]] = {}
+        for ref, notice in (
+            (*split_notices(self.scene, self.holdings), *hook_notices(self.scene, self.holdings)) if is_whole else ()
+        ):
+            warnings_of.setdefault(ref, []).append(notice)
+            warnings.append(notice)
         plan = Plan(
             reservations=tuple(outcome(found, self.scene) for found in holds.values()),
             placements=tuple(placements.values()),
@@ -117,7 +126,7 @@ class _Planner:
             usage=usage(self.scene, before, self._use()) if before else (),
             warnings=tuple(sorted(set(warnings))),
         )
-        return Decision(plan, self.scene, self.holdings, self.explanations, order, self.keeper)
+        return Decision(plan, self.scene, self.holdings, self.explanations, order, self.keeper, warnings_of=warnings_of)
 
     def _use(self) -> Reading:
         records, timeline = self.scene.inputs.records, self.keeper.timeline

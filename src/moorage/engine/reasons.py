@@ -22,7 +22,9 @@ def shortfall(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet)
     if holding.stranded:
         causes = [f"{fleet.names[target]} is {why}" for target, (_, why) in sorted(holding.stranded.items())]
         clauses.append(listed(causes))
-        if not holding.movable:
+        if holding.keeps_its_work:
+            clauses.append("a Job's completions are divided once, so it stays until it has finished")
+        elif not holding.movable:
             clauses.append(f'a stateful workload moves only if annotated {annotations.MOVABLE}: "true"')
     if holding.unplaced or holding.movable:
         clauses.insert(0, census(holding, obstacles, fleet))
@@ -48,7 +50,7 @@ def census(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) ->
 def explanation(
     decider: Decider, holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet
 ) -> Explanation | None:
-    trace = decider.trace
+    trace = decider.trace_of(holding)
     if trace is None:
         return None
     before, after = total(part.previous for part in holding.parts), holding.counts()
@@ -72,7 +74,8 @@ def explanation(
     if isinstance(decider, Whole) and decider.daemons_only:
         mode = "on every eligible cluster"
     elif isinstance(decider, Whole) and mode not in ("Single", "Duplicate"):
-        mode = f"{mode}, placed as Single because it cannot be divided"
+        what = "it" if len(decider.members) == 1 else "a workload of its group"
+        mode = f"{mode}, placed as Single because {what} cannot be divided"
     return Explanation(
         mode=mode,
         choice="next" if not trace.acted else "remove" if trace.choice.removing else "add",

@@ -1,9 +1,10 @@
 """A policy, worked out once for every target."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from copy import copy
 
 import numpy as np
+from msgspec.structs import replace
 
 from moorage.engine.arrays import UNLIMITED, Ints, Mask
 from moorage.engine.division.tally import Spreading
@@ -79,6 +80,18 @@ class Rules:
         rules.evicts, rules.pinned = self.evicts | dict.fromkeys(lost, FAILED_OVER), self.pinned.difference(lost)
         rules.reachable, rules.eligible = self.reachable.copy(), self.eligible.copy()
         rules.reachable[list(lost)] = rules.eligible[list(lost)] = False
+        return rules
+
+    def within(
+        self, targets: Mask, floors: Mask, evicts: Mapping[int, str], most_targets: int | None = None
+    ) -> "Rules":
+        """Only these `targets` take replicas, and each of `floors` gets at least one."""
+        rules = copy(self)
+        rules.floor = np.maximum(self.floor * targets, floors)
+        rules.ceiling, rules.evicts = self.ceiling * targets, dict(evicts)
+        rules.has_ceilings, rules.has_floors = True, bool(rules.floor.any())
+        rules.takes_the_least_loaded = False
+        rules.spec = replace(self.spec, targets=replace(self.spec.targets, max=most_targets))
         return rules
 
     def _read_preferences(self, fleet: Fleet) -> None:

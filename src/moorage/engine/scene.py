@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from moorage.engine.admission import Admission
 from moorage.engine.fleet import Fleet
 from moorage.engine.followers import FollowerGraph, Following
 from moorage.engine.loads import with_loads
+from moorage.engine.releases import Releases
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.nodes import Nodes
 from moorage.engine.room.pools import pools_of
@@ -16,11 +18,17 @@ from moorage.engine.rules import Rules
 from moorage.engine.selection import Selection
 from moorage.engine.sightings import Sightings
 from moorage.engine.variants import Variants
+from moorage.model import catalog
+from moorage.model.annotations import FLEET
 from moorage.model.errors import InputError, Problem, suggest
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.workloads import Workload
+
+_SEND_DEFINITION = (
+    f"its CRD would follow it under a ClusterPlacementPolicy, if among the inputs; on a hub, if labelled {FLEET}"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +54,9 @@ class Scene:
     def __init__(self, inputs: Inputs, options: Options) -> None:
         inputs, self.loads = with_loads(inputs, options.now)
         self.selection = Selection(inputs.policies)
+        if inputs.hooks:  # A hook is not placed, whatever a record says.
+            inputs = replace(inputs, records={ref: r for ref, r in inputs.records.items() if ref not in inputs.hooks})
+        self.releases = Releases(inputs, self.selection)
         self.sightings = Sightings(inputs, self.selection)
         self.inputs = inputs = replace(inputs, records=self.sightings.records)
         self.options, self.is_narrowed = options, False
@@ -87,7 +98,7 @@ class Scene:
             return {}
         if (key := (workload.manifest.api_version, ref.kind)) not in self._unserved:
             lacking = (index[name] for name, seen in self.inputs.snapshots.items() if not seen.serves(*key))
-            self._unserved[key] = dict.fromkeys(lacking, Obstacle(f"not serving {ref.kind}"))
+            self._unserved[key] = dict.fromkeys(lacking, Obstacle(f"not serving {ref.kind}", _SEND_DEFINITION))
         closed = self._unserved[key]
         if closed and self.graph(None).definition_of(ref) in self.following(workload, policy, None).found:
             closed = {}
@@ -99,7 +110,7 @@ class Scene:
         """The same targets, ledger and policies, for a few workloads and their followers."""
         scene = copy(self)
         scene.inputs, scene.options = inputs, replace(self.options, now=now)
-        scene.is_narrowed = True
+        scene.is_narrowed, scene.releases = True, Releases(inputs, self.selection)
         scene.variants.forget(inputs.workloads)
         scene._graphs, scene._following = {}, {}
         return scene
@@ -130,5 +141,30 @@ class Scene:
         if key not in self._following:
             edited = workload if target is None else self.variants.workload_at(workload, target)
             cluster_wide = policy is not None and not policy.ref.namespace
-            self._following[key] = self.graph(target).of_workload(edited, cluster_wide=cluster_wide)
+            found, missing = self.graph(target).of_workload(edited, cluster_wide=cluster_wide)
+            self._following[key] = Following(found, tuple(pair for pair in missing if pair[0] not in self.inputs.hooks))
         return self._following[key]
+
+    def out_of_reach(self, workload: Workload, policy: Policy) -> frozenset[Ref]:
+        """What would follow it, if its policy reached beyond its namespace."""
+        if not (policy.ref.namespace and policy.spec.followers and self.inputs.passive):
+            return frozenset()
+        followers = self.graph(None).of_workload(workload, cluster_wide=True).found
+        return followers - self.following(workload, policy, None).found
+
+    def withheld(self, workload: Workload, policy: Policy) -> dict[Ref, str]:
+        """Why each follower that it cannot do without is not sent. For a class, its pods will tell."""
+        found = {
+            ref: "only a ClusterPlacementPolicy reaches it"
+            for ref in sorted(self.out_of_reach(workload, policy))
+            if ref.group == catalog.RBAC
+        }
+        if self.inputs.refused and policy.spec.followers:
+            followers = self._graph_with_refused.of_workload(workload, cluster_wide=not policy.ref.namespace).found
+            found |= {ref: self.inputs.refused[ref][1] for ref in sorted(followers) if ref in self.inputs.refused}
+        return found
+
+    @cached_property
+    def _graph_with_refused(self) -> FollowerGraph:
+        refused = {ref: manifest for ref, (manifest, _) in self.inputs.refused.items()}
+        return FollowerGraph(self.inputs.passive | refused, self.inputs.kinds)

@@ -9,12 +9,13 @@ from moorage.engine.arrays import Mask
 from moorage.engine.fleet import Fleet
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError
 from moorage.model.inputs import Inputs, check_passive
-from moorage.model.objects import Manifest, Ref, natural
+from moorage.model.objects import Manifest, Ref, dig, natural, with_value
 from moorage.model.overrides import Override, Rule
 from moorage.model.workloads import Workload, read_workload
 
 # Each rule copies the whole object.
 _FEW_EDITS, _MOST_BYTES = 10, 32 * 2**20
+_UNTOUCHED = "moorage.dev/untouched"
 
 
 class _Edit(NamedTuple):
@@ -88,6 +89,23 @@ class Variants:
                     raise self._blame(InputError(manifest.problems(error)), edits) from None
             self._objects[manifest.ref, edits] = edited
         return self._objects[manifest.ref, edits]
+
+    def overridden(self, manifest: Manifest, target: int, pointers: Collection[str]) -> set[str]:
+        """Those of the fields that an override sets or removes on this target, even if to the value that they had."""
+        edits = self._at(self._structural([manifest]), target) if self._any_structural and pointers else ()
+        if not edits:
+            return set()
+        body = manifest.body
+        for pointer in pointers:
+            body = with_value(body, pointer, _UNTOUCHED)
+        probe = Manifest(manifest.ref, body, manifest.origin)
+        try:
+            for number in edits:
+                probe = self._edits[number].rule.applied(probe, self._inputs.kinds.get(manifest.ref.type))
+        except FieldError:  # A patch tests one of these fields.
+            edited = self.object_at(manifest, target).body
+            return {pointer for pointer in pointers if dig(edited, pointer) != dig(manifest.body, pointer)}
+        return {pointer for pointer in pointers if dig(probe.body, pointer) != _UNTOUCHED}
 
     def _structural(self, manifests: Iterable[Manifest]) -> list[int]:
         return sorted({n for manifest in manifests for n in self._edits_of(manifest) if self._edits[n].structural})

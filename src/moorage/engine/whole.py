@@ -51,7 +51,7 @@ class Whole(WholeChoice):
     def _arrive(self) -> bool:
         """The short way for one new component that is alike everywhere and finds all its targets."""
         (member, part), rules = self.parts[0], self.rules
-        if len(self.parts) > 1 or len(part.variants) > 1 or part.count or part.charged or self.anchors:
+        if len(self.parts) > 1 or len(part.variants) > 1 or member.floors or part.count or part.charged or self.anchors:
             return False
         if self.daemons_only or self.traced or rules.has_maxima or not (size := member.whole_at(part, None)):
             return False
@@ -166,9 +166,9 @@ class Whole(WholeChoice):
         kept, leaving = stuck | set(leaving[:absent]), leaving[absent:]
         absent -= len(kept - stuck)
         self.wants_more = False
-        for member in self.members:
-            if member.finished:
-                continue
+        members = [member for member in self.members if not member.finished]
+        before = [dict(part.count) for _, part in self.parts]
+        for member in members:
             counts = member.counts()
             member.stranded = {
                 t: (self._at_fault(member, t, displaced[t]), displaced[t]) for t in kept if counts.get(t)
@@ -190,6 +190,12 @@ class Whole(WholeChoice):
             member.stranded = {target: entry for target, entry in member.stranded.items() if entry[0]}
             member.unplaced = short
             self.wants_more |= bool(short or member.stranded or absent or kept)
+        # Where one of a group cannot leave, it would be of no use without the others.
+        for target in self._holders().intersection(leaving) if len(members) > 1 else ():
+            for (member, part), had in zip(self.parts, before, strict=True):
+                if target in had and target not in part.count:
+                    part.count[target] = had[target]
+                    member.stranded |= {target: (member.counts()[target], displaced[target])} if had[target] else {}
 
     def _at_fault(self, member: Holding, target: int, why: str) -> int:
         if why == NO_ROOM:

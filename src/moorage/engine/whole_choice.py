@@ -51,7 +51,9 @@ class WholeChoice(Decider):
         return outlook
 
     def _sizes(self, member: Holding, part: Part) -> Ints | int:
-        if self.ledger.fleet.size and (len(part.variants) > 1 or (member.autoscaler and part.previous)):
+        if self.ledger.fleet.size and (
+            len(part.variants) > 1 or (member.autoscaler and part.previous) or member.floors
+        ):
             return np.array([member.whole_at(part, target) for target in range(self.ledger.fleet.size)], np.int64)
         return member.whole_at(part, None)
 

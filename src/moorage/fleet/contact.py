@@ -23,6 +23,7 @@ from moorage.model.objects import Json
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Condition, Target, TargetStatus
 from moorage.sources.observation import snapshot_of
+from moorage.sources.scopes import rescope
 
 _DOWN = TargetStatus(conditions=(Condition(type="Ready", status="False"),))
 
@@ -69,6 +70,8 @@ async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[C
         for member in members.values():
             if isinstance(member.error, ConfigError):
                 raise member.error
+        scopes = {kind: found.namespaced for m in members.values() for kind, found in m.served.preferred.items()}
+        rescope(inputs, scopes)
         yield Contact(members, reader.readings)
     finally:
         await together([reader.close(), *(member.close() for member in members.values())])

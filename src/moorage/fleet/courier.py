@@ -18,7 +18,7 @@ from moorage.kube.errors import ApiError, KubeError, NotServedError
 from moorage.kube.tasks import in_batches, together, until
 from moorage.manifests.copies import read_copy
 from moorage.manifests.holdovers import users_of
-from moorage.manifests.rounds import Stage, Step
+from moorage.manifests.steps import Stage, Step
 from moorage.model.annotations import DIGEST
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.inputs import Kinds
@@ -36,6 +36,7 @@ class Cause(Enum):
     WAITING = "something that is under way"
     FAILING = "an error that may pass"
     REFUSED = "an error that will not pass by itself"
+    HELD = "a hold that a person has asked for"
     IN_USE = "a pod or a workload that stays"
 
 
@@ -138,7 +139,7 @@ class Courier:
         if self.steps.get(key) is step:
             del self.steps[key]
         for delay in self.delays.values():
-            if step.ref in delay.step.needs:
+            if step.ref in delay.step.needs or step.ref in delay.step.outlives:
                 delay.until = 0
 
     def _delay(self, step: Step, error: KubeError | _DelayError) -> None:
@@ -162,6 +163,12 @@ class Courier:
             if there is None or there.is_deleting or (ref, "update") in self.steps:
                 is_hopeless = ref in self.delays and self.delays[ref].cause is Cause.REFUSED
                 raise _DelayError(Cause.REFUSED if is_hopeless else Cause.WAITING, f"it needs {ref}")
+        for ref in step.outlives:
+            if ref in self.member.own:
+                is_hopeless = ref in self.delays and self.delays[ref].cause is Cause.REFUSED
+                raise _DelayError(Cause.REFUSED if is_hopeless else Cause.WAITING, f"{ref} must go first")
+        if step.given and not step.given.is_like(await self.member.fetch(step.given.ref)):
+            raise ChangedError
         if user:
             raise _DelayError(
                 Cause.WAITING if self._is_leaving(user, step.staying) else Cause.IN_USE, f"{user.ref} still needs it"

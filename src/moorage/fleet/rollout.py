@@ -1,7 +1,7 @@
 """Carrying one decision out, round by round, until all is ready or time is up."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from moorage.kube.discovery import PODS
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import alongside, together, until
 from moorage.manifests.readiness import readiness
-from moorage.manifests.rounds import Course, Round, Step
+from moorage.manifests.rounds import Course, Round
+from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.model.objects import Ref, dig, dig_maps
 from moorage.model.reservations import NAMESPACE
 
@@ -92,13 +93,17 @@ class Rollout:
     def _round(self) -> list[Unfinished]:
         state = self._survey.state
         found = self._course.next_round(self._survey.holdings())
-        self._has_moves = bool(found.moves)
+        self._has_moves = bool(found.moves) or any(found.lacks.values())
         state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
         state.save(list(found.records.values()))
         for name, courier in self._couriers.items():
             steps = found.steps.get(name, ())
-            courier.assign(s for s in steps if s.verb not in ("retire", "delete") or (name, s.ref) in self._approved)
+            courier.assign(step for step in steps if self._is_approved(name, step))
         return list(self._unfinished(found))
+
+    def _is_approved(self, name: str, step: Step) -> bool:
+        """A hook is deleted as a part of running it."""
+        return step.verb not in ("retire", "delete") or step.stage is Stage.HOOK or (name, step.ref) in self._approved
 
     def _unfinished(self, found: Round) -> Iterator[Unfinished]:
         hopeless = set()
@@ -119,6 +124,8 @@ class Rollout:
                 if copy.is_deleting and (name, ref) in self._approved:
                     yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
         yield from self._unready(hopeless)
+        for name, lacks in found.lacks.items():
+            yield from self._lacking(name, lacks, hopeless)
         for owner, clusters in found.warmth.items():
             for name, warm in clusters.items():
                 if warm.lack and name in self._members:
@@ -134,6 +141,23 @@ class Rollout:
                 yield from (
                     Unfinished(name, ref, message, Cause.REFUSED if is_hopeless else Cause.WAITING) for name in names
                 )
+
+    def _lacking(self, name: str, lacks: Mapping[Ref, Lack], hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
+        is_blocked = any(
+            d.step.stage is Stage.HOOK and d.cause is Cause.REFUSED for d in self._couriers[name].delays.values()
+        )
+        told = set()
+        for ref, lack in lacks.items():
+            cause = {Prospect.WAITING: Cause.WAITING, Prospect.FAILED: Cause.REFUSED, Prospect.HELD: Cause.HELD}[
+                lack.prospect
+            ]
+            if cause is Cause.WAITING and ((name, lack.subject) in hopeless or (is_blocked and not lack.subject)):
+                cause = Cause.REFUSED
+            if cause is not Cause.WAITING:
+                hopeless.add((name, ref))
+            if lack not in told:  # The workloads of a release all lack the same.
+                told.add(lack)
+                yield Unfinished(name, ref, lack.message, cause)
 
     def _unready(self, hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
         decision = self._course.decision

@@ -17,6 +17,7 @@ from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course
 from moorage.model import annotations, catalog
 from moorage.model.errors import InputError, Notice, Problem, listed
+from moorage.model.hooks import wave_of
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Ref
 from moorage.model.records import Record
@@ -39,12 +40,13 @@ class Survey:
             *inputs.reservations,
             *inputs.workloads,
             *inputs.passive,
+            *inputs.hooks,
             *(m.ref for w in inputs.workloads.values() for m in w.members),
         }
         kinds = {ref.type for ref in (*named, *inputs.records, *state.records) if ref.group != GROUP}
         is_reserving = any(annotations.RESERVED in w.manifest.annotations for w in inputs.workloads.values())
         kinds |= placeholders.KINDS if inputs.reservations or is_reserving else set()
-        kinds |= {("", "ConfigMap")} if inputs.pools else set()
+        kinds |= {("", "ConfigMap")} if inputs.pools or inputs.hooks or _has_waves(inputs) else set()
         if fleet and state.fleet not in ("", fleet):
             raise self._error(
                 f'this is the state of the fleet "{state.fleet}"', "Leave out --fleet, or use another --state."
@@ -85,6 +87,10 @@ class Survey:
             unknown += [
                 Change(n, "delete", placement.workload) for n in seen if placement.workload not in holdings[n].own
             ]
+        scene = course.decision.scene
+        for holding in course.decision.holdings.values():
+            for ref in scene.withheld(holding.workload, holding.rules.policy):
+                unknown += [Change(scene.fleet.names[target], "create", ref) for target in holding.counts()]
         await together(self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in holdings)
         delivery = course.preview(self.holdings())
         delivery.changes = [c for c in delivery.changes if self._is_known(c)]
@@ -188,6 +194,10 @@ class Survey:
 
     def _error(self, cause: str, remedy: str) -> InputError:
         return InputError([Problem(str(self.state.path), 0, "", cause, remedy)])
+
+
+def _has_waves(inputs: Inputs) -> bool:
+    return any(map(wave_of, (*inputs.passive.values(), *(workload.manifest for workload in inputs.workloads.values()))))
 
 
 def _renamed(record: Record, old: str, new: str) -> Record:

@@ -13,7 +13,7 @@ from moorage.kube.tasks import together
 from moorage.manifests.copies import Copy
 from moorage.manifests.deletion_costs import Running, new_costs
 from moorage.manifests.differences import without_co_owners
-from moorage.model.annotations import DIGEST, RETIRING
+from moorage.model.annotations import RETIRING
 from moorage.model.objects import Json, Ref, dig
 from moorage.sources.facts import DELETION_COST, PodFact, pod_fact
 
@@ -32,7 +32,7 @@ class Writer:
 
     async def apply(self, ref: Ref, body: Json, seen: Copy | None) -> None:
         resource = await self._resource(body["apiVersion"], ref.kind)
-        if seen and seen.owned and seen.annotations.get(DIGEST) != body["metadata"]["annotations"][DIGEST]:
+        if seen and seen.owned and not seen.is_of(body):
             seen = await self._drop_co_owners(resource, seen)
         await self._over(ref, seen, resource, lambda version: self._client.apply(resource, body, version))
 

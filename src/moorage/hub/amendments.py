@@ -12,6 +12,7 @@ from moorage.manifests.rounds import Course, Round
 from moorage.model import catalog
 from moorage.model.annotations import check_annotations
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError, PluginError
+from moorage.model.hooks import is_hook
 from moorage.model.inputs import check_passive, split_workloads
 from moorage.model.objects import GROUP, Ref
 
@@ -48,11 +49,13 @@ def amended(
             check_passive(manifest)
             if tenancy.fault(manifest) or manifest.ref in last.faults or "ownerReferences" in manifest.body["metadata"]:
                 return None
-        plain = {
-            r: m for r, m in objects.items() if not (catalog.is_cluster_made(m, ()) or catalog.is_idle_helm_hook(m))
-        }
+        if any(map(is_hook, objects.values())):
+            return None
+        plain = {ref: manifest for ref, manifest in objects.items() if not catalog.is_cluster_made(manifest, {})}
         workloads, added, problems = split_workloads(plain, inputs.kinds)
-        if problems or not (all(map(amender.can_add, added)) and all(map(amender.can_amend, workloads.values()))):
+        if problems or not (
+            all(map(amender.can_add, added.values())) and all(map(amender.can_amend, workloads.values()))
+        ):
             return None
         records = {ref: record for ref in workloads if (record := placements.record(ref))}
         decision = amender.amend(workloads, added, records, now)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from moorage.hub.kinds import HOME, object_name
 from moorage.hub.store import Store
-from moorage.manifests.rounds import Course, Stage, Step
+from moorage.manifests.rounds import Course
+from moorage.manifests.steps import Stage, Step
 from moorage.model.objects import Json, Ref
 from moorage.model.reservations import NAMESPACE
 

@@ -21,7 +21,7 @@ async def were_deleted(store: Store, refs: Iterable[Ref]) -> list[Ref]:
         with suppress(KubeError):
             if await store.fetch(ref) is None:
                 holders = [Ref("", ref.namespace, "Namespace", "")]
-                if "." in ref.group and not ref.group.endswith(".k8s.io"):
+                if not catalog.is_kubernetes_own(ref.group):
                     plural = store.served.preferred[ref.type].plural
                     holders.append(Ref("", f"{plural}.{ref.group}", catalog.CRD[1], catalog.CRD[0]))
                 return all(holder and not holder.is_deleting for holder in await together(map(store.fetch, holders)))
@@ -34,7 +34,7 @@ async def were_deleted(store: Store, refs: Iterable[Ref]) -> list[Ref]:
 async def ahead_of_followers(store: Store, decision: Decision, found: Round, known: Container[Ref]) -> set[Ref]:
     """The workloads about to be sent that name a follower which the hub has, and that is not `known`."""
     leaders: dict[Ref, set[Ref]] = {}
-    for ref in {step.leader for steps in found.steps.values() for step in steps if step.leader}:
+    for ref in {step.leader for steps in found.steps.values() for step in steps if step.leader and step.body}:
         holding = decision.holdings[ref]
         for absent, _ in decision.scene.following(holding.workload, holding.rules.policy, None).missing:
             if store.watches(absent.type) and absent not in known:

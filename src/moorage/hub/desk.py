@@ -79,7 +79,10 @@ class Desk:
         scene = outcome.course.decision.scene
         if record or self._placements.is_declared(ref):
             raise RefusedError(409, f"{ref} is on the hub, and has no room. Its Placement says why")
-        if not (policy := pinned_by or scene.selection.policy_of(tenant)) or policy.spec.together:
+        if not (policy := pinned_by or scene.selection.policy_of(tenant)) or policy.spec.together in (
+            "Namespace",
+            "Policy",
+        ):
             raise RefusedError(409, f"no accepted policy without `together` selects {ref}")
         if not (pinned_by or (ref.namespace in outcome.tenancy.grants and self._placements.serves(ref.namespace))):
             raise RefusedError(409, f"the namespace {ref.namespace} is not in the fleet, or has no Grant")

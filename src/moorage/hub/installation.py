@@ -193,6 +193,7 @@ def member_objects() -> list[Json]:
     rules = [
         *(_rule(group, plurals, _WRITE) for group, plurals in sent.items()),
         _rule("", ["namespaces"], [*_READ, "create", "patch"]),
+        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], [*_READ, "create", "patch"]),
         _rule("apps", ["statefulsets/scale"], ["patch"]),
         _rule("", ["pods"], [*_READ, "patch"]),
         _rule("", ["nodes"], _READ),

@@ -1,9 +1,11 @@
 """What each change on the hub or on a member means: how soon to plan, and whose status to look at."""
 
+import asyncio
 import logging
 from typing import Any, Protocol
 
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
+from moorage.hub.arrivals import Arrivals
 from moorage.hub.kinds import HOME
 from moorage.hub.metrics import Metrics
 from moorage.hub.passes import Outcome
@@ -15,9 +17,11 @@ from moorage.hub.status_writer import StatusWriter
 from moorage.hub.store import Entry
 from moorage.kube.mirror import Key
 from moorage.manifests.copies import Copy
-from moorage.manifests.rounds import Step
+from moorage.manifests.progress import is_progress
+from moorage.manifests.steps import Step
 from moorage.model import catalog
 from moorage.model.annotations import DIGEST
+from moorage.model.hooks import is_hook
 from moorage.model.objects import GROUP, Ref
 from moorage.model.reservations import NAMESPACE
 from moorage.model.shard_pools import POOL
@@ -35,6 +39,7 @@ class Term(Protocol):
 class News:
     def __init__(self, term: Term, agenda: Agenda, settings: Settings, metrics: Metrics) -> None:
         self._term, self._agenda, self._settings, self._metrics = term, agenda, settings, metrics
+        self.arrivals = Arrivals()
 
     def desk_wrote(self, is_sure: bool) -> None:
         if not is_sure:
@@ -43,6 +48,8 @@ class News:
             self._agenda.ask(PROMPT if self._term.outcome.course.decision.scene.inputs.mailboxes else LEISURELY)
 
     def hub_changed(self, ref: Ref, old: Entry | None, new: Entry | None) -> None:
+        for entry in filter(None, (old, new)) if ref.group != GROUP else ():
+            self.arrivals.note(entry.manifest, asyncio.get_running_loop().time())
         if ref.type == KIND:
             if not self._term.placements.is_as_written(ref, new):
                 self._agenda.upset()
@@ -54,7 +61,12 @@ class News:
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
         if ref in self._term.reports.verdicts:
             self._term.status_writer.look_at([ref])
-        if ref.namespace == NAMESPACE or (new and POOL in new.labels):
+        is_awaited = self._term.outcome is not None and ref in self._term.outcome.round.awaited
+        if (
+            is_awaited
+            or ref.namespace == NAMESPACE
+            or (new and (POOL in new.labels or is_hook(new) or is_progress(new)))
+        ):
             self._agenda.ask(PROMPT)
         if new and new.is_like(old):
             if self._term.outcome and ref in self._term.outcome.round.moves:

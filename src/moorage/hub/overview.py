@@ -13,7 +13,8 @@ from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
 from moorage.model import catalog
 from moorage.model.annotations import FLEET, INERT
-from moorage.model.objects import GROUP, Json, dig, dig_maps
+from moorage.model.hooks import is_hook
+from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref, dig, dig_maps
 from moorage.report.terminal import table_lines
 from moorage.report.text import Line, Span
 
@@ -161,6 +162,7 @@ async def read_overview(client: Client, served: Served, fleet: str, namespace: s
         if is_ours(body)
         and (kind == "Tenant" or body["metadata"]["namespace"] not in local)
         and not body["metadata"].get("ownerReferences")
+        and not is_hook(Manifest(Ref("", "", kind, ""), body, Origin("")))
     }
     switches = None if namespace else await client.get(_CONFIG_MAPS, HOME, object_name(fleet))
     is_paused = bool(switches) and Switches.of(msgspec.json.decode(switches or b"").get("data") or {}).is_paused

@@ -10,7 +10,7 @@ from moorage.engine.plugins.registry import configure
 from moorage.engine.scene import Options
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
-from moorage.hub.safekeeping import beyond_grants, governed, taken_over
+from moorage.hub.safekeeping import beyond_grants, governed, still_arriving, taken_over, without_their_hooks
 from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
 from moorage.hub.store import Kind, origin_of
 from moorage.hub.tenancy import Accepted, Fault, Tenancy
@@ -58,6 +58,8 @@ class Capture:
     calendars: Mapping[str, bytes | str] = field(default_factory=dict, repr=False)
     # What was last said of each of Moorage's objects.
     accepted: Mapping[Ref, Accepted] = field(default_factory=dict)
+    # The namespaces and names of the releases that are still being written.
+    arriving: Collection[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def plan_fleet(capture: Capture) -> Outcome:
         unread = (ref for ref in read.workloads if ref.type in view.forbidden)
         faults |= {ref: Fault("Forbidden", f"{name} does not let Moorage list its kind") for ref in unread}
     faults = dict(beyond_grants(read, tenancy)) | faults
+    faults = dict(without_their_hooks(read, capture.objects, faults)) | faults
+    faults = dict(still_arriving(read, capture.arriving)) | faults
     _observe(read, capture)
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
     of_pods = add_shards(read, capture.readings, facts, capture.now)
@@ -119,6 +123,7 @@ def plan_fleet(capture: Capture) -> Outcome:
             if found.keys() <= faults.keys():
                 raise
             faults |= found
+            faults = dict(without_their_hooks(read, capture.objects, faults)) | faults
 
 
 def _faults(problems: Iterable[Problem], origins: Mapping[str, Ref]) -> dict[Ref, Fault]:
@@ -159,6 +164,12 @@ def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy
         # An object with a record has been a workload. Without its WorkloadKind it must not be shipped uncounted.
         passive={
             ref: found for ref, found in inputs.passive.items() if ref not in faults and ref not in inputs.records
+        },
+        hooks={ref: hook for ref, hook in inputs.hooks.items() if ref not in faults},
+        refused={
+            ref: (found, faults[ref].message)
+            for ref, found in inputs.passive.items()
+            if ref in faults and faults[ref].reason in ("NotGranted", "Invalid")
         },
         reservations={ref: found for ref, found in inputs.reservations.items() if ref not in faults},
         foreign_namespaces={},

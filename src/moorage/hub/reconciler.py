@@ -29,16 +29,18 @@ from moorage.hub.status import Event
 from moorage.hub.status_writer import StatusWriter
 from moorage.hub.steering import Steering
 from moorage.hub.store import Store
-from moorage.hub.tenancy import Accepted
+from moorage.hub.tenancy import PENDING, Accepted, Fault
 from moorage.hub.tombstones import Tombstones
 from moorage.hub.wanted_kinds import member_kinds, wanted_kinds
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
 from moorage.kube.tasks import alongside
-from moorage.manifests.rounds import Round, Stage, Step
+from moorage.manifests.rounds import Round
+from moorage.manifests.steps import Stage, Step
 from moorage.model import catalog
 from moorage.model.errors import MoorageError
+from moorage.model.hooks import is_hook
 from moorage.model.inputs import assemble
 from moorage.model.objects import GROUP, Json, Ref, dig
 from moorage.model.records import presumed_record
@@ -60,6 +62,7 @@ class Reconciler:
         self._settings, self._metrics, self._clock = settings, metrics, asyncio.get_running_loop().time
         self._agenda = Agenda(settings.resync_seconds)
         news = News(self, self._agenda, settings, metrics)
+        self._arrivals = news.arrivals
         self.store = Store(hub, settings.fleet, news.hub_changed)
         self.placements = Placements(self.store, check, settings.now)
         self.roster = Roster(self.store, settings, news, check)
@@ -166,7 +169,10 @@ class Reconciler:
         deleted, calendars = self._tombstones.refs, dict(self._calendars.fetched)
         own = (entry for ref in objects if ref.group == GROUP and (entry := store.find(ref)))
         accepted = {entry.manifest.ref: Accepted.of(entry.status, entry.generation) for entry in own}
-        capture = Capture(settings.fleet, now, objects, records, views, deleted, known, readings, calendars, accepted)
+        arriving = self._arrivals.unsettled(self._clock())
+        capture = Capture(
+            settings.fleet, now, objects, records, views, deleted, known, readings, calendars, accepted, set(arriving)
+        )
         namespaces = set(store.namespaces)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
         if not namespaces <= store.namespaces:  # What was planned for one that has left could not be recorded.
@@ -179,6 +185,8 @@ class Reconciler:
             self.desk.open(outcome, self._amender)
         self._calendars.want(outcome.feeds)
         self._plan_ahead(outcome, capture, took)
+        if arriving:
+            self._agenda.ask_at(min(arriving.values()))
 
     def _plan_ahead(self, outcome: Outcome, capture: Capture, took: float) -> None:
         """For what changes with time alone, of which no watch tells."""
@@ -214,7 +222,11 @@ class Reconciler:
         """Gives the workloads whose records are not stored."""
         decision, found = outcome.course.decision, outcome.round
         kinds = decision.scene.inputs.kinds
-        runs_pods = {ref for ref in outcome.faults if ref.type in kinds and kinds[ref.type].components}
+        runs_pods = {
+            ref
+            for ref in outcome.faults
+            if ref.type in kinds and kinds[ref.type].components and not is_hook(capture.objects[ref])
+        }
         unplaced = {*outcome.workloads, *runs_pods} - decision.holdings.keys()
         # A workload that has no record still gets a Placement, to say why.
         wanted: dict[Ref, Json | None] = dict.fromkeys(capture.records)
@@ -244,11 +256,9 @@ class Reconciler:
         reports.take_reservations(decision, found)
         reports.of_shards = outcome.shards.statuses
         self.status_writer.look_at([*reports.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)])
-        self.status_writer.warn(
-            (capture.objects[ref], Event(*fault, is_warning=True))
-            for ref, fault in outcome.faults.items()
-            if fault.reason != "Held"
-        )
+        told = {ref: Fault("NotSent", why) for ref, why in found.unsent.items() if not capture.arriving}
+        told |= {ref: fault for ref, fault in outcome.faults.items() if fault.reason not in ("Held", PENDING)}
+        self.status_writer.warn((capture.objects[ref], Event(*fault, is_warning=True)) for ref, fault in told.items())
         self._steering.assign(decision)
         self._shards.resize({} if failed else outcome.shards.sizes)
         self._show(outcome, withheld)
@@ -272,7 +282,7 @@ class Reconciler:
         def is_cleared(step: Step) -> bool:
             if step.stage >= Stage.MARK and step.ref.namespace in doubtful:
                 return step.stage is Stage.WORKLOAD and (step.leader or step.ref) not in failed
-            return step.ref not in withheld
+            return step.ref not in withheld and step.leader not in withheld
 
         assert self.outcome
         for name, seat in self.roster.seats.items():

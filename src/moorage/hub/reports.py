@@ -16,6 +16,7 @@ from moorage.hub.store import Entry, Store
 from moorage.hub.tenancy import Fault
 from moorage.manifests.readiness import readiness
 from moorage.manifests.rounds import Course, Round
+from moorage.manifests.steps import Lack, Prospect
 from moorage.manifests.warmth import Warm, Warmth
 from moorage.model import annotations, catalog
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
@@ -42,6 +43,7 @@ class Reports:
         self.of_shards: Mapping[Ref, Json] = {}
         self._warmth: Warmth = {}
         self._conflicts: dict[Ref, dict[str, Ref]] = {}
+        self._lacks: dict[Ref, dict[str, Lack]] = {}
 
     def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
         """Notes what a plan, whole or amended, says of its workloads."""
@@ -59,8 +61,11 @@ class Reports:
                 continue
             if holding is None and ref in unplaced and not placement.targets:
                 continue
-            warnings = list(self._warnings(course, ref)) if holding else []
+            warnings = (
+                [*self._warnings(course, ref, found.unsent), *decision.warnings_of.get(ref, ())] if holding else []
+            )
             self.verdicts[ref] = Verdict(placement, self.faults.get(ref), self.generations.get(ref, 0), warnings)
+            self._lacks[ref] = {n: lack for n in placement.targets if (lack := found.lacks.get(n, {}).get(ref))}
             self._conflicts.pop(ref, None)
             for name in placement.targets.keys() & found.conflicts.keys() if holding else ():
                 assert holding
@@ -94,7 +99,7 @@ class Reports:
             self.verdicts[ref] = Verdict(placement, None, self.generations.get(ref, 0))
 
     @staticmethod
-    def _warnings(course: Course, ref: Ref) -> Iterator[Notice]:
+    def _warnings(course: Course, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
         holding = course.decision.holdings[ref]
         if not holding.paused and annotations.switch(holding.workload.manifest, annotations.DRY_RUN):
             yield Notice("DryRunSkipped", f"it is already placed; {annotations.HOLD} previews a change")
@@ -103,6 +108,10 @@ class Reports:
         if annotations.CLAIM in holding.workload.manifest.annotations or holding.rules.spec.claim:
             refused = (n for n in course.decision.plan.warnings if n.code in ("UnknownReservation", "ClaimRefused"))
             yield from (notice for notice in refused if notice.message.startswith(f"{ref} "))
+        for follower in sorted(
+            course.decision.scene.out_of_reach(holding.workload, holding.rules.policy) & unsent.keys()
+        ):
+            yield Notice("NotSent", f"{follower}: {unsent[follower]}")
         if holding.workload.references and not holding.reserved:
             for absent, _ in course.decision.scene.following(holding.workload, holding.rules.policy, None).missing:
                 yield Notice("MissingFollower", f"{absent} is not on the hub, or is not accepted")
@@ -170,6 +179,10 @@ class Reports:
         if delay := seat.courier.delays.get(ref):
             cause = next((d for r in delay.step.needs if (d := seat.courier.delays.get(r))), delay)
             return Standing(ready, f"cannot {cause.step.verb} {cause.step.ref}: {cause.message}")
+        if lack := self._lacks.get(ref, {}).get(name):
+            if delay := seat.courier.delays.get(lack.subject) if lack.subject else None:
+                return Standing(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
+            return Standing(ready, lack.message, has_failed=lack.prospect is Prospect.FAILED)
         if any((ref, verb) in seat.courier.steps for verb in ("create", "update")):
             return Standing(ready, "it is being sent")
         return Standing(

@@ -20,7 +20,7 @@ from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside, stop, until
 from moorage.manifests.copies import Copy
 from moorage.manifests.placeholders import FIXTURES
-from moorage.manifests.rounds import Step
+from moorage.manifests.steps import Step
 from moorage.model.connections import Connection
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError

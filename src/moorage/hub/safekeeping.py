@@ -1,16 +1,18 @@
 """Which workloads stay as they are, because a rule that they ran under is broken or gone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from moorage.engine.decision import Decision
-from moorage.hub.tenancy import Fault, Tenancy
+from moorage.hub.tenancy import PENDING, Fault, Tenancy
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError, listed
+from moorage.model.hooks import is_hook
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Manifest, Ref, dig
 from moorage.model.policies import ObjectSelector
 from moorage.model.records import Record
+from moorage.model.releases import instance_of
 
 
 def governed(ref: Ref, inputs: Inputs, objects: Mapping[Ref, Manifest]) -> list[Ref]:
@@ -52,6 +54,33 @@ def beyond_grants(inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault
         if barred := [target.name for target in wanted if not any(g.targets.matches(target) for g in grants)]:
             remedy = f"it stays as it is until one does, or the targets of {rule.ref} leave that out"
             yield ref, Fault("NotGranted", f"no Grant allows {listed(barred)} any more; {remedy}")
+
+
+def without_their_hooks(
+    inputs: Inputs, objects: Mapping[Ref, Manifest], faults: Mapping[Ref, Fault]
+) -> Iterator[tuple[Ref, Fault]]:
+    """A release must not change without a hook that is not accepted."""
+    for hook, fault in faults.items():
+        if hook in objects and is_hook(objects[hook]):
+            for ref in _of_release(inputs, hook.namespace, instance_of(objects[hook]), objects_too=False):
+                yield ref, Fault(fault.reason, f"its hook {hook} is not accepted: {fault.message}")
+
+
+def still_arriving(inputs: Inputs, releases: Iterable[tuple[str, str]]) -> Iterator[tuple[Ref, Fault]]:
+    for namespace, name in releases:
+        fault = Fault(PENDING, "its release is still being written to the hub")
+        yield from ((ref, fault) for ref in _of_release(inputs, namespace, name, objects_too=True))
+
+
+def _of_release(inputs: Inputs, namespace: str, name: str, *, objects_too: bool) -> Iterator[Ref]:
+    """Without a name, all workloads of the namespace."""
+    manifests = [workload.manifest for workload in inputs.workloads.values()]
+    if objects_too and name:
+        manifests += inputs.passive.values()
+    for manifest in manifests:
+        is_near = manifest.ref.namespace == namespace or (bool(name) and "" in (namespace, manifest.ref.namespace))
+        if is_near and name in ("", instance_of(manifest)) and manifest.ref.group != GROUP:
+            yield manifest.ref
 
 
 def taken_over(decision: Decision) -> Iterator[tuple[Ref, Fault]]:

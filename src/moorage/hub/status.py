@@ -26,6 +26,7 @@ class Standing(NamedTuple):
     ready: int
     lack: str = ""
     is_conflict: bool = False
+    has_failed: bool = False
 
 
 class Event(NamedTuple):
@@ -69,7 +70,9 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
     is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
     lacks = [f"{name}: {standing.lack}" for name, standing in standings.items() if standing.lack]
     has_conflict = any(standing.is_conflict for standing in standings.values())
-    why = "Conflict" if has_conflict else "Progressing" if lacks else "Ready" if is_scheduled else state
+    why = "Progressing" if lacks else "Ready" if is_scheduled else state
+    if has_conflict or any(standing.has_failed for standing in standings.values()):
+        why = "Conflict" if has_conflict else "Failed"
     scheduled = "Stranded" if state == "Placed" and not is_scheduled else state
     wanted = sum(targets.values()) + (placement.unplaced if placement else 0)
     status = {
@@ -121,8 +124,8 @@ def events_of(earlier: Json, status: Json) -> Iterator[Event]:
             else Event("DryRunWorked", f"It would run on {preview}")
         )
     yield from warning_events(earlier, status)
-    if ready["reason"] == "Conflict" != was.get("Ready", {}).get("reason"):
-        yield Event("Conflict", ready["message"], is_warning=True)
+    if ready["reason"] in ("Conflict", "Failed") and ready["reason"] != was.get("Ready", {}).get("reason"):
+        yield Event(ready["reason"], ready["message"], is_warning=True)
 
 
 def warning_events(earlier: Json, status: Json) -> Iterator[Event]:

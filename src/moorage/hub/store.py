@@ -12,6 +12,7 @@ from moorage.kube.discovery import Resource, Served, discover
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.mirror import Key, Mirror, Watches
 from moorage.kube.tasks import together
+from moorage.manifests.cleaning import tells_authors_apart
 from moorage.model import annotations, catalog
 from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref
 from moorage.model.reservations import NAMESPACE
@@ -38,7 +39,10 @@ class Entry:
             b"",
         )
         metadata, status = body["metadata"], body.pop("status", None) or {}
-        metadata.pop("managedFields", None)
+        entries = metadata.pop("managedFields", None) or ()
+        if tells_authors_apart((resource.group, resource.kind)):
+            written = (entry for entry in entries if entry.get("subresource") != "status")
+            metadata["managedFields"] = [{key: v for key, v in entry.items() if key != "time"} for entry in written]
         version, generation = metadata.pop("resourceVersion", ""), metadata.pop("generation", 0)
         ref = Ref(metadata.get("namespace", ""), metadata["name"], resource.kind, resource.group)
         if ref.type in ((GROUP, "Shard"), (GROUP, "ShardPool")):  # The next plan starts from these.

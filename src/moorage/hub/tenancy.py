@@ -18,6 +18,7 @@ from moorage.model.selectors import LabelSelector, Requirement
 from moorage.model.targets import ClusterSpec, Target
 
 Placing = TypeVar("Placing", Policy, Reservation)
+PENDING = "Pending"
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 _IDLE = "it does nothing until a Grant lists the namespace"
 _NO_TARGET = LabelSelector(match_expressions=(Requirement("moorage.dev/no-target", "Exists"),))
@@ -56,7 +57,7 @@ class Tenancy:
         """Empty if the object may be. Cluster-scoped objects are the administrator's."""
         for right, path in rights_taken(body) if namespace else ():
             if not self.allows(namespace, right):
-                return f"{dotted(path)} takes a Grant that allows {right} for the namespace {namespace}"
+                return f"{dotted(path)} takes a Grant that allows {right} (in spec.allow) for the namespace {namespace}"
         return ""
 
     def _lacks_grant(self, ref: Ref) -> bool:

@@ -4,15 +4,19 @@ from collections.abc import Iterator, Mapping
 
 from moorage.hub.store import Kind, Store
 from moorage.manifests import placeholders
+from moorage.model import catalog
 from moorage.model.annotations import RESERVED
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.objects import GROUP, Manifest, Ref, dig_maps, group_of
+from moorage.model.objects import GROUP, Manifest, Ref, dig, dig_maps, group_of
 from moorage.model.records import Record
 from moorage.model.reservations import RESERVATION
 
 
 def wanted_kinds(store: Store) -> Iterator[Kind]:
     """Those on the hub that Moorage knows, or that the administrator names."""
+    yield catalog.CRD
+    for entry in store.of_kind(catalog.CRD):
+        yield str(dig(entry.manifest.body, "/spec/group")), str(dig(entry.manifest.body, "/spec/names/kind"))
     for kind in BUILT_IN_KINDS.values():
         if "." in kind.group:
             yield kind.group, kind.kind

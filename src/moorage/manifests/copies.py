@@ -43,6 +43,10 @@ class Copy(Manifest, frozen=True):
     def is_retiring(self) -> bool:
         return RETIRING in self.annotations
 
+    def is_of(self, body: Json) -> bool:
+        """Whether this stamped body is what was last applied to it."""
+        return bool(self.annotations.get(DIGEST) == body["metadata"]["annotations"][DIGEST])
+
     def is_like(self, other: "Copy | None") -> bool:
         """Whether the two differ in nothing but status."""
         if other is None or other.uid != self.uid:

@@ -1,6 +1,6 @@
 """What each cluster should hold, and how that differs from what it holds."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -12,6 +12,7 @@ from moorage.engine.results import Action, Change
 from moorage.manifests.holdovers import Fate, Holdovers
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, Shipments, copy_of, shipments_of
+from moorage.manifests.unsent import field_notices, unsent_notices, unsent_objects
 from moorage.model import catalog
 from moorage.model.errors import InputError, Notice, Problem, listed
 from moorage.model.objects import Json, Manifest, Ref, dig, natural
@@ -31,6 +32,16 @@ class Delivery:
     sent: dict[str, dict[Ref, Shipment]] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    # Why each of these goes to no cluster.
+    unsent: dict[Ref, str] = field(default_factory=dict)
+
+    def add_changes(self, changes: Iterable[Change]) -> None:
+        if more := list(changes):
+            self.changes = _ordered(self.changes + more)
+
+    def account_for(self, decision: Decision, shipments: Shipments) -> None:
+        self.unsent = unsent_objects(decision, shipments)
+        self.notices += [*unsent_notices(self.unsent), *field_notices(shipments)]
 
 
 def deliver(
@@ -45,15 +56,18 @@ def deliver(
     fleet, delivery = decision.scene.fleet, Delivery()
 
     def as_file(shipment: Shipment, target: int) -> tuple[Json, Action | None]:
-        body, there = (
-            copy_of(decision, shipment, target),
-            baseline.get(fleet.names[target], {}).get(shipment.manifest.ref),
-        )
+        there = baseline.get(fleet.names[target], {}).get(shipment.manifest.ref)
+        body = copy_of(decision, shipment, target, there)
         return body, "create" if there is None else "update" if there.body != body else None
 
     present = {fleet.index[name]: held for name, held in baseline.items() if name in fleet.index}
     shipments = shipments_of(decision, present=present, is_live=send is not None)
     _check_overrides(decision, shipments)
+    delivery.account_for(decision, shipments)
+    for ref in (ref for ref, hook in decision.scene.inputs.hooks.items() if send and not hook.runs):
+        delivery.notices.append(
+            Notice("HelmHook", f"{ref} is left out: only Argo CD runs this hook, from a rendered folder")
+        )
     placements = {placement.workload: placement for placement in decision.plan.placements}
     clusters = {fleet.names[target]: sent for target, sent in shipments.items() if not fleet.is_shard[target]}
     secrets: set[str] = set()
@@ -117,7 +131,7 @@ def _drops_count(shipment: Shipment, before: Json, after: Json) -> bool:
     return has is None and isinstance(had, int) and had > 1
 
 
-def presumed_changes(decision: Decision) -> list[Change]:
+def presumed_delivery(decision: Decision) -> Delivery:
     """With nothing to compare against, targets are taken to hold the inputs at the recorded counts."""
     names, after = decision.scene.fleet.names, shipments_of(decision)
     _check_overrides(decision, after)
@@ -142,7 +156,9 @@ def presumed_changes(decision: Decision) -> list[Change]:
     for placement in decision.plan.placements:
         if placement.state == "Removed" and placement.workload.type != RESERVATION:
             changes += [Change(name, "delete", placement.workload, remains=False) for name in placement.previous]
-    return _ordered(changes)
+    delivery = Delivery(changes=_ordered(changes))
+    delivery.account_for(decision, after)
+    return delivery
 
 
 def _counts(shipment: Shipment) -> object:

@@ -12,7 +12,7 @@ import msgspec
 from moorage.engine.results import Difference
 from moorage.manifests.copies import Copy, is_our_entry
 from moorage.model import catalog
-from moorage.model.annotations import DIGEST, MANAGED_BY, MARKS
+from moorage.model.annotations import MANAGED_BY, MARKS
 from moorage.model.errors import FieldError, FieldPath, dotted
 from moorage.model.objects import Json, dig, steps_of
 from moorage.model.units import parse_quantity
@@ -24,7 +24,7 @@ _MOST_CHARACTERS = 200
 
 def differs(copy: Copy, body: Json) -> bool:
     """Whether Moorage declares something else by now, or somebody has changed or removed a field that it declares."""
-    if copy.annotations.get(DIGEST) != body["metadata"]["annotations"][DIGEST]:
+    if not copy.is_of(body):
         return True
     return _has_drifted(body, copy.body, msgspec.json.decode(copy.owned), ())
 

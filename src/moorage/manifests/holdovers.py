@@ -9,12 +9,16 @@ from moorage.engine.followers import FollowerGraph
 from moorage.engine.results import Placement
 from moorage.manifests.assignments import KEY
 from moorage.manifests.placeholders import FIXTURES
+from moorage.manifests.progress import PROGRESS, is_progress
 from moorage.manifests.shipments import Shipment
 from moorage.model import annotations, catalog
-from moorage.model.inputs import Kinds, split_workloads
+from moorage.model.hooks import is_hook
+from moorage.model.inputs import Kinds, pod_selector_of, split_workloads
 from moorage.model.objects import Manifest, Ref
+from moorage.model.releases import instance_of
 from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.shard_pools import POOL
+from moorage.model.webhooks import services_called
 from moorage.model.workloads import Workload
 
 
@@ -75,6 +79,7 @@ class Holdovers:
         unsent = [ref for ref in self.held if ref not in sent]
         fates = {ref: self._placeholder_fate(ref) for ref in unsent if ref.namespace == NAMESPACE or ref in FIXTURES}
         fates |= {ref: self._mailbox_fate(self.held[ref].labels[POOL]) for ref in unsent if self._is_mailbox(ref)}
+        fates |= {ref: self._progress_fate(self.held[ref]) for ref in unsent if is_progress(self.held[ref])}
         unsent = [ref for ref in unsent if ref not in fates]
         if all(ref.type == catalog.NAMESPACE and ref not in named for ref in unsent):
             return fates | dict.fromkeys(unsent, Fate.PRECIOUS)
@@ -98,15 +103,76 @@ class Holdovers:
                 fate = Fate.LEFTOVER if self._stays(owner) else Fate.DELETE
             elif is_unknown and self.target not in options.drain and unchanged:
                 fate = Fate.KEEP
+            elif self.number is not None and (called := self._webhook_fate(self.held[ref], sent)):
+                fate = called
+            elif is_hook(self.held[ref]) and any(self._is_of_one_release(ref, other) for other in unchanged):
+                fate = Fate.KEEP
             elif self.number is None or (ref in still_led and (ref in self.scene.inputs.passive or not is_marked)):
                 fate = Fate.LEFTOVER
             else:
                 was_led = ref in ever_led or is_marked or annotations.FOLLOWER in self.held[ref].annotations
-                fate = Fate.DELETE if was_led or self._policy_has_left(ref, unchanged) else Fate.LEFTOVER
+                has_left = self._release_has_left(ref) or self._policy_has_left(ref, unchanged)
+                fate = Fate.DELETE if was_led or has_left else Fate.LEFTOVER
             if fate is not Fate.KEEP and catalog.is_precious(self.held[ref]):
                 fate = Fate.DELETE if ref in named else Fate.PRECIOUS
             fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and (options.prune or ref in options.deleted) else fate
         return fates
+
+    def backends(self, service: Ref) -> list[Ref]:
+        """The workloads here whose pods a Service here selects."""
+        selector = pod_selector_of(self.passive[service]) if service in self.passive else None
+        return [
+            ref
+            for ref, workload in self.workloads.items()
+            if selector and ref.namespace == service.namespace
+            if any(selector.matches(component.labels) for component in workload.components)
+        ]
+
+    def _webhook_fate(self, manifest: Manifest, sent: Mapping[Ref, Shipment]) -> Fate | None:
+        """One that outlived the pods of its Service would break the cluster's API. None for any other object."""
+        services, inputs = services_called(manifest), self.scene.inputs
+        if not services or annotations.switch(inputs.passive.get(manifest.ref, manifest), annotations.FOLLOW) is False:
+            return None
+        for service in services:
+            backends = self.backends(service)
+            if backends and not any(map(self._keeps_pods, backends)):
+                return Fate.DELETE
+            if service not in self.held and service not in sent and {service, manifest.ref} <= inputs.passive.keys():
+                return Fate.DELETE
+        stands = (ref not in sent or sent[ref].standing for service in services for ref in self.backends(service))
+        return Fate.KEEP if any(stands) else None
+
+    def _keeps_pods(self, ref: Ref) -> bool:
+        placement, holding = self.placements.get(ref), self.decision.holdings.get(ref)
+        if placement is None or (holding and holding.autoscaler and self._stays(ref)):
+            return True
+        return bool(placement.targets.get(self.target) or placement.retiring.get(self.target))
+
+    def _is_of_one_release(self, ref: Ref, workload: Ref) -> bool:
+        name = instance_of(self.held[ref])
+        return name == instance_of(self.held[workload]) if name else ref.namespace in ("", workload.namespace)
+
+    def _progress_fate(self, manifest: Manifest) -> Fate:
+        """The note of which hooks have run stays as long as any of its release does."""
+        namespace, name = manifest.ref.namespace, manifest.labels[PROGRESS]
+        workloads = [
+            ref for ref in self.workloads if ref.namespace == namespace and name in ("", instance_of(self.held[ref]))
+        ]
+        for release in self.scene.releases:
+            workloads += release.workloads if (release.namespace, release.name) == (namespace, name) else ()
+        return Fate.KEEP if self.scene.options.grow_only or any(map(self._stays, workloads)) else Fate.DELETE
+
+    def _release_has_left(self, ref: Ref) -> bool:
+        """An object that came with its release leaves with the last of that release's workloads."""
+        inputs, releases = self.scene.inputs, self.scene.releases
+        if ref in inputs.hooks:
+            found = [release for release in releases if inputs.hooks[ref] in release.hooks]
+        else:
+            found = releases.labelled(inputs.passive[ref]) if ref in inputs.passive else []
+        workloads = {workload: policy for release in found for workload, policy in release.workloads.items()}
+        if not workloads or any(map(self._stays, workloads)):
+            return False
+        return any(w in self.held or self.number in self.scene.rules(p).evicts for w, p in workloads.items())
 
     def _placeholder_fate(self, ref: Ref) -> Fate:
         """Reserved pods do no work, so they go unless something says that they stay."""
@@ -143,7 +209,7 @@ class Holdovers:
         for ref in sent:
             if workload := inputs.workloads.get(ref):
                 found |= graph.of_workload(variants.workload_at(workload, self.number), cluster_wide=True).found
-            elif ref in objects:
+            elif ref in objects and not sent[ref].is_follower:
                 found |= graph.of_object(ref, cluster_wide=True).found
         return found
 

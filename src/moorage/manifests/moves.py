@@ -1,6 +1,6 @@
 """How far each move has come: which sources still hold replicas, and which destinations they wait for."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from moorage.engine.decision import Decision
@@ -59,19 +59,20 @@ def moves_of(decision: Decision, members: Mapping[str, Inventory]) -> dict[Ref, 
 
 def _joined(decision: Decision, moves: dict[Ref, Move]) -> dict[Ref, Move]:
     """Workloads that go together leave together, and a DaemonSet stays for the others of its policy."""
-    groups: dict[tuple[Ref, str], list[Ref]] = {}
+    peers: dict[Hashable, list[Ref]] = {}
     for ref in moves:
-        rules = decision.holdings[ref].rules
-        groups.setdefault((rules.policy.ref, ref.namespace * (rules.spec.together == "Namespace")), []).append(ref)
+        holding = decision.holdings[ref]
+        for key in {holding.group, holding.rules.policy.ref} - {None}:
+            peers.setdefault(key, []).append(ref)
     joined = dict(moves)
-    for refs in groups.values():
-        for ref in refs:
-            holding, move = decision.holdings[ref], moves[ref]
-            if holding.rules.spec.together or holding.workload.is_daemon:
-                others = [(o, moves[o]) for o in refs if o != ref and not move.sources.isdisjoint(moves[o].sources)]
-                lacks = {target: f"{o}: {lack}" for o, other in others for target, lack in other.lacks.items()}
-                awaited = (goal for _, other in others for goal in other.awaited)
-                joined[ref] = Move(move.sources, (*move.awaited, *awaited), lacks | dict(move.lacks))
+    for ref, move in moves.items():
+        holding = decision.holdings[ref]
+        if holding.group or holding.workload.is_daemon:
+            refs = peers[holding.group or holding.rules.policy.ref]
+            others = [(o, moves[o]) for o in refs if o != ref and not move.sources.isdisjoint(moves[o].sources)]
+            lacks = {target: f"{o}: {lack}" for o, other in others for target, lack in other.lacks.items()}
+            awaited = (goal for _, other in others for goal in other.awaited)
+            joined[ref] = Move(move.sources, (*move.awaited, *awaited), lacks | dict(move.lacks))
     return joined
 
 

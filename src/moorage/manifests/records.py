@@ -21,6 +21,7 @@ from moorage.model.records import (
     presumed_record,
     unique_record_name,
 )
+from moorage.model.releases import instance_of
 from moorage.model.reservations import NAMESPACE
 from moorage.model.shapes import SLOT, Shape, digest_of
 from moorage.model.units import format_time, quantities
@@ -89,6 +90,8 @@ def _record(decision: Decision, holding: Holding, placement: Placement, *, with_
         "policy": {
             key: value for key, value in ((dig(old, "/spec/policy") or {}) | policy).items() if value is not None
         },
+        "release": (holding.group and rules.spec.together == "Release" and instance_of(holding.workload.manifest))
+        or None,
         "targets": entries("targets", placement.targets, {part.name: part.count for part in holding.parts}),
         "retiring": entries("retiring", placement.retiring, lingering) or None,
         "awaitsRelease": (holding.has_data and bool(placement.retiring)) or None,

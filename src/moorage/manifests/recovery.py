@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from moorage.manifests.copies import Copy, Inventory
 from moorage.model import catalog
+from moorage.model.hooks import is_hook
 from moorage.model.inputs import Inputs, split_workloads
 from moorage.model.objects import Ref, dig
 from moorage.model.records import Record, presumed_record
@@ -21,7 +22,7 @@ def recovered(inputs: Inputs, members: Mapping[str, Inventory]) -> Inputs:
             if (
                 (kind := inputs.kinds.get(ref.type))
                 and kind.components
-                and not copy.is_deleting
+                and not (copy.is_deleting or is_hook(copy))
                 and ref.namespace != NAMESPACE
             ):
                 copies.setdefault(ref, {})[name] = copy

@@ -1,11 +1,9 @@
 """The writes that are safe now. `apply` and the controller ask again and again, until there are none."""
 
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -17,9 +15,11 @@ from moorage.manifests.deletion_costs import STEERABLE, spread_keys
 from moorage.manifests.delivery import Delivery, deliver
 from moorage.manifests.differences import differences
 from moorage.manifests.moves import Awaited, Move, moves_of
+from moorage.manifests.ordering import Ordering
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.records import records_by_workload
 from moorage.manifests.sending import Sender
+from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.manifests.warmth import Warmth, still_warming, warmth_of
 from moorage.model import catalog
 from moorage.model.errors import Notice
@@ -27,42 +27,6 @@ from moorage.model.objects import Json, Ref, dig, with_value
 from moorage.model.reservations import NAMESPACE, OWNER
 
 _CROWDED = 0.6
-
-
-class Stage(IntEnum):
-    FOUNDATION = 0
-    FOLLOWER = 1
-    # What is to go is marked on the member first, so that the next run knows, and can call it off.
-    MARK = 2
-    WORKLOAD = 3
-    SHRINK = 4
-    SWEEP = 5
-    PRECIOUS = 6
-
-
-class Step(NamedTuple):
-    """One write, meant for the object as it was `seen`. `verb` is create, update, retire, keep or delete.
-
-    It is made only once all that it `needs` is on the same cluster, and every destination that it `awaits` is ready.
-    """
-
-    stage: Stage
-    verb: str
-    ref: Ref
-    seen: Copy | None
-    body: Json | None = None
-    needs: Collection[Ref] = ()
-    awaits: tuple[Awaited, ...] = ()
-    # For a scale-down: the node labels over which the pods that stay should be spread.
-    spread: tuple[str, ...] = ()
-    # Moorage wrote the object itself.
-    is_made: bool = False
-    # The workload that the object is, or is a part of.
-    leader: Ref | None = None
-    # For a deletion: the objects that stay on the cluster.
-    staying: Container[Ref] = ()
-    # The pods of one wave reach the scheduler before those of the next.
-    wave: int = 0
 
 
 @dataclass
@@ -74,6 +38,17 @@ class Round:
     moves: dict[Ref, Move]
     conflicts: dict[str, dict[Ref, Copy]]
     warmth: Warmth
+    # By cluster: why each workload is not whole there, whatever its pods say.
+    lacks: dict[str, dict[Ref, Lack]]
+    unsent: dict[Ref, str]
+
+    @cached_property
+    def awaited(self) -> set[Ref]:
+        """The objects at whose change there may be more to do."""
+        waiting = ((ref, lack) for found in self.lacks.values() for ref, lack in found.items())
+        return {
+            found for ref, lack in waiting if lack.prospect is Prospect.WAITING for found in (ref, lack.subject or ref)
+        }
 
 
 @dataclass
@@ -86,6 +61,13 @@ class Course:
     delete: Collection[Ref] = ()
     # Whether a Namespace that exists is used as it is, even if the inputs hold its manifest.
     shares_namespaces: bool = False
+    # The failed runs of hooks that are tried again.
+    retry: Collection[tuple[str, int]] = ()
+
+    def _order(self, decision: Decision, delivery: Delivery, sender: Sender) -> Ordering:
+        return Ordering(
+            decision, delivery, sender.members, fleet=self.fleet, conflicts=sender.conflicts, retry=self.retry
+        )
 
     def _deliver(self, decision: Decision, members: Mapping[str, Inventory]) -> tuple[Delivery, Sender]:
         sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces)
@@ -95,6 +77,9 @@ class Course:
     def preview(self, members: Mapping[str, Inventory]) -> Delivery:
         """Every change up to the end, with the fields that differ."""
         delivery, sender = self._deliver(self.decision, members)
+        delivery.add_changes(
+            change for sync in self._order(self.decision, delivery, sender).syncs for change in sync.coming()
+        )
         for index, change in enumerate(delivery.changes):
             if change.action == "update" and (seen := _seen(members, change)):
                 body = delivery.objects[change.target][change.object]
@@ -116,6 +101,15 @@ class Course:
         moves = moves_of(self.decision, members) | tenant_moves(self.decision, members)
         waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
         delivery, sender = self._deliver(waiting, members)
+        ordering = self._order(waiting, delivery, sender)
+        lacks = self._withheld(delivery, members)
+        for name, found in ordering.lacks.items():
+            lacks[name] = lacks.get(name, {}) | found
+        if (delayed := _until_whole(moves, lacks)) != moves:
+            moves = delayed
+            waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
+            delivery, sender = self._deliver(waiting, members)
+            ordering = self._order(waiting, delivery, sender)
         warmth = warmth_of(delivery, members)
         if warming := still_warming(waiting, warmth, members):
             delivery, sender = self._deliver(waiting := replace(waiting, warming=warming), members)
@@ -127,7 +121,25 @@ class Course:
         for name, held in members.items():
             kept = (copy for ref, copy in held.own.items() if copy.is_retiring and ref in delivery.objects[name])
             steps[name] += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
-        return Round(self._records(moves, members), steps, moves, sender.conflicts, warmth)
+            steps[name] = ordering.arrange(name, steps[name])
+        return Round(self._records(moves, members), steps, moves, sender.conflicts, warmth, lacks, delivery.unsent)
+
+    def _withheld(self, delivery: Delivery, members: Mapping[str, Inventory]) -> dict[str, dict[Ref, Lack]]:
+        """The workloads that lack a follower which Moorage has and may not send."""
+        lacks: dict[str, dict[Ref, Lack]] = {}
+        for ref, holding in self.decision.holdings.items():
+            withheld = (
+                {}
+                if holding.paused or holding.reserved
+                else self.decision.scene.withheld(holding.workload, holding.rules.policy)
+            )
+            for target in holding.counts() if withheld else ():
+                if (name := self.decision.scene.fleet.names[target]) in members:
+                    there = (delivery.sent[name], members[name].foreign)
+                    for follower, why in withheld.items():
+                        if not any(follower in found for found in there):
+                            lacks.setdefault(name, {})[ref] = Lack(Prospect.FAILED, f"{follower} is withheld: {why}")
+        return lacks
 
     def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Inventory]) -> dict[Ref, Json]:
         decision, scene = self.decision, self.decision.scene
@@ -157,6 +169,16 @@ class Course:
             own = members[name].own
             return ref in own or (is_reserved and any(copy.labels.get(OWNER) == ref.digest for copy in own.values()))
         return not fleet.is_shard[fleet.index[name]] and not fleet.unknown[fleet.index[name]]
+
+
+def _until_whole(moves: dict[Ref, Move], lacks: Mapping[str, Mapping[Ref, Lack]]) -> dict[Ref, Move]:
+    """A destination whose pods are ready may still have hooks to run."""
+
+    def delayed(move: Move) -> Move:
+        found = ((goal.target, lacks.get(goal.target, {}).get(goal.workload.ref)) for goal in move.awaited)
+        return move._replace(lacks={target: lack.message for target, lack in found if lack} | dict(move.lacks))
+
+    return {ref: delayed(move) for ref, move in moves.items()} if any(lacks.values()) else moves
 
 
 def _seen(members: Mapping[str, Inventory], change: Change) -> Copy | None:
@@ -219,6 +241,10 @@ class _Stepper:
         body = self._delivery.objects[change.target][ref]
         home = [Ref("", ref.namespace, "Namespace", "")] if ref.namespace else []
         step = Step(Stage.FOLLOWER, change.action, ref, seen, body, [found for found in home if found in sent])
+        if ref.type == catalog.SECRET and (account := dig(body, "/metadata/annotations").get(catalog.ACCOUNT_NAME)):
+            # The cluster deletes a token Secret whose account is not there.
+            needed = Ref(ref.namespace, account, "ServiceAccount", "")
+            return step._replace(needs=[*step.needs, needed]) if needed in sent else step
         if (holding := self._decision.holdings.get(owner)) is None:
             return step._replace(stage=Stage.FOUNDATION) if ref.type in (catalog.NAMESPACE, catalog.CRD) else step
         policy, target = holding.rules.policy, self._scene.fleet.index[change.target]

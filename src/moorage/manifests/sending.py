@@ -40,11 +40,11 @@ class Sender:
         if (
             copy is None
             and other
-            and not (adopts or (ref.kind == "ServiceAccount" and catalog.is_cluster_made(other, ())))
+            and not (adopts or (ref.kind == "ServiceAccount" and catalog.is_cluster_made(other, {})))
         ):
             self.conflicts.setdefault(name, {})[ref] = other
             return None
-        body = copy_of(self.decision, shipment, target)
+        body = copy_of(self.decision, shipment, target, copy or other)
         if shipment.expiry:
             body = self._expiring(body, ref, *shipment.expiry, held.own)
         body = stamped(
@@ -52,6 +52,8 @@ class Sender:
             self.fleet,
             is_follower=shipment.is_follower,
         )
+        if shipment.hook:
+            return body, None  # It is written when its turn comes.
         action: Action | None = "create" if not (copy or other) else "update"
         if copy and not differs(copy, body):
             action = None

@@ -1,33 +1,36 @@
 """Which objects go to which target: workloads, their followers, and what else their policies select."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from moorage.engine.decision import Decision
 from moorage.engine.holdings import Holding, total
 from moorage.engine.parts import Counts
+from moorage.engine.releases import Release
+from moorage.engine.splits import selects
 from moorage.manifests.assignments import mailboxes_of
-from moorage.manifests.cleaning import portable
+from moorage.manifests.cleaning import filled_in, portable, without
 from moorage.manifests.placeholders import FIXTURES, Placeholders
 from moorage.manifests.reserved_pods import is_reserved, placeholders_of
+from moorage.manifests.shares import Shares, bounds, budget, completions, keeping_completions, with_shares
 from moorage.model import annotations, catalog
-from moorage.model.decoding import decode
-from moorage.model.inputs import AutoscalerSpec
+from moorage.model.hooks import Hook
 from moorage.model.objects import Json, Manifest, Origin, Ref, dig, with_value
 from moorage.model.policies import Policy
+from moorage.model.webhooks import CLIENT_CONFIGS, services_called
 
 
 class Shipment(NamedTuple):
     """An object as it was written, and the counts to write into its copy, by JSON Pointer.
 
-    If an HPA owns the first count, the object is `autoscaled`. `shares` is for an HPA: its workload's counts.
+    If an HPA owns the first count, the object is `autoscaled`. `shares` are values that are divided with a workload.
     A `standing` object stays as the target has it. A `tentative` one is not sent to a target that lacks it.
     """
 
     manifest: Manifest
     counts: tuple[tuple[str, int], ...] = ()
     autoscaled: bool = False
-    shares: Counts | None = None
+    shares: Shares = ()
     standing: bool = False
     tentative: bool = False
     is_follower: bool = False
@@ -38,33 +41,29 @@ class Shipment(NamedTuple):
     owner: Ref | None = None
     # On a live cluster: the Job that owns it, or that it is, and that Job's deadline.
     expiry: tuple[Ref, int] | None = None
+    hook: Hook | None = None
 
 
 Shipments = dict[int, dict[Ref, Shipment]]
 
 
-def copy_of(decision: Decision, shipment: Shipment, target: int) -> Json:
-    """Raises InputError if an override does not apply."""
+def copy_of(decision: Decision, shipment: Shipment, target: int, there: Manifest | None = None) -> Json:
+    """`there` is what the target has of it. Raises InputError if an override does not apply."""
+    manifest, variants = shipment.manifest, decision.scene.variants
     if shipment.is_made:
-        return shipment.manifest.body
-    body = portable(decision.scene.variants.object_at(shipment.manifest, target))
+        return manifest.body
+    edited = variants.object_at(manifest, target)
+    body, unwritten = portable(edited), filled_in(edited)
+    if unwritten or shipment.shares:
+        overridden = variants.overridden(manifest, target, [*filled_in(manifest), *dict(shipment.shares)])
+        if unwritten and edited is not manifest:  # An override may also have added a field, or moved one.
+            before = [dig(manifest.body, pointer) for pointer in filled_in(manifest) if pointer not in overridden]
+            unwritten = [pointer for pointer in unwritten if dig(edited.body, pointer) in before]
+        shared = tuple(share for share in shipment.shares if share[0] not in overridden)
+        body = keeping_completions(with_shares(without(body, *unwritten), shared, manifest.ref.type), shared, there)
     for index, (pointer, count) in enumerate(shipment.counts):
         body = with_value(body, pointer, None if shipment.autoscaled and not index else count)
-    if shipment.shares:
-        spec = decode(AutoscalerSpec, body["spec"])
-        least = max(1, _share(spec.min_replicas, shipment.shares, target))
-        body = with_value(body, "/spec/minReplicas", least)
-        body = with_value(body, "/spec/maxReplicas", max(least, _share(spec.max_replicas, shipment.shares, target)))
     return body
-
-
-def _share(bound: int, shares: Counts, target: int) -> int:
-    """A bound divided as the replicas are, by largest remainder."""
-    weights = shares if any(shares.values()) else dict.fromkeys(shares, 1)
-    whole = sum(weights.values())
-    spare = bound - sum(bound * weight // whole for weight in weights.values())
-    favoured = sorted(weights, key=lambda t: (-(bound * weights[t] % whole), t))[:spare]
-    return bound * weights[target] // whole + (target in favoured)
 
 
 def shipments_of(
@@ -78,7 +77,10 @@ def shipments_of(
     shipper = _Shipper(decision, {target: set(refs) for target, refs in (present or {}).items()})
     for holding in decision.holdings.values():
         shipper.add_workload(holding, recorded=recorded or bool(holding.paused))
+    shipper.add_budgets()
+    shipper.add_hooks(is_live=is_live)
     shipper.add_selected()
+    shipper.add_webhooks()
     shipper.add_namespaces()
     for target, placeholders in placeholders_of(decision, recorded=recorded):
         shipper.add_placeholders(target, placeholders, is_live=is_live)
@@ -94,7 +96,11 @@ class _Shipper:
         self.unknown = set(decision.scene.fleet.unknown.nonzero()[0].tolist())
         self.shipments: Shipments = {}
         self.led: dict[Ref, set[Ref]] = {}
+        # By policy, and by workload: the targets that have a copy. Then those on which it stays, and is not paused.
         self.presence: dict[Ref, set[int]] = {}
+        self.running: dict[Ref, Counts] = {}
+        self.active: dict[Ref, Counts] = {}
+        self.budgets: dict[Ref, dict[Holding, Counts]] = {}
 
     def add_workload(self, holding: Holding, *, recorded: bool) -> None:
         scene, workload, policy = self.scene, holding.workload, holding.rules.policy
@@ -115,8 +121,10 @@ class _Shipper:
             return
         if running and not holding.rules.for_shards:
             self.presence.setdefault(policy.ref, set()).update(running)
+            self.running[workload.ref] = running
+            self.active[workload.ref] = {} if holding.paused else staying
         # Most targets get the same few copies, unless something beside the count tells them apart.
-        is_alike = len(counts) == 1 and not holding.foreign_hpa
+        is_alike = len(counts) == 1 and not holding.foreign_hpa and not (divided and workload.ref.group == "batch")
         made: dict[object, dict[Ref, Shipment]] = {}
         stands, view_of = bool(holding.paused) or holding.finished, scene.variants.view_of
         for target, replicas in running.items():
@@ -125,6 +133,8 @@ class _Shipper:
             if (key := (replicas, standing, view_of[target]) if is_alike else target) not in made:
                 made[key] = dict(self._own(holding, counts, target, divided=divided, standing=standing))
             here.update(made[key])
+            if divided and not is_alike and not standing:
+                here[workload.ref] = here[workload.ref]._replace(shares=completions(holding, staying, target))
             if holding.rules.for_shards:
                 continue
             # A copy that stands keeps the followers that it has. It must not get those of a change that is on hold.
@@ -132,14 +142,63 @@ class _Shipper:
                 followers = scene.following(workload, policy, target).found
                 led |= followers
                 self._add_all(followers, target, as_followers=True)
-                for ref in followers if divided and holding.autoscaler else ():
-                    if (
-                        ref.type == catalog.HPA
-                        and dig(self.passive[ref].body, "/spec/scaleTargetRef/name") == workload.ref.name
-                    ):
-                        shrinks_later = running[target] > staying.get(target, 0)
-                        shares = running if standing else staying
-                        here[ref] = here[ref]._replace(shares=shares, standing=here[ref].standing or shrinks_later)
+                scaler = holding.autoscaler.manifest if divided and holding.autoscaler else None
+                if scaler and scaler.ref in followers:
+                    shrinks_later = running[target] > staying.get(target, 0)
+                    shares = bounds(scaler, running if standing else staying, target)
+                    shipment = here[scaler.ref]
+                    here[scaler.ref] = shipment._replace(shares=shares, standing=shipment.standing or shrinks_later)
+                for ref in followers if holding.rules.spec.divide != "Duplicate" and not workload.is_daemon else ():
+                    if ref.type == catalog.PDB and selects(scene, ref, workload):
+                        self.budgets.setdefault(ref, {})[holding] = staying
+
+    def add_budgets(self) -> None:
+        for ref, selected in self.budgets.items():
+            for target in total(selected.values()):
+                if shipment := self.shipments[target].get(ref):
+                    shares = budget(shipment.manifest, list(selected.items()), target)
+                    self.shipments[target][ref] = shipment._replace(shares=shares)
+
+    def _targets_of(self, release: Release) -> dict[int, bool]:
+        """For each target that has some of it: whether it only stands there."""
+        active = total(self.active.get(ref, {}) for ref in release.workloads).keys() - self.unknown
+        return {t: t not in active for t in total(self.running.get(ref, {}) for ref in release.workloads)}
+
+    def add_hooks(self, *, is_live: bool) -> None:
+        """Argo CD runs its hooks for deletions and failures itself, so a folder gets those too."""
+        for release in self.scene.releases if self.scene.inputs.hooks else ():
+            policy = min(release.policies.values(), key=lambda policy: policy.ref)
+            for target, stands in self._targets_of(release).items():
+                for hook in (hook for hook in release.hooks if hook.runs or not is_live):
+                    paused = stands or is_paused(hook.manifest)
+                    self.shipments[target][hook.ref] = Shipment(
+                        hook.manifest, standing=paused, tentative=paused, hook=hook
+                    )
+                    if hook.workload and not paused:
+                        followers = self.scene.following(hook.workload, policy, target).found
+                        self._add_all(followers, target, as_followers=True)
+
+    def add_webhooks(self) -> None:
+        """What calls a Service goes only where that Service has pods, and under a cluster-wide policy follows it."""
+        for ref, manifest in self.passive.items():
+            services = services_called(manifest) if ref.type in CLIENT_CONFIGS else set()
+            if not services or annotations.switch(manifest, annotations.FOLLOW) is False:
+                continue
+            backends = [backends_of(self.decision, service) for service in services]
+            policies = [holding.rules.policy for found in backends for holding in found]
+            follows = ref.type != catalog.CRD and any(not p.ref.namespace and p.spec.followers for p in policies)
+            selecting = self.scene.selection.policy_of(manifest)
+            for target, here in self.shipments.items():
+                if not (
+                    all(service in here for service in services) and all(self._serves(b, target) for b in backends)
+                ):
+                    here.pop(ref, None)
+                elif follows or (selecting and self.scene.rules(selecting).selected[target]):
+                    self._add_all([ref], target)
+
+    def _serves(self, backends: Sequence[Holding], target: int) -> bool:
+        counts = ((holding, self.running.get(holding.workload.ref, {}).get(target)) for holding in backends)
+        return not backends or any(count or (count == 0 and holding.autoscaler) for holding, count in counts)
 
     def add_placeholders(self, target: int, placeholders: Placeholders, *, is_live: bool) -> None:
         here, holding = self.shipments.setdefault(target, {}), self.decision.holdings.get(placeholders.owner)
@@ -183,22 +242,25 @@ class _Shipper:
         for ref in refs:
             if ref not in here or here[ref].tentative:
                 manifest = self.passive[ref]
-                paused = any(annotations.switch(manifest, key) for key in (annotations.HOLD, annotations.DRY_RUN))
+                paused = is_paused(manifest)
                 here[ref] = Shipment(
                     manifest, standing=paused or tentative, tentative=paused or tentative, is_follower=as_followers
                 )
 
     def add_selected(self) -> None:
-        """Selected objects that no workload of their policy leads go wherever its workloads go."""
-        carried: dict[Ref, tuple[Policy, list[Ref]]] = {}
+        """Selected objects that no workload of their policy leads go with their release, or else with that policy."""
+        carried: dict[tuple[Ref, tuple[Release, ...]], tuple[Policy, list[Ref]]] = {}
         for ref, manifest in self.passive.items():
             if policy := self.scene.selection.policy_of(manifest):
                 opted_out = annotations.switch(manifest, annotations.FOLLOW) is False
                 if policy.spec.broadcast or not (opted_out or ref in self.led.get(policy.ref, ())):
-                    carried.setdefault(policy.ref, (policy, []))[1].append(ref)
-        for policy, refs in carried.values():
+                    releases = tuple(r for r in self.scene.releases.labelled(manifest) if policy.ref in r.policies)
+                    carried.setdefault((policy.ref, releases), (policy, []))[1].append(ref)
+        for (_, releases), (policy, refs) in carried.items():
             rules = self.scene.rules(policy)
             targets = dict.fromkeys(self.presence.get(policy.ref, ()), False)
+            if releases:
+                targets = {t: False for release in releases for t in self._targets_of(release) if t in targets}
             for target in rules.selected.nonzero()[0].tolist() if policy.spec.broadcast else ():
                 if target not in rules.evicts:
                     targets.setdefault(target, not rules.reachable[target])
@@ -220,6 +282,18 @@ class _Shipper:
                 elif ref.name not in catalog.BUILT_IN_NAMESPACES:
                     body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
                     here[ref] = Shipment(Manifest(ref, body, Origin("")), standing=True)
+
+
+def is_paused(manifest: Manifest) -> bool:
+    return any(annotations.switch(manifest, key) for key in (annotations.HOLD, annotations.DRY_RUN))
+
+
+def backends_of(decision: Decision, service: Ref) -> list[Holding]:
+    """The placed workloads whose pods a Service selects."""
+    if service not in decision.scene.inputs.passive:
+        return []
+    nearby = (holding for ref, holding in decision.holdings.items() if ref.namespace == service.namespace)
+    return [holding for holding in nearby if selects(decision.scene, service, holding.workload)]
 
 
 def _namespace_ref(name: str) -> Ref:

@@ -1,8 +1,12 @@
 """The annotations by which users steer one object."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
-from moorage.model.errors import FieldError, InvalidFieldsError, suggest
+import msgspec
+
+from moorage.model.errors import FieldError, FieldPath, InvalidFieldsError, closest, suggest
 from moorage.model.objects import Manifest
 
 PREFIX = "moorage.dev/"
@@ -25,11 +29,16 @@ MANAGED_BY = "moorage.dev/managed-by"
 DIGEST = "moorage.dev/digest"
 FOLLOWER = "moorage.dev/follower"
 RETIRING = "moorage.dev/retiring"
-MARKS = (DIGEST, FOLLOWER, RETIRING)
+HOOK_RUN = "moorage.dev/hook-run"
+MARKS = (DIGEST, FOLLOWER, RETIRING, HOOK_RUN)
 CLAIM_FORM = re.compile(r"(?:([^/\s]+)/)?([^/\s]+)")
 
 _SWITCHES = (DRY_RUN, HOLD, DIVISIBLE, MOVABLE, FOLLOW, RESERVED, ADOPT)
 STEERING = (*_SWITCHES, RELEASE, FOLLOWERS, CLAIM)
+# Those without which an object ships for real.
+SAFETY = (DRY_RUN, HOLD, RESERVED)
+# Other schedulers' dry runs, which Moorage would otherwise ship.
+_OF_PEERS = {"kubeadmiral.io/dry-run": DRY_RUN}
 
 
 def switch(manifest: Manifest, key: str) -> bool | None:
@@ -43,7 +52,7 @@ def entries(manifest: Manifest, key: str) -> list[str]:
 
 
 def check_annotations(manifest: Manifest) -> None:
-    """A misspelt dry run must not ship for real."""
+    """A dry run that is misspelt, or in the wrong place, must not ship for real."""
     faults = []
     for key, value in manifest.annotations.items():
         path = ("metadata", "annotations", key)
@@ -53,13 +62,58 @@ def check_annotations(manifest: Manifest) -> None:
             faults.append(FieldError("expected true or false", 'Write "true" or "false".', *path))
         elif key == CLAIM and not CLAIM_FORM.fullmatch(str(value or "").strip()):
             faults.append(FieldError(f'cannot read "{value}"', "Write NAME or NAMESPACE/NAME.", *path))
+        elif key not in (*STEERING, *MARKS) and (meant := _meant_by(key)):
+            faults.append(FieldError("Moorage does not read this annotation", f'Write "{meant}".', *path))
     for entry in entries(manifest, FOLLOWERS):
         kind, _, name = entry.partition("/")
         if not kind or not name or "/" in name:
             remedy = "Write Kind/name or Kind.group/name, separated by commas."
             faults.append(FieldError(f'cannot read "{entry}"', remedy, "metadata", "annotations", FOLLOWERS))
-    for key in (*_SWITCHES, CLAIM):
-        if key in manifest.labels:
-            faults.append(FieldError("this is not a label", "Move it to annotations.", "metadata", "labels", key))
+    encoded = msgspec.json.encode(manifest.body).lower()
+    if b"moorage" in encoded or b"kubeadmiral" in encoded:
+        faults += _misplaced(manifest.body, ())
     if faults:
         raise InvalidFieldsError(faults)
+
+
+def _meant_by(key: str) -> str | None:
+    """The annotation of Moorage's that a key is, or is a slip for."""
+    if key in STEERING or key in _OF_PEERS:
+        return _OF_PEERS.get(key, key)
+    if "moorage" not in key.lower() or key.startswith(f"sandbox.{PREFIX}"):
+        return None
+    name = re.sub(r"moorage(\.[a-z]{2,3}\b)?", "", key.lower()).strip("./-_ ")
+    match = closest(name, (known.removeprefix(PREFIX) for known in STEERING))
+    return PREFIX + match if match else None
+
+
+def _misplaced(value: Any, path: FieldPath) -> Iterator[FieldError]:
+    if isinstance(value, list):
+        for index, entry in enumerate(value):
+            yield from _misplaced(entry, (*path, index))
+    elif isinstance(value, dict) and path not in (("metadata", "annotations"), ("metadata", "managedFields")):
+        is_annotations = path[-1:] == ("annotations",)
+        for key, entry in value.items():
+            meant = _meant_by(key) if "/" in key and not key.startswith("f:") else None
+            if meant and (key in STEERING or is_annotations or meant in SAFETY):
+                cause = "this is not a label" if path == ("metadata", "labels") else "it has no effect here"
+                yield FieldError(cause, f'Put "{meant}" in the annotations at the top of the object.', *path, key)
+            elif is_annotations and key.startswith(PREFIX) and key not in MARKS:
+                yield FieldError("unknown annotation", "Remove it.", *path, key)
+            else:
+                yield from _misplaced(entry, (*path, key))
+
+
+def refuse_safety_annotations(manifest: Manifest, cause: str, remedy: str, keys: tuple[str, ...] = SAFETY) -> None:
+    """For an object on which they would do nothing. Raises FieldError."""
+    for key, value in manifest.annotations.items():
+        if _meant_by(key) in keys and str(value).strip().lower() != "false":
+            raise FieldError(cause, remedy, "metadata", "annotations", key)
+
+
+def refuse_steering_in(value: Any, *path: str | int) -> None:
+    """For what an override writes into copies, where no annotation of Moorage's is read. Raises FieldError."""
+    text = msgspec.json.encode(value).decode().replace("~1", "/")
+    for key in STEERING:
+        if f'{key}"' in text:
+            raise FieldError(f"an override cannot set {key}", "Put it in the annotations of the object itself.", *path)

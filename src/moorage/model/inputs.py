@@ -4,22 +4,34 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
+from msgspec.structs import replace
+
 from moorage.model import catalog
 from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
-from moorage.model.annotations import check_annotations
+from moorage.model.annotations import (
+    DRY_RUN,
+    RESERVED,
+    SAFETY,
+    check_annotations,
+    refuse_safety_annotations,
+    refuse_steering_in,
+    switch,
+)
+from moorage.model.autoscalers import read_autoscaler
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.decoding import Lenient, Strict, decode
+from moorage.model.decoding import Strict, decode
 from moorage.model.errors import MOST_PROBLEMS, FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
 from moorage.model.grants import GrantSpec
+from moorage.model.hooks import Hook, is_hook, read_hook
 from moorage.model.objects import API_VERSION, GROUP, SET_BY_CLUSTERS, Manifest, Origin, Ref, dig, natural, ref_order
 from moorage.model.overrides import Override, OverrideSpec
-from moorage.model.policies import Policy, PolicySpec, Positive, check_reach
+from moorage.model.policies import Policy, PolicySpec, check_reach
 from moorage.model.records import Record, RecordSpec
 from moorage.model.reservations import NAMESPACE, Reservation, read_reservation
-from moorage.model.selectors import LabelSelector
+from moorage.model.selectors import TERMINATING, LabelSelector
 from moorage.model.shard_pools import Mailbox, ShardPool, ShardPoolSpec, ShardPoolStatus
 from moorage.model.snapshots import SnapshotSpec
-from moorage.model.targets import MAX_COUNT, ClusterSpec, Count, ShardSpec, Target, TargetStatus
+from moorage.model.targets import ClusterSpec, Count, ShardSpec, Target, TargetStatus
 from moorage.model.workload_kinds import WorkloadKind
 from moorage.model.workloads import Workload, read_workload
 
@@ -40,26 +52,6 @@ class TenantSpec(Strict, frozen=True):
     replicas: Count = 1
 
 
-class _ScaleTarget(Lenient, frozen=True):
-    kind: str
-    name: str
-    api_version: str = ""
-
-
-class AutoscalerSpec(Lenient, frozen=True):
-    scale_target_ref: _ScaleTarget
-    max_replicas: Positive
-    min_replicas: Count = 1
-
-    def __post_init__(self) -> None:
-        if self.min_replicas > self.max_replicas:
-            raise FieldError("minReplicas is above maxReplicas", "Lower minReplicas.", "minReplicas")
-
-    @classmethod
-    def unbounded(cls, workload: Ref) -> "AutoscalerSpec":
-        return cls(_ScaleTarget(workload.kind, workload.name), MAX_COUNT, 0)
-
-
 @dataclass
 class Inputs:
     """What `load` returns and `plan` takes. Its fields are not public."""
@@ -70,6 +62,11 @@ class Inputs:
     kinds: dict[tuple[str, str], WorkloadKind] = field(default_factory=lambda: dict(BUILT_IN_KINDS))
     workloads: dict[Ref, Workload] = field(default_factory=dict)
     passive: dict[Ref, Manifest] = field(default_factory=dict)
+    hooks: dict[Ref, Hook] = field(default_factory=dict)
+    # On a hub: the objects without pods that are not accepted, each with the reason.
+    refused: dict[Ref, tuple[Manifest, str]] = field(default_factory=dict)
+    # The kinds that are taken to be namespaced only because nothing says otherwise.
+    unscoped: set[tuple[str, str]] = field(default_factory=set)
     records: dict[Ref, Record] = field(default_factory=dict)
     snapshots: dict[str, SnapshotSpec] = field(default_factory=dict)
     reservations: dict[Ref, Reservation] = field(default_factory=dict)
@@ -97,7 +94,7 @@ def assemble(
     The order in which they come changes nothing. `known` workloads are not read again.
     """
     by_ref = {manifest.ref: manifest for manifest in sorted(manifests, key=lambda m: ref_order(m.ref))}
-    inputs, problems, plain = Inputs(), [], {}
+    inputs, problems, plain, hooks = Inputs(), [], {}, {}
     for ref, manifest in by_ref.items():
         try:
             if ref.group == GROUP:
@@ -107,8 +104,8 @@ def assemble(
                     raise FieldError(f"{NAMESPACE} is for reserved pods alone", "Use another.", "metadata", "namespace")
                 check_annotations(manifest)
                 check_passive(manifest)
-                if catalog.is_idle_helm_hook(manifest):
-                    inputs.notices.append(Notice("HelmHook", f"{ref} is left out: an install does not run this hook"))
+                if is_hook(manifest):
+                    hooks[ref] = read_hook(manifest)
                 elif not catalog.is_cluster_made(manifest, by_ref):
                     plain[ref] = manifest
         except (FieldError, InvalidFieldsError) as error:
@@ -116,11 +113,50 @@ def assemble(
         except InputError as error:
             problems += error.problems
     inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds, known)
+    problems += _add_hooks(hooks.values(), inputs) + _ignored_annotations(inputs)
     _match_snapshots(inputs)
     inputs.targets.sort(key=lambda target: natural(target.name))
     if cause := _fleet_limit_passed(inputs):
         problems.append(Problem("", 0, "", cause, "Lower maxNodes, or plan the fleet in parts."))
     return inputs, problems + unreadable
+
+
+def _add_hooks(hooks: Iterable[Hook], inputs: Inputs) -> list[Problem]:
+    problems: list[Problem] = []
+    for hook in hooks:
+        if not hook.runs and hook.is_helms:
+            inputs.notices.append(Notice("HelmHook", f"{hook.ref} is left out: an install does not run this hook"))
+            continue
+        kind = inputs.kinds.get(hook.ref.type)
+        try:
+            workload = read_workload(hook.manifest, kind) if kind and kind.components else None
+            inputs.hooks[hook.ref] = replace(hook, workload=workload)
+        except InputError as error:
+            problems += error.problems
+    return problems
+
+
+def _ignored_annotations(inputs: Inputs) -> list[Problem]:
+    """Safety annotations that would let their object ship all the same."""
+    problems: list[Problem] = []
+
+    def refuse(manifest: Manifest, cause: str, remedy: str, keys: tuple[str, ...] = SAFETY) -> None:
+        try:
+            refuse_safety_annotations(manifest, cause, remedy, keys)
+        except FieldError as fault:
+            problems.extend(manifest.problems(fault))
+
+    for manifest in inputs.passive.values():
+        if RESERVED in manifest.annotations:
+            cause = f"Moorage knows of no pods of a {manifest.ref.kind}, so it has nothing to reserve"
+            refuse(manifest, cause, f"Describe its pods in a WorkloadKind, or use {DRY_RUN}.", (RESERVED,))
+    for hook in inputs.hooks.values():
+        refuse(hook.manifest, "a hook holds no room", "Annotate the workloads of its release.", (RESERVED,))
+    for workload in inputs.workloads.values():
+        for member in workload.members:
+            unmatched = tuple(key for key in SAFETY if not switch(workload.manifest, key))
+            refuse(member, f"this is placed with {workload.ref}, as one", "Annotate that.", unmatched)
+    return problems
 
 
 def _fleet_limit_passed(inputs: Inputs) -> str:
@@ -152,6 +188,8 @@ def _match_snapshots(inputs: Inputs) -> None:
 def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicySpec], object]) -> None:
     ref, spec = manifest.ref, manifest.body.get("spec")
     _check_envelope(manifest)
+    if ref.type != catalog.TENANT:
+        refuse_safety_annotations(manifest, f"it has no effect on a {ref.kind}", "Annotate the workloads.")
     match ref.kind:
         case "Cluster" | "Shard":
             _add_target(manifest, inputs)
@@ -163,6 +201,8 @@ def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicyS
         case "OverridePolicy" | "ClusterOverridePolicy":
             override = decode(OverrideSpec, spec, "spec")
             check_reach(ref, override.select)
+            for index, rule in enumerate(override.rules):
+                refuse_steering_in(rule, "spec", "rules", index)
             inputs.overrides.append(Override(manifest, override))
         case "WorkloadKind":
             kind = decode(WorkloadKind, spec, "spec")
@@ -218,6 +258,8 @@ def _add_target(manifest: Manifest, inputs: Inputs) -> None:
         raise FieldError("a Cluster and a Shard have this name", "Rename one.", "metadata", "name")
     spec = decode(ShardSpec, raw, "spec") if manifest.ref.kind == "Shard" else decode(ClusterSpec, raw, "spec")
     status = decode(TargetStatus, manifest.body.get("status"), "status")
+    if manifest.body["metadata"].get("deletionTimestamp"):
+        spec = replace(spec, taints=(*spec.taints, TERMINATING))
     inputs.targets.append(Target(name=name, labels=manifest.labels, spec=spec, status=status))
 
 
@@ -235,8 +277,8 @@ def check_passive(manifest: Manifest) -> None:
             for key, value in values.items() if isinstance(values := manifest.body.get("stringData"), dict) else ():
                 if not isinstance(value, str | None):
                     raise FieldError("expected text", "Put the value in quotes.", "stringData", key)
-        case catalog.HPA:
-            decode(AutoscalerSpec, spec, "spec")
+        case catalog.HPA | catalog.SCALED_OBJECT:
+            read_autoscaler(manifest)
         case _:
             pod_selector_of(manifest)
 
@@ -258,14 +300,14 @@ def pod_selector_of(manifest: Manifest) -> LabelSelector | None:
 def split_workloads(
     objects: Mapping[Ref, Manifest], kinds: Kinds, known: Mapping[Ref, Workload] = {}
 ) -> tuple[dict[Ref, Workload], dict[Ref, Manifest], list[Problem]]:
-    """The workloads with their members, the objects that run no pods, and what could not be read."""
+    """The workloads with their members, the objects that run no pods, and what could not be read. Hooks are none."""
     members = _members(objects, kinds)
     taken = {member.ref for found in members.values() for member in found}
     workloads, passive = {}, {}
     problems: list[Problem] = []
     for ref, manifest in objects.items():
         kind = kinds.get(ref.type)
-        if ref in taken:
+        if ref in taken or is_hook(manifest):
             continue
         if kind is None or not kind.components:
             passive[ref] = manifest

@@ -120,7 +120,7 @@ class PolicySpec(Strict, frozen=True):
     preferences: tuple[Preference, ...] = ()
     spread: tuple[Spread, ...] = ()
     plugins: Plugins = Plugins()
-    together: Literal["Namespace", "Policy"] | None = None
+    together: Literal["Release", "Namespace", "Policy", "None"] = "Release"
     partial: bool = True
     followers: bool = True
     broadcast: bool = False
@@ -131,9 +131,6 @@ class PolicySpec(Strict, frozen=True):
 
     def __post_init__(self) -> None:
         check_select(self.select)
-        if self.together and self.divide not in WHOLE_MODES:
-            remedy = "Use divide: Single or Duplicate, or remove together."
-            raise FieldError(f"together cannot be used with divide: {self.divide}", remedy, "together")
         if self.claim is not None and not CLAIM_FORM.fullmatch(self.claim):
             raise FieldError(f'cannot read "{self.claim}"', "Write NAME or NAMESPACE/NAME.", "claim")
 

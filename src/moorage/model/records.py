@@ -73,6 +73,8 @@ class RecordSpec(Lenient, frozen=True):
     targets: tuple[RecordedTarget, ...]
     retiring: tuple[RecordedTarget, ...] = ()
     policy: RecordedPolicy = RecordedPolicy()
+    # The release with whose other workloads it was placed as one.
+    release: str = ""
     finished: bool = False
     unplaced: Count = 0
     stranded: Count = 0

@@ -63,6 +63,10 @@ class Taint(Strict, frozen=True):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
+# Of a target that is being deleted. Nothing tolerates it.
+TERMINATING = Taint(key="moorage.dev/terminating", effect="NoSchedule")
+
+
 class Toleration(Strict, frozen=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"
@@ -71,7 +75,7 @@ class Toleration(Strict, frozen=True):
     toleration_seconds: int | None = None
 
     def tolerates(self, taint: Taint) -> bool:
-        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key) or taint is TERMINATING:
             return False
         if self.operator in ("Gt", "Lt"):
             mine, theirs = _integer(self.value), _integer(taint.value)

@@ -1,10 +1,11 @@
 """Documents into manifests, each with one identity."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from moorage.model import annotations, catalog
+from moorage.model import annotations
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import (
@@ -17,8 +18,11 @@ from moorage.model.errors import (
     dotted,
     faults_of,
 )
-from moorage.model.objects import API_VERSION, GROUP, Manifest, Ref, dig, group_of
+from moorage.model.hooks import ARGO_HOOK, HELM_HOOK
+from moorage.model.inputs import KINDS
+from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref, dig, group_of
 from moorage.sources.documents import Document
+from moorage.sources.scopes import Scopes
 
 NAMESPACE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
 TARGET_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,251}[A-Za-z0-9])?")
@@ -41,11 +45,7 @@ class _Envelope(Lenient, frozen=True):
 
 
 def identify(documents: Sequence[tuple[Document, str]]) -> tuple[list[Manifest], list[Problem]]:
-    scopes = {
-        (str(dig(body, "/spec/group")), str(dig(body, "/spec/names/kind"))): dig(body, "/spec/scope") == "Cluster"
-        for (body, _), _ in documents
-        if isinstance(body, dict) and body.get("kind") == "CustomResourceDefinition"
-    }
+    scopes = Scopes(document.body for document, _ in documents)
     found: dict[Ref, Manifest] = {}
     problems: list[Problem] = []
     for document, namespace in documents:
@@ -66,20 +66,18 @@ def identify(documents: Sequence[tuple[Document, str]]) -> tuple[list[Manifest],
     return list(found.values()), problems
 
 
-def _manifest(document: Document, default_namespace: str, scopes: dict[tuple[str, str], bool]) -> Manifest:
+def _manifest(document: Document, default_namespace: str, scopes: Scopes) -> Manifest:
     body = document.body
     if not isinstance(body, dict):
         raise FieldError(
             "this is not a Kubernetes object", "An object is a mapping with apiVersion, kind and metadata."
         )
     if dig(body, "/metadata/generateName") and not dig(body, "/metadata/name"):
-        raise FieldError("Moorage tracks objects by name", "Use name in place of generateName.", "metadata")
+        body = _named(body)
     envelope = decode(_Envelope, body)
     metadata, key = envelope.metadata, (group_of(envelope.api_version), envelope.kind)
     _check_type(envelope)
-    if key not in scopes:
-        scopes[key] = catalog.is_cluster_scoped(*key)
-    namespace = "" if scopes[key] else metadata.namespace or default_namespace
+    namespace = "" if scopes.is_cluster_scoped(key) else metadata.namespace or default_namespace
     if namespace and not NAMESPACE_NAME.fullmatch(namespace):
         remedy = "Use at most 63 lower-case letters, digits and dashes."
         raise FieldError(f'"{namespace}" is not a namespace name', remedy, "metadata", "namespace")
@@ -101,6 +99,15 @@ def _manifest(document: Document, default_namespace: str, scopes: dict[tuple[str
     return Manifest(Ref(namespace, metadata.name, key[1], key[0]), body | {"metadata": settled}, document.origin)
 
 
+def _named(body: Json) -> Json:
+    """A hook is deleted before it runs again, so one name serves all its runs."""
+    annotated, prefix = dig(body, "/metadata/annotations"), str(body["metadata"]["generateName"])
+    if not (isinstance(annotated, dict) and annotated.keys() & {HELM_HOOK, ARGO_HOOK}):
+        raise FieldError("Moorage tracks objects by name", "Use name in place of generateName.", "metadata")
+    suffix = hashlib.sha256(f"{prefix} {annotated.get(ARGO_HOOK)} {annotated.get(HELM_HOOK)}".encode()).hexdigest()
+    return body | {"metadata": body["metadata"] | {"name": prefix[:58] + suffix[:5]}}
+
+
 def _check_type(envelope: _Envelope) -> None:
     """A misspelt workload would pass for an object without pods, and be shipped uncounted."""
     version, kind = envelope.api_version, envelope.kind
@@ -114,6 +121,8 @@ def _check_type(envelope: _Envelope) -> None:
     if group != GROUP and group.startswith("moorage") and closest(group, [GROUP]):
         raise FieldError(f'unknown API group "{group}"', f'Did you mean "{API_VERSION}"?', "apiVersion")
     if "." not in group:
+        if kind in KINDS:
+            raise FieldError(f'no cluster serves {kind} in "{version}"', f'Did you mean "{API_VERSION}"?', "apiVersion")
         if kind in (*_APPS_KINDS, "Job", "CronJob"):
             right = "apps/v1" if kind in _APPS_KINDS else "batch/v1"
             raise FieldError(f'no cluster serves {kind} in "{version}"', f'Did you mean "{right}"?', "apiVersion")

@@ -54,8 +54,17 @@ def fit(decision: Decision, ref: Ref) -> Fitting:
     holding, ledger = decision.holdings[ref], decision.scene.ledger
     members = next(group for group in together(decision.holdings.values()) if holding in group)
     others = tuple(member.workload.ref for member in members if member is not holding)
-    replicas = _replicas(ledger, holding) if len(holding.parts) == 1 else None
+    replicas = _replicas(ledger, _beside(holding, members)) if len(holding.parts) == 1 else None
     return Fitting(ref, others, replicas, _instances(ledger, members))
+
+
+def _beside(holding: Holding, members: Sequence[Holding]) -> Holding:
+    """More of one workload go only where the rest of its group is."""
+    held = total(member.counts() for member in members if member is not holding and not member.finished)
+    if not held:
+        return holding
+    others = set(range(holding.parts[0].ledger.fleet.size)) - held.keys()
+    return structs.replace(holding, closed=holding.closed | dict.fromkeys(others, Obstacle("without its group")))
 
 
 def _fresh(holding: Holding) -> Holding:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from moorage.engine.deciding import Decider
 from moorage.engine.divided import Divided
+from moorage.engine.divided_group import DividedGroup
 from moorage.engine.holdings import Holding, trial
 from moorage.engine.parts import DaemonPart, Part, Variant
 from moorage.engine.rehearsing.losses import Loss
@@ -29,8 +30,10 @@ class Want(NamedTuple):
     def of(cls, decider: Decider, lacking: Mapping[Holding, int], obstacles: Mapping[int, Obstacle]) -> "Want":
         def pods_on(target: int) -> list[tuple[Shape, int]]:
             parts = [(m, part) for m in decider.members for part in m.parts if not m.workload.is_daemon]
-            is_divided = isinstance(decider, Divided)
-            return [(p.at(target).pods.shape, lacking[m] if is_divided else m.whole_at(p, target)) for m, p in parts]
+            is_divided = isinstance(decider, Divided | DividedGroup)
+            return [
+                (p.at(target).pods.shape, lacking.get(m, 1) if is_divided else m.whole_at(p, target)) for m, p in parts
+            ]
 
         return cls({t: pods_on(t) for t, why in obstacles.items() if why.label.startswith(_MENDED_BY_NODES)})
 

@@ -1,0 +1,59 @@
+"""Room for hooks. They hold none, but their pods must find some when they run."""
+
+from collections.abc import Iterator, Mapping
+
+from moorage.engine.arrays import Mask
+from moorage.engine.holdings import Holding, total, trial
+from moorage.engine.parts import Part, Variant, release_all
+from moorage.engine.releases import Release
+from moorage.engine.room.shortage import Obstacle
+from moorage.engine.scene import Scene
+from moorage.model.errors import Notice, listed
+from moorage.model.hooks import Hook, Phase
+from moorage.model.objects import Ref
+
+
+def close_to_hooks(scene: Scene, holdings: Mapping[Ref, Holding]) -> None:
+    """While the ledger is still empty: a release cannot go where one of its hooks would never start."""
+    for release in scene.releases if scene.inputs.hooks else ():
+        members = [holdings[ref] for ref in release.workloads]
+        among = scene.fleet.mask(any(member.rules.selected[t] for member in members) for t in range(scene.fleet.size))
+        for hook in _awaited(release):
+            obstacle = Obstacle("without a node for a hook", str(hook.ref))
+            closed = dict.fromkeys(_without_room(scene, hook, among), obstacle)
+            for member in members if closed else ():
+                member.closed = closed | member.closed
+
+
+def hook_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[tuple[Ref, Notice]]:
+    """With the plan in the ledger. Only a hook that runs before an install has its release's room to itself."""
+    for release in scene.releases if scene.inputs.hooks else ():
+        members = [holdings[ref] for ref in release.workloads if not (holdings[ref].paused or holdings[ref].reserved)]
+        targets = total(member.counts() for member in members)
+        among = scene.fleet.mask(
+            target in targets and not scene.fleet.unknown[target] for target in range(scene.fleet.size)
+        )
+        parts = [part for member in members for part in member.parts]
+        for hook in _awaited(release):
+            with trial(scene.ledger, parts):
+                if not hook.on_upgrade and hook.on_install == {Phase.PRE_SYNC}:
+                    release_all(parts)
+                short = [scene.fleet.names[target] for target in _without_room(scene, hook, among)]
+            if short:
+                message = f"{hook.ref} will find no room beside {release} on {listed(short)}"
+                yield members[0].workload.ref, Notice("HookShort", message)
+
+
+def _awaited(release: Release) -> list[Hook]:
+    return [hook for hook in release.hooks if hook.runs and hook.runs_to_completion]
+
+
+def _without_room(scene: Scene, hook: Hook, among: Mask) -> list[int]:
+    assert hook.workload
+    found: list[int] = []
+    for target, same in scene.variants.alike([hook.manifest], among):
+        component = scene.variants.workload_at(hook.workload, target).components[0]
+        pods = scene.ledger.pods(scene.admission.shape(component, target), hook.ref.namespace)
+        capacity, _ = Part(scene.ledger, "", [Variant(pods, 1)], {}).capacity(same, 1)
+        found += (same & (capacity < 1)).nonzero()[0].tolist()
+    return sorted(found)

@@ -1,0 +1,63 @@
+"""Which fields of an object that came from a cluster its user wrote, and which that cluster filled in."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from moorage.model.objects import Json, Manifest, dig, dig_maps, steps_of
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_CLIENTS = re.compile(r"kubectl|helm|argocd|kustomize-controller|terraform|pulumi|before-first-apply", re.IGNORECASE)
+
+
+def is_written(manifest: Manifest, pointer: str) -> bool | None:
+    """None if the object has neither managedFields nor a last-applied annotation."""
+    entries = [entry for entry in dig_maps(manifest.body, "/metadata/managedFields/*") if entry.get("fieldsV1")]
+    applied = _last_applied(manifest)
+    if applied is not None and _has(applied, manifest.body, steps_of(pointer)):
+        return True
+    if not entries:
+        return None if applied is None else False
+    creator = max(entries, key=lambda entry: 0 if entry.get("subresource") else len(str(entry["fieldsV1"])))
+    authors = [entry for entry in entries if entry is creator or _CLIENTS.match(str(entry.get("manager")))]
+    if applied is not None:  # A client-side apply also comes to own the defaults, so its annotation knows better.
+        authors = [entry for entry in authors if entry.get("manager") != "kubectl-client-side-apply"]
+    return any(_owns(entry["fieldsV1"], manifest.body, steps_of(pointer)) for entry in authors)
+
+
+def _last_applied(manifest: Manifest) -> Json | None:
+    with suppress(KeyError, ValueError, RecursionError):
+        if isinstance(applied := json.loads(manifest.annotations[LAST_APPLIED]), dict):
+            return applied
+    return None
+
+
+def _has(applied: Any, live: Any, steps: tuple[str, ...]) -> bool:
+    """The entries of a list may stand in another order."""
+    if not steps:
+        return bool(applied == live)
+    there = _child(live, steps[0])
+    if isinstance(applied, list):
+        return any(_has(entry, there, steps[1:]) for entry in applied)
+    return isinstance(applied, dict) and steps[0] in applied and _has(applied[steps[0]], there, steps[1:])
+
+
+def _owns(fields: Any, live: Any, steps: tuple[str, ...]) -> bool:
+    """A field without entries of its own is owned as one value."""
+    if not (steps and fields and isinstance(fields, dict)):
+        return isinstance(fields, dict)
+    there = _child(live, steps[0])
+    if isinstance(live, list):
+        return any(_is_key_of(key, there) and _owns(inner, there, steps[1:]) for key, inner in fields.items())
+    return f"f:{steps[0]}" in fields and _owns(fields[f"f:{steps[0]}"], there, steps[1:])
+
+
+def _child(value: Any, step: str) -> Any:
+    return value.get(step) if isinstance(value, dict) else dig(value, f"/{step}")
+
+
+def _is_key_of(key: str, entry: Any) -> bool:
+    with suppress(ValueError, AttributeError, RecursionError):
+        return key.startswith("k:") and all(entry.get(name, v) == v for name, v in json.loads(key[2:]).items())
+    return False

@@ -1,0 +1,56 @@
+"""The ConfigMap in which a member notes how far one release's hooks have come.
+
+It is on the member so that it lives and dies with the copies, and is written only over the version that was seen.
+"""
+
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from moorage.engine.releases import Release
+from moorage.model.hooks import Phase
+from moorage.model.objects import Json, Manifest, Ref
+
+# Its label. The value is the release's name.
+PROGRESS = "moorage.dev/hooks"
+
+
+class Progress(NamedTuple):
+    """`run` counts the changes and the retries. An install that is overtaken by a change is an upgrade too."""
+
+    revision: str
+    run: int
+    phase: Phase
+    is_install: bool
+    is_upgrade: bool
+    # The hook that has failed, in words.
+    failed: str = ""
+
+    @classmethod
+    def of(cls, manifest: Manifest | None) -> "Progress | None":
+        with suppress(KeyError, ValueError):
+            if data := manifest and manifest.body.get("data"):
+                events = data["events"].split(",")
+                phase, failed = Phase[data["phase"]], data.get("failed", "")
+                return cls(data["revision"], int(data["run"]), phase, "install" in events, "upgrade" in events, failed)
+        return None
+
+    def body(self, release: Release) -> Json:
+        ref = progress_ref(release)
+        events = [name for name, holds in (("install", self.is_install), ("upgrade", self.is_upgrade)) if holds]
+        data = {"revision": self.revision, "run": str(self.run), "phase": self.phase.name, "events": ",".join(events)}
+        return {
+            "apiVersion": "v1",
+            "kind": ref.kind,
+            "metadata": {"name": ref.name, "namespace": ref.namespace, "labels": {PROGRESS: release.name}},
+            "data": data | ({"failed": self.failed} if self.failed else {}),
+        }
+
+
+def progress_ref(release: Release) -> Ref:
+    ref = Ref(release.namespace, f"moorage-hooks-{release.name}".rstrip("-"), "ConfigMap", "")
+    return ref if re.fullmatch("[a-z0-9-]+", ref.name) else ref._replace(name=f"moorage-hooks-{ref.digest}")
+
+
+def is_progress(manifest: Manifest) -> bool:
+    return manifest.ref.type == ("", "ConfigMap") and PROGRESS in manifest.labels

@@ -1,0 +1,92 @@
+"""Dividing a workload divides its meaning: a Job's completions, an autoscaler's bounds and a disruption budget."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from moorage.engine.holdings import Holding, total
+from moorage.engine.parts import Counts
+from moorage.model import catalog
+from moorage.model.autoscalers import BOUNDS, read_autoscaler
+from moorage.model.objects import Json, Manifest, dig, with_value
+
+# Values for a copy, by JSON Pointer.
+Shares = tuple[tuple[str, int], ...]
+COMPLETIONS = "/spec/completions"
+_MIN_AVAILABLE, _MAX_UNAVAILABLE = "/spec/minAvailable", "/spec/maxUnavailable"
+_FALLBACK = "/spec/fallback/replicas"
+
+
+def share_of(whole: int, weights: Mapping[int, int], target: int) -> int:
+    """By largest remainder, so that the shares add up."""
+    weights = weights if any(weights.values()) else dict.fromkeys(weights, 1)
+    summed = sum(weights.values())
+    spare = whole - sum(whole * weight // summed for weight in weights.values())
+    favoured = sorted(weights, key=lambda t: (-(whole * weights[t] % summed), t))[:spare]
+    return whole * weights[target] // summed + (target in favoured)
+
+
+def completions(holding: Holding, counts: Counts, target: int) -> Shares:
+    """Of a Job or a CronJob."""
+    pointer = (holding.workload.components[0].pointer or "").replace("/parallelism", "/completions")
+    whole = dig(holding.workload.manifest.body, pointer) if pointer.endswith(COMPLETIONS) else None
+    return ((pointer, share_of(whole, counts, target)),) if isinstance(whole, int) and len(counts) > 1 else ()
+
+
+def bounds(manifest: Manifest, counts: Counts, target: int) -> Shares:
+    """A floor of 0 stays 0. Any other is at least 1, since a copy below that would serve nothing."""
+    _, autoscaler = read_autoscaler(manifest)
+    floor, ceiling = BOUNDS[manifest.ref.type]
+    weights = {t: max(count, 1) for t, count in counts.items()}
+    least = max(1, share_of(autoscaler.min_replicas, weights, target)) if autoscaler.min_replicas else 0
+    shares = [(floor, least), (ceiling, max(1, least, share_of(autoscaler.max_replicas, weights, target)))]
+    if isinstance(fallback := dig(manifest.body, _FALLBACK), int) and fallback:
+        shares.append((_FALLBACK, max(1, share_of(fallback, weights, target))))
+    return tuple(shares)
+
+
+def budget(manifest: Manifest, selected: Sequence[tuple[Holding, Counts]], target: int) -> Shares:
+    """For a PodDisruptionBudget over the pods of these workloads. Percentages mean the same everywhere."""
+    counts = total(found for _, found in selected)
+    pods = sum(counts.values())
+    if not pods or target not in counts:
+        return ()
+    if isinstance(most := dig(manifest.body, _MAX_UNAVAILABLE), int):
+        return ((_MAX_UNAVAILABLE, max(1, share_of(most, counts, target)) if most else 0),)
+    if not isinstance(least := dig(manifest.body, _MIN_AVAILABLE), int):
+        return ()
+    share = -(-least * counts[target] // pods)
+    if sum(_fewest(holding, found, None) for holding, found in selected) > least:
+        here = sum(_fewest(holding, found, target) for holding, found in selected)
+    elif pods > least:
+        here = counts[target]
+    else:
+        return ((_MIN_AVAILABLE, share),)
+    return ((_MIN_AVAILABLE, min(share, max(0, here - 1))),)
+
+
+def _fewest(holding: Holding, counts: Counts, target: int | None) -> int:
+    """The replicas that can be counted on, in all or on one target. An autoscaler may go down to its floor."""
+    if target is not None and target not in counts:
+        return 0
+    if holding.autoscaler and (floor := holding.autoscaler.min_replicas):
+        return floor if target is None else max(1, share_of(floor, counts, target))
+    return sum(counts.values()) + holding.unplaced if target is None else counts[target]
+
+
+def with_shares(body: Json, shares: Iterable[tuple[str, int]], kind: tuple[str, str]) -> Json:
+    """`shares` lacks the fields that an override has set. A bound among those wins over its divided partner."""
+    shared = dict(shares)
+    for pointer, share in shared.items():
+        body = with_value(body, pointer, share)
+    if kind in BOUNDS:
+        floor, ceiling = BOUNDS[kind]
+        least, most = dig(body, floor), dig(body, ceiling)
+        if isinstance(least, int) and isinstance(most, int) and least > most:
+            body = with_value(body, ceiling, least) if ceiling in shared else with_value(body, floor, most)
+    return body
+
+
+def keeping_completions(body: Json, shares: Shares, there: Manifest | None) -> Json:
+    """A Job that exists keeps its share, which no cluster would let change."""
+    if there and there.ref.type == catalog.JOB and COMPLETIONS in dict(shares):
+        return dict(with_value(body, COMPLETIONS, dig(there.body, COMPLETIONS)))
+    return body

@@ -1,0 +1,253 @@
+"""One release on one member: hooks before and after its objects, and those in the order of their sync waves."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+import msgspec
+
+from moorage.engine.decision import Decision
+from moorage.engine.releases import Release
+from moorage.engine.results import Change
+from moorage.manifests.copies import Copy, Inventory, stamped
+from moorage.manifests.delivery import Delivery
+from moorage.manifests.hook_runs import HookRuns
+from moorage.manifests.progress import Progress, is_progress, progress_ref
+from moorage.manifests.readiness import readiness
+from moorage.manifests.shipments import Shipment, copy_of, is_paused
+from moorage.manifests.steps import Lack, Prospect, Stage, Step
+from moorage.model import catalog
+from moorage.model.hooks import Hook, Phase, wave_of
+from moorage.model.objects import Manifest, Ref
+from moorage.model.releases import instance_of
+from moorage.model.workloads import is_finished
+
+
+@dataclass
+class Turn:
+    """What is due now. Writes to the objects in `waiting` are not. `lack` is None once the release is whole."""
+
+    steps: list[Step] = field(default_factory=list)
+    waiting: set[Ref] = field(default_factory=set)
+    lack: Lack | None = None
+
+
+class Sync:
+    """`late` are the webhooks that wait for a ready pod, and so hold nothing up. `retry` are failed runs to repeat."""
+
+    def __init__(
+        self,
+        decision: Decision,
+        delivery: Delivery,
+        release: Release,
+        cluster: str,
+        held: Inventory,
+        *,
+        fleet: str,
+        conflicts: Collection[Ref],
+        late: Collection[Ref],
+        retry: Collection[tuple[str, int]],
+    ) -> None:
+        self._decision, self._scene, self.release, self.cluster = decision, decision.scene, release, cluster
+        self._target, self._held, self._fleet = decision.scene.fleet.index[cluster], held, fleet
+        self._bodies, self._sent = delivery.objects[cluster], delivery.sent[cluster]
+        self._conflicts, self._late, self._retry = conflicts, late, retry
+        self._ref = progress_ref(release)
+        self._note = held.own.get(self._ref)
+        holdings = (decision.holdings[ref] for ref in release.workloads)
+        self.workloads = [h for h in holdings if self._target in h.counts() and not h.reserved]
+
+    @cached_property
+    def _objects(self) -> dict[Ref, Manifest]:
+        """All that the release has here, but for its hooks."""
+        inputs, found = self._scene.inputs, dict[Ref, Manifest]()
+        followers = {ref for ref in self.release.objects if ref in self._bodies or ref in self._conflicts}
+        for holding in self.workloads:
+            workload = holding.workload
+            found |= {manifest.ref: manifest for manifest in (workload.manifest, *workload.members)}
+            followers |= self._scene.following(workload, holding.rules.policy, self._target).found
+        followers |= {
+            ref
+            for ref in self._sent
+            if ref in inputs.passive and ref.namespace == self.release.namespace and not self._sent[ref].is_follower
+            if not instance_of(inputs.passive[ref]) and (not self.release.name or wave_of(inputs.passive[ref]))
+        }
+        return found | {ref: inputs.passive[ref] for ref in sorted(followers) if ref.type != catalog.NAMESPACE}
+
+    @cached_property
+    def _revision(self) -> str:
+        """Without replica counts, which moves change, and without the values of Secrets."""
+        digest, hooks = hashlib.sha256(), {hook.ref: hook.manifest for hook in self.release.hooks if hook.runs}
+        for ref, manifest in sorted((self._objects | hooks).items()):
+            holding = self._decision.holdings.get(ref)
+            counts = (
+                tuple((c.pointer, 0) for c in holding.workload.components if c.pointer and c.holder == ref)
+                if holding
+                else ()
+            )
+            body = (
+                {} if ref.type == catalog.SECRET else copy_of(self._decision, Shipment(manifest, counts), self._target)
+            )
+            digest.update(msgspec.json.encode([ref, body], order="sorted"))
+        return digest.hexdigest()[:16]
+
+    def _is_written(self, ref: Ref) -> bool:
+        """What is not sent, as a Job that has run and is gone, is not waited for."""
+        if ref not in self._sent:
+            return ref not in self._conflicts
+        copy = self._held.own.get(ref)
+        return copy is not None and copy.is_of(self._bodies[ref])
+
+    @cached_property
+    def _needed_by_hooks(self) -> dict[Ref, frozenset[Ref]]:
+        policy = min(self.release.policies.values(), key=lambda policy: policy.ref)
+        return {
+            hook.ref: self._scene.following(hook.workload, policy, self._target).found
+            for hook in self.release.hooks
+            if hook.workload
+        }
+
+    @cached_property
+    def progress(self) -> Progress:
+        """The run that is due: the one that is noted, or the next."""
+        noted = Progress.of(self._note)
+        if noted and noted.revision == self._revision and not self._has_new_secret(noted):
+            assert self._note
+            is_retried = noted.failed and (self._note.uid, noted.run) in self._retry
+            return noted._replace(run=noted.run + 1, failed="") if is_retried else noted
+        is_there = any(found for ref in self.release.workloads if (found := self._copy(ref)) and not found.is_deleting)
+        is_install = not is_there or bool(noted and noted.is_install and noted.phase is not Phase.DONE)
+        return Progress(self._revision, noted.run + 1 if noted else 1, Phase.PRE_SYNC, is_install, is_there)
+
+    def _copy(self, ref: Ref) -> Copy | None:
+        return self._held.own.get(ref) or self._held.foreign.get(ref)
+
+    def _has_new_secret(self, noted: Progress) -> bool:
+        """A Secret's own copy tells of its change, so that no digest of its values is kept anywhere else."""
+        among: Iterable[Ref] = set().union(*self._needed_by_hooks.values()) if noted.failed else ()
+        if noted.phase > Phase.SYNC:
+            among = [*among, *self._objects]
+        if noted.phase is Phase.DONE:
+            among = [*among, *(hook.ref for hook in self.release.hooks if hook.on_upgrade)]
+        return any(ref.type == catalog.SECRET and ref in self._held.own and not self._is_written(ref) for ref in among)
+
+    def _hooks(self, phase: Phase) -> list[Hook]:
+        progress = self.progress
+        # Once its workloads are there, it is too late for what comes before an install.
+        installs = progress.is_install and not (progress.is_upgrade and phase is Phase.PRE_SYNC)
+        due = (
+            hook
+            for hook in self.release.hooks
+            if (installs and phase in hook.on_install) or (progress.is_upgrade and phase in hook.on_upgrade)
+        )
+        return sorted(due, key=lambda hook: (hook.order, hook.ref))
+
+    def coming(self) -> Iterator[Change]:
+        """The hooks that are still to run, for the plan."""
+        hooks = {hook.ref: hook for phase in Phase if phase >= self.progress.phase for hook in self._hooks(phase)}
+        for ref, hook in hooks.items() if not (self._on_hold() or self.progress.failed) else ():
+            if hook.runs_to_completion or ref not in self._held.own or hook.deletes_on_success:
+                yield Change(self.cluster, "create", ref)
+            elif not self._is_written(ref):
+                yield Change(self.cluster, "update", ref)
+
+    def _on_hold(self) -> Ref | None:
+        paused = [holding.workload.ref for holding in self.workloads if holding.paused]
+        return min([*paused, *(hook.ref for hook in self.release.hooks if is_paused(hook.manifest))], default=None)
+
+    def turn(self) -> Turn:
+        progress, noted = self.progress, Progress.of(self._note)
+        is_over = progress == noted and progress.phase is Phase.DONE
+        if not is_over and (paused := self._on_hold()):
+            return Turn([], self._all(), Lack(Prospect.HELD, f"{self.release} is not changed while {paused} is held"))
+        if progress != noted:
+            return self._noting(progress, self._waiting(progress.phase))
+        assert self._note
+        runs = HookRuns(self._held, self._bodies, self._sent, self._note, progress, self._needed_by_hooks)
+        named = {found.ref for holding in self.workloads for found in holding.workload.references}
+        due = [] if progress.failed else self._hooks(progress.phase)
+        cleaning = runs.clean_up([hook for hook in self.release.hooks if hook not in due and hook.ref not in named])
+        if progress.failed:
+            return Turn(cleaning, self._waiting(progress.phase), Lack(Prospect.FAILED, f"its hook {progress.failed}"))
+        if cleaning:
+            lack = Lack(Prospect.WAITING, f"its hook {cleaning[0].ref} is being cleaned up")
+            return Turn(cleaning, self._waiting(progress.phase), lack)
+        if is_over:
+            return Turn()
+        turn = self._waves(runs, due) if progress.phase is Phase.SYNC else self._one_by_one(runs, due)
+        if turn.lack and turn.lack.prospect is Prospect.FAILED and runs.failed:
+            return self._noting(progress._replace(failed=runs.failed), self._waiting(progress.phase))
+        if turn.lack is None:
+            return self._noting(progress._replace(phase=Phase(progress.phase + 1)), self._waiting(progress.phase))
+        return turn
+
+    def _noting(self, progress: Progress, waiting: set[Ref]) -> Turn:
+        if self._ref in self._held.foreign:
+            return Turn([], waiting, Lack(Prospect.FAILED, f"{self._ref} exists and is not this fleet's"))
+        body, home = stamped(progress.body(self.release), self._fleet), Ref("", self._ref.namespace, "Namespace", "")
+        verb = "update" if self._note else "create"
+        step = Step(Stage.HOOK, verb, self._ref, self._note, body, [home] if home in self._sent else [], is_made=True)
+        return Turn([step], waiting, Lack(Prospect.WAITING, f"{self.release} is being synced"))
+
+    def _all(self) -> set[Ref]:
+        """With what it is to lose: an old ConfigMap stays until the change that drops it is made."""
+        name, namespace = self.release.name, self.release.namespace
+        leaving = (copy for ref, copy in self._held.own.items() if ref not in self._bodies)
+        own = (c for c in leaving if (instance_of(c) == name if instance_of(c) else c.ref.namespace == namespace))
+        return {*self._objects, *(copy.ref for copy in own if copy.ref not in self._decision.holdings)}
+
+    def _waiting(self, phase: Phase, among: Iterable[Ref] | None = None) -> set[Ref]:
+        """Definitions, and what a hook needs, may come early. Of what is there, only a hook's Secrets change early."""
+        if phase > Phase.SYNC:
+            return set()
+        needed = set[Ref]().union(*(self._needed_by_hooks.get(hook.ref, ()) for hook in self._hooks(phase)))
+
+        def is_early(ref: Ref) -> bool:
+            if self._copy(ref):
+                return ref in needed and ref.type == catalog.SECRET
+            return ref in needed or ref.type == catalog.CRD
+
+        return {ref for ref in (self._all() if among is None else among) if not is_early(ref)}
+
+    def _one_by_one(self, runs: HookRuns, hooks: Sequence[Hook]) -> Turn:
+        for _, group in groupby(hooks, lambda hook: hook.order):
+            steps, lack = runs.run(list(group))
+            if lack:
+                return Turn(steps, self._waiting(self.progress.phase), lack)
+        return Turn()
+
+    def _waves(self, runs: HookRuns, hooks: Sequence[Hook]) -> Turn:
+        """Argo CD waits until a wave is healthy. Helm goes on as soon as all is written."""
+        waves = {ref: wave_of(manifest) for ref, manifest in self._objects.items()}
+        numbers = sorted({*waves.values(), *(hook.weight for hook in hooks)})
+        awaits_last = any(not hook.is_helms for hook in self._hooks(Phase.POST_SYNC))
+        for number in numbers:
+            steps, lack = runs.run([hook for hook in hooks if hook.weight == number])
+            members = [ref for ref, wave in waves.items() if wave == number and ref not in self._late]
+            lack = lack or self._unfinished(members, awaits_health=awaits_last or number != numbers[-1])
+            if lack:
+                later = self._all() - {ref for ref, wave in waves.items() if wave <= number}
+                return Turn(steps, self._waiting(Phase.SYNC, later), lack)
+        return Turn()
+
+    def _unfinished(self, refs: Sequence[Ref], *, awaits_health: bool) -> Lack | None:
+        for ref in refs:
+            if not self._is_written(ref):
+                return Lack(Prospect.WAITING, f"{self.release} waits for {ref} to be written", ref)
+        for ref in refs if awaits_health else ():
+            holding, copy = self._decision.holdings.get(ref), self._held.own.get(ref)
+            if holding and copy:
+                found = readiness(copy, holding.workload.kind)
+                if lack := found.lack or (
+                    "it has not finished" if ref.type == catalog.JOB and not is_finished(copy) else ""
+                ):
+                    prospect = Prospect.FAILED if found.has_failed else Prospect.WAITING
+                    return Lack(prospect, f"{self.release} waits for {ref}: {lack}", ref)
+        return None
+
+
+def failed_runs(members: Mapping[str, Inventory]) -> frozenset[tuple[str, int]]:
+    notes = ((copy, Progress.of(copy)) for held in members.values() for copy in held.own.values() if is_progress(copy))
+    return frozenset((copy.uid, progress.run) for copy, progress in notes if progress and progress.failed)

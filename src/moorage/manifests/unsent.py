@@ -1,0 +1,108 @@
+"""Nothing vanishes unsaid: the objects that go nowhere, and the fields that copies lack, each with the reason."""
+
+from collections.abc import Iterator, Mapping
+
+from moorage.engine.decision import Decision
+from moorage.engine.holdings import Holding
+from moorage.manifests.cleaning import in_doubt
+from moorage.manifests.shipments import Shipments, is_paused
+from moorage.model import annotations, catalog
+from moorage.model.errors import Notice, listed
+from moorage.model.objects import Manifest, Ref
+from moorage.model.policies import Policy
+from moorage.model.releases import instance_of
+from moorage.model.webhooks import services_called
+
+
+def unsent_objects(decision: Decision, shipments: Shipments) -> dict[Ref, str]:
+    """Why each selected object, hook or needed follower goes to no cluster. Workloads have their placements."""
+    scene, inputs = decision.scene, decision.scene.inputs
+    if not (inputs.passive or inputs.hooks):
+        return {}
+    sent = {ref for here in shipments.values() for ref, shipment in here.items() if not shipment.tentative}
+    # The followers of a copy that stands are not sent, and are there all the same.
+    leaders: dict[Ref, Holding] = {}
+    reasons: dict[Ref, str] = {}
+    for holding in decision.holdings.values() if inputs.passive.keys() - sent else ():
+        workload, policy = holding.workload, holding.rules.policy
+        followers = scene.following(workload, policy, None).found
+        leaders |= dict.fromkeys(followers, holding)
+        if holding.counts() and not holding.reserved:
+            sent |= {ref for ref in followers if not services_called(inputs.passive[ref])}
+            why = f"{workload.ref} needs it, and only a ClusterPlacementPolicy reaches it"
+            reasons |= dict.fromkeys(scene.out_of_reach(workload, policy), why)
+    for ref, manifest in inputs.passive.items():
+        if ref in sent or ref.type == catalog.NAMESPACE:
+            continue
+        selecting = scene.selection.policy_of(manifest)
+        if selecting or (ref in leaders and services_called(manifest)):
+            reasons[ref] = _why_unsent(decision, manifest, selecting, leaders.get(ref), sent)
+    for ref, hook in inputs.hooks.items():
+        if hook.runs and ref not in sent:
+            reasons[ref] = _why_no_hook(decision, hook.manifest)
+    return {ref: why for ref, why in reasons.items() if ref not in sent and why}
+
+
+def _why_unsent(
+    decision: Decision, manifest: Manifest, policy: Policy | None, leader: Holding | None, sent: set[Ref]
+) -> str:
+    if is_paused(manifest):
+        return "it is a dry run, or on hold"
+    if annotations.switch(manifest, annotations.FOLLOW) is False:
+        return f'it is annotated {annotations.FOLLOW}: "false"'
+    for service in sorted(services_called(manifest)):
+        where = "has pods on no cluster" if service in decision.scene.inputs.passive else "is not among the inputs"
+        return f"it goes only with {service}, which {where}"
+    if leader:
+        return f"it follows {leader.workload.ref}, which {_why_nowhere(leader)}"
+    if releases := decision.scene.releases.labelled(manifest):
+        return f"it goes with {releases[0]}, which runs nowhere"
+    if policy and policy.spec.broadcast:
+        return f"{policy.ref} has no eligible cluster"
+    cause = f"it goes with the workloads of {policy and policy.ref}, and none runs"
+    return f"{cause}. With broadcast: true, that policy would send it alone"
+
+
+def _why_nowhere(holding: Holding) -> str:
+    if holding.paused or holding.reserved:
+        return "is only reserved" if holding.reserved else "is only previewed"
+    return "is placed nowhere"
+
+
+def _why_no_hook(decision: Decision, manifest: Manifest) -> str:
+    scene = decision.scene
+    if is_paused(manifest):
+        return "it is a dry run, or on hold, and its release waits for it"
+    if annotations.switch(manifest, annotations.FOLLOW) is False:
+        return f'it is annotated {annotations.FOLLOW}: "false"'
+    if release := next((r for r in scene.releases if any(hook.ref == manifest.ref for hook in r.hooks)), None):
+        is_there = any(
+            decision.holdings[ref].counts() and not decision.holdings[ref].reserved for ref in release.workloads
+        )
+        return "" if is_there else f"it is a hook of {release}, which runs nowhere"
+    if not manifest.ref.namespace and not scene.selection.policy_of(manifest):
+        return "it is a hook that only a ClusterPlacementPolicy reaches"
+    if name := instance_of(manifest):
+        return f'it is a hook, and no policy places a workload of the release "{name}" with it'
+    return "it is a hook, and no policy selects both it and a workload of its namespace"
+
+
+def unsent_notices(reasons: Mapping[Ref, str]) -> Iterator[Notice]:
+    by_reason: dict[str, list[str]] = {}
+    for ref, why in sorted(reasons.items()):
+        by_reason.setdefault(why, []).append(str(ref))
+    for why, names in by_reason.items():
+        yield Notice("NotSent", f"{', '.join(names)}: {why}")
+
+
+def field_notices(shipments: Shipments) -> Iterator[Notice]:
+    manifests = {ref: s.manifest for here in shipments.values() for ref, s in here.items() if not s.is_made}
+    unsure = []
+    for ref, manifest in sorted(manifests.items()):
+        if fields := in_doubt(manifest):
+            unsure.append(f"{ref} ({', '.join(dict.fromkeys(field.rpartition('/')[2] for field in fields))})")
+        if manifest.body["metadata"].get("ownerReferences") and not catalog.is_export(manifest.body):
+            yield Notice("FieldDropped", f"{ref} loses its ownerReferences, since a UID holds on one cluster only")
+    if unsure:
+        cause = f"nothing shows who chose these in an export, so each cluster allocates its own: {listed(unsure)}"
+        yield Notice("FieldDropped", f"{cause}. To keep yours, export with --show-managed-fields")
