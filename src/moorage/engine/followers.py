@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from moorage.model import annotations, catalog, gateways
 from moorage.model.inputs import Kinds, pod_selector_of
-from moorage.model.links import ACCOUNT, SERVICE
+from moorage.model.links import ACCOUNT, INGRESSES, SERVICE
 from moorage.model.objects import Manifest, Ref, dig
 from moorage.model.pointers import ANY_NAME, backends_of, is_token, part_of, pointed_at
 from moorage.model.producers import Role, produces_in, products_of
@@ -140,8 +140,9 @@ class FollowerGraph:
             needs: list[_Need] = [*named_by_object(manifest, self._kinds.get(ref.type)), *self._definition_of(ref)]
             if self._grants:
                 needs += self._granted(ref, named_elsewhere(manifest))
-            if ref.group:
+            if ref.type in gateways.WITH_PARENTS:
                 needs += self._parents(manifest)
+            if ref.type in gateways.ROUTES or ref.type in INGRESSES:
                 needs += [_Shared(backend) for backend in backends_of(manifest) if self._is_external(backend, ref)]
             self._needs[ref] = needs
         return self._needs[ref]
@@ -188,12 +189,10 @@ class FollowerGraph:
         return written | {"kubernetes.io/metadata.name": namespace}
 
     def _pointers_to(self, ref: Ref) -> list[Ref]:
-        if not self._pointing_at:
-            return []
         pointing = self._pointing_at.get(ref[:3], [])
-        if ref.type == SERVICE:
+        if self._grants and ref.type == SERVICE:
             pointing = pointing + self._pointing_at.get((ref.namespace, ANY_NAME, ref.kind), [])
-        return [other for group, other in pointing if group in (ref.group, ANY_GROUP)]
+        return [other for group, other in pointing if group in (ref.group, ANY_GROUP)] if pointing else []
 
     def _producers_of(self, ref: Ref) -> list[tuple[Ref, Role]]:
         everywhere = self._producers.get(ref._replace(namespace=""), ()) if ref.namespace else ()
@@ -254,12 +253,13 @@ class _Walk:
         if ref in self.found or not self._is_in_reach(ref):
             return
         self.found.add(ref)
-        self._add(ref, graph._needs_of(ref))
+        if needs := graph._needs_of(ref):
+            self._add(ref, needs)
         if graph._producers:
             self._add_producers(ref)
-        if self.reach >= _Reach.NEEDED and ref in graph._parts:
+        if ref in graph._parts and self.reach >= _Reach.NEEDED:
             self._add(ref, _optional(graph._parts[ref]))
-        if self.reach is _Reach.ALL and (pointing := graph._pointers_to(ref)):
+        if (pointing := graph._pointers_to(ref)) and self.reach is _Reach.ALL:
             self._add(ref, _optional(pointing))
 
     def _do_without(self, referrer: Ref, named: Ref, required: bool) -> None:

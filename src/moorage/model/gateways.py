@@ -9,6 +9,7 @@ GATEWAY = (GATEWAY_API, "Gateway")
 LISTENER_SETS = ((GATEWAY_API, "ListenerSet"), ("gateway.networking.x-k8s.io", "XListenerSet"))
 WITH_LISTENERS = (GATEWAY, *LISTENER_SETS)
 ROUTES = tuple((GATEWAY_API, f"{protocol}Route") for protocol in ("HTTP", "GRPC", "TLS", "TCP", "UDP"))
+WITH_PARENTS = {*ROUTES, *LISTENER_SETS}
 GRANT = (GATEWAY_API, "ReferenceGrant")
 
 _PARENT = Link("", "Gateway", GATEWAY_API, typed=True, namespaced=True)
@@ -26,7 +27,7 @@ def certificates_of(listeners: list[Json], namespace: str) -> Iterator[Reference
 
 def parents_of(manifest: Manifest) -> Iterator[tuple[Ref, Json]]:
     """What a route or a ListenerSet attaches to, each with the field that says so."""
-    if manifest.ref.type in ROUTES or manifest.ref.type in LISTENER_SETS:
+    if manifest.ref.type in WITH_PARENTS:
         for pointer in ("/spec/parentRefs/*", "/spec/parentRef"):
             for field in dig_maps(manifest.body, pointer):
                 if parent := read_link(field, _PARENT, manifest.ref.namespace):

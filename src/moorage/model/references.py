@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from moorage.model import annotations
-from moorage.model.catalog import RBAC
+from moorage.model.catalog import HPA, RBAC
 from moorage.model.credentials import GENERATORS, credentials_of
 from moorage.model.gateways import GATEWAY, ROUTES, WITH_LISTENERS, certificates_of, listeners_of
 from moorage.model.links import (
@@ -15,6 +15,7 @@ from moorage.model.links import (
     INGRESSES,
     KEDA,
     SECRETS_STORE,
+    SERVICE,
     Link,
     Reference,
     linked,
@@ -176,6 +177,8 @@ _IN_OBJECT: dict[tuple[str, str], tuple[Link, ...]] = {
     (EXTERNAL_SECRETS, "ClusterPushSecret"): _under("/spec/pushSecretSpec", _IN_PUSH_SECRET),
 }
 
+# The commonest kinds, which name nothing outside a pod template.
+_PLAIN = {("apps", "Deployment"), ("", "ConfigMap"), SERVICE, HPA}
 _CLASSES = ((_STORAGE, "StorageClass"), (_SNAPSHOTS, "VolumeSnapshotClass"))
 _SECRET_PARAMETER = re.compile(r"secret-?name$", re.IGNORECASE)
 _USER_NAMESPACE = ("${pvc.namespace}", "${volumesnapshot.namespace}")
@@ -212,7 +215,7 @@ def named_by_pod(pod: Json, namespace: str) -> Iterator[Reference]:
 def named_by_object(manifest: Manifest, kind: WorkloadKind | None) -> Iterator[Reference]:
     """What an object names outside its pod templates. Only a cluster-scoped one reaches into any namespace."""
     ref, body = manifest.ref, manifest.body
-    for reference in _named(manifest):
+    for reference in () if ref.type in _PLAIN else _named(manifest):
         if ref.namespace == reference.ref.namespace:
             yield reference if ref.namespace else reference._replace(required=False)
         elif not ref.namespace:
@@ -248,8 +251,6 @@ def named_for_user(manifest: Manifest, namespace: str, user: Manifest | None) ->
 
 def _named(manifest: Manifest) -> Iterator[Reference]:
     ref, body = manifest.ref, manifest.body
-    if ref.type in (("apps", "Deployment"), ("", "ConfigMap"), ("", "Service")):
-        return  # The commonest kinds name nothing here.
     yield from linked(body, _IN_OBJECT.get(ref.type, ()), ref.namespace)
     yield from credentials_of(manifest)
     yield from certificates_of(listeners_of(manifest), ref.namespace)
