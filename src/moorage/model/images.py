@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 DIGEST = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*:[0-9a-fA-F]{32,}")
+_DOCKER_HUB = ("", "docker.io", "index.docker.io", "registry-1.docker.io")
 
 
 class Image(NamedTuple):
@@ -21,6 +22,10 @@ class Image(NamedTuple):
         registry, path = (first, rest) if is_host else ("", name)
         repository, _, tag = path.partition(":")
         return cls(registry, repository, tag, digest)
+
+    @property
+    def is_on_docker_hub(self) -> bool:
+        return self.registry in _DOCKER_HUB
 
     def __str__(self) -> str:
         name = f"{self.registry}/{self.repository}" if self.registry else self.repository

@@ -53,7 +53,13 @@ class ImageEdit(ContainerEdit, frozen=True):
                 del parts["tag"]  # A suffix must not unpin an image, or stand alone as a tag that cannot be pulled.
         if parts.get("tag") and self.digest is None:
             parts["digest"] = ""  # The old digest would win over the new tag.
-        return str(image._replace(**parts))
+        edited = image._replace(**parts)
+        is_renamed = self.mode == "Replace" and "repository" in parts
+        leaves_docker_hub = image.is_on_docker_hub and not Image.parse(str(edited)).is_on_docker_hub
+        if leaves_docker_hub and "registry" in parts and "/" not in image.repository and not is_renamed:
+            # Only Docker Hub reads redis as library/redis.
+            edited = edited._replace(repository=f"library/{edited.repository}")
+        return str(edited)
 
     def edit_at_path(self, body: Json) -> None:
         for holder in dig_maps(body, self.path.rpartition("/")[0]):
