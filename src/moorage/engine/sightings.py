@@ -1,15 +1,20 @@
 """Whose the observed pods are."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from moorage.engine.selection import Selection
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
+from moorage.model.operators.base import OperatorKind
 from moorage.model.records import Record, presumed_record
 from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.snapshots import PodGroup, Scale, scale_key
 from moorage.model.workloads import Component, Workload
+
+# An object that an operator named after its owner. Older releases of KubeRay put a word before the random suffix.
+_MADE = re.compile(r"(.+?)(?:-raycluster)?-[a-z0-9]{5}")
 
 
 @dataclass
@@ -62,12 +67,10 @@ class Sightings:
         self._by_digest = {ref.digest: ref for ref, record in inputs.records.items() if record.spec.reserved}
         self._by_digest |= {ref.digest: ref for ref in inputs.reservations}
         self._by_labels: dict[str, list[tuple[dict[str, str], Ref]]] = {}
+        self._by_stem: dict[str, Ref] = {}
         for ref, workload in selected.items():
             if _is_operated(workload):
-                marks = [
-                    (labels, ref) for component in workload.components if (labels := marks_of(workload, component))
-                ]
-                self._by_labels.setdefault(ref.namespace, []).extend(marks)
+                self._learn_marks(ref, workload)
         for name, snapshot in sorted(inputs.snapshots.items()):
             for key, scale in snapshot.scales.items():
                 if scaled := self._by_key.get(key):
@@ -80,6 +83,15 @@ class Sightings:
             if ref not in inputs.reservations:  # Its pods yield, so they never count as another's use.
                 self._disown(seen, self.records.get(ref))
 
+    def _learn_marks(self, ref: Ref, workload: Workload) -> None:
+        marks = [labels for component in workload.components if (labels := marks_of(workload, component))]
+        if isinstance(workload.kind, OperatorKind) and workload.kind.makes:
+            self._by_stem[f"{ref.namespace}/{workload.kind.makes}/{ref.name}"] = ref
+            # The other labels tell its components apart, but the pods of its neighbours have them too.
+            named = {key for spec in workload.kind.components for key, text in spec.labels.items() if "{name}" in text}
+            marks = [labels for labels in marks if named & labels.keys()]
+        self._by_labels.setdefault(ref.namespace, []).extend((labels, ref) for labels in marks)
+
     def _sighting(self, ref: Ref, cluster: str) -> Sighting:
         return self.own.setdefault(ref, {}).setdefault(cluster, Sighting())
 
@@ -88,6 +100,9 @@ class Sightings:
             return None if group.is_daemon else self._by_digest.get(group.labels.get(OWNER, ""))
         for owner in group.owners:
             if ref := self._by_key.get(f"{group.namespace}/{owner}"):
+                return ref
+        for owner in group.owners if self._by_stem else ():
+            if (made := _MADE.fullmatch(owner)) and (ref := self._by_stem.get(f"{group.namespace}/{made[1]}")):
                 return ref
         marks = self._by_labels.get(group.namespace, ())
         return next((ref for labels, ref in marks if labels.items() <= group.labels.items()), None)

@@ -45,6 +45,7 @@ failover: Empties a target that is not Ready. Left out, none is.
 filter: Plugins that rule targets out.
 finished: Whether the Job has ended.
 followers: Whether ConfigMaps, Secrets and the like go with a workload.
+equals: The value that the field at when must have.
 exclude: Targets to leave out, by name.
 from: The JSON Pointer to move or copy from.
 group: The API group.
@@ -102,7 +103,7 @@ repository: The image's new repository.
 requests: Amounts of resources.
 reservations: The most that each namespace may reserve. Left out, there is no limit.
 reserved: Whether reserved pods stand on its targets.
-resources: JSON Pointers to the containers' resources.
+resources: The containers' resources, or JSON Pointers to them.
 retiring: Copies on their way out.
 rules: The edits, in order.
 schedulerName: The scheduler that places the reserved pods.
@@ -145,8 +146,10 @@ workloads: Workloads among the inputs whose pods the unit mirrors.
 AddressRef.key: The Secret's key. Default, url.
 RecordSpec.calendar: What the reservation's calendars last booked.
 Budget.nodes: The most nodes that its Nodes reservations may hold.
-ComponentSpec.labels: Labels that the operator gives the pods. {name} is the object's.
-ComponentSpec.replicas: The JSON Pointer to the number of pods.
+ComponentSpec.labels: Labels that the operator gives the pods. {name} is the object's, and {entry} that of the entry at *.
+ComponentSpec.replicas: The number of pods, or the JSON Pointer to it. A * makes a component for each entry.
+Resources.limits: The most that a container may use.
+Resources.claims: The resource claims that a container uses.
 FollowerSpec.name: The JSON Pointer to its name.
 MemberSpec.name: The JSON Pointer to its name.
 Claimants.namespaces: Other namespaces that may claim.
@@ -158,7 +161,7 @@ ArgsEdit.remove: Arguments to take out.
 EnvEdit.remove: Takes the variable out.
 EnvEdit.when: The edit is skipped unless the variable is Present, or Absent.
 ImageEdit.mode: Whether the parts given replace the old ones, fill in absent ones, or are appended to them.
-ImageEdit.path: A JSON Pointer to the images to edit, in which * stands for each entry of a list.
+ImageEdit.path: A JSON Pointer to the images to edit, in which * stands for each entry of a list or a map.
 PatchStep.when: The step is skipped unless its path is Present, or Absent.
 Rule.command: A container's command, as a list of words or of edits.
 Rule.args: Container arguments, as a list of words or of edits.

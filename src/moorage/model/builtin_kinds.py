@@ -1,6 +1,8 @@
 """The workload kinds that Moorage knows without being taught."""
 
 from moorage.model.objects import GROUP
+from moorage.model.operators import cloudnative_pg, knative, kubeflow, pod_groups, ray, spark
+from moorage.model.operators.base import followers
 from moorage.model.workload_kinds import ComponentSpec, FollowerSpec, MemberSpec, Readiness, WorkloadKind
 
 _STRIMZI = "kafka.strimzi.io"
@@ -13,10 +15,6 @@ def _native(
     component = ComponentSpec(name="", replicas=replicas, template=template)
     divisible = kind in ("Deployment", "ReplicaSet")
     return WorkloadKind(group=group, kind=kind, components=(component,), divisible=divisible, stateful=False)
-
-
-def _followers(kind: str, *pointers: str) -> tuple[FollowerSpec, ...]:
-    return tuple(FollowerSpec(kind=kind, name=pointer) for pointer in pointers)
 
 
 def _strimzi_pods(kind: str, name: str, base: str, *, suffix: str, **fields: str | tuple[str, ...]) -> ComponentSpec:
@@ -58,14 +56,14 @@ _KAFKA = WorkloadKind(
         for kind in ("KafkaNodePool", "KafkaTopic", "KafkaUser", "KafkaRebalance")
     ),
     followers=(
-        *_followers(
+        *followers(
             "ConfigMap",
             "/spec/kafka/metricsConfig/valueFrom/configMapKeyRef/name",
             "/spec/kafka/logging/valueFrom/configMapKeyRef/name",
             "/spec/zookeeper/metricsConfig/valueFrom/configMapKeyRef/name",
             "/spec/cruiseControl/metricsConfig/valueFrom/configMapKeyRef/name",
         ),
-        *_followers("Secret", "/spec/kafka/listeners/*/configuration/brokerCertChainAndKey/secretName"),
+        *followers("Secret", "/spec/kafka/listeners/*/configuration/brokerCertChainAndKey/secretName"),
     ),
 )  # fmt: skip
 
@@ -78,8 +76,8 @@ def _strimzi_client(kind: str, suffix: str, *members: str) -> WorkloadKind:
         stateful=False,
         members=tuple(MemberSpec(group=_STRIMZI, kind=member, label="strimzi.io/cluster") for member in members),
         followers=(
-            *_followers("ConfigMap", "/spec/metricsConfig/valueFrom/configMapKeyRef/name"),
-            *_followers(
+            *followers("ConfigMap", "/spec/metricsConfig/valueFrom/configMapKeyRef/name"),
+            *followers(
                 "Secret",
                 "/spec/tls/trustedCertificates/*/secretName",
                 "/spec/authentication/passwordSecret/secretName",
@@ -105,7 +103,7 @@ def _prometheus(kind: str, app: str, *secrets: str) -> WorkloadKind:
         kind=kind,
         components=(component,),
         ready=Readiness(condition="Available"),
-        followers=(*_followers("Secret", "/spec/secrets/*", *secrets), *_followers("ConfigMap", "/spec/configMaps/*")),
+        followers=(*followers("Secret", "/spec/secrets/*", *secrets), *followers("ConfigMap", "/spec/configMaps/*")),
     )
 
 
@@ -118,8 +116,8 @@ _ROLLOUT = WorkloadKind(
     ready=Readiness(condition="Available"),
     members=(MemberSpec(group="apps", kind="Deployment", name="/spec/workloadRef/name"),),
     followers=(
-        *_followers("Service", *(f"/spec/strategy/canary/{role}Service" for role in ("stable", "canary"))),
-        *_followers("Service", *(f"/spec/strategy/blueGreen/{role}Service" for role in ("active", "preview"))),
+        *followers("Service", *(f"/spec/strategy/canary/{role}Service" for role in ("stable", "canary"))),
+        *followers("Service", *(f"/spec/strategy/blueGreen/{role}Service" for role in ("active", "preview"))),
         *(
             FollowerSpec(
                 group="argoproj.io", kind="AnalysisTemplate", name=f"/spec/strategy/{at}/templates/*/templateName"
@@ -170,5 +168,11 @@ BUILT_IN_KINDS = {
         _ROLLOUT,
         WorkloadKind(group="argoproj.io", kind="AnalysisTemplate"),
         WorkloadKind(group="argoproj.io", kind="ClusterAnalysisTemplate"),
+        *cloudnative_pg.KINDS,
+        *knative.KINDS,
+        *kubeflow.KINDS,
+        *pod_groups.KINDS,
+        *ray.KINDS,
+        *spark.KINDS,
     )
 }

@@ -130,14 +130,14 @@ def dig(value: Any, pointer: str) -> Any:
 
 
 def dig_all(value: Any, pointer: str) -> Iterator[Any]:
-    """The values at a JSON Pointer in which `*` stands for each entry of a list."""
+    """The values at a JSON Pointer in which `*` stands for each entry of a list or a map."""
     head, star, tail = pointer.partition("/*")
     found = dig(value, head)
     if not star:
         if found is not None:
             yield found
-    elif isinstance(found, list):
-        for entry in found:
+    elif isinstance(found, list | dict):
+        for entry in found.values() if isinstance(found, dict) else found:
             yield from dig_all(entry, tail)
 
 

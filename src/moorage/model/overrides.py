@@ -11,6 +11,7 @@ from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
 from moorage.model.images import TAG, Image
 from moorage.model.objects import MAX_DEPTH, Json, Manifest, dig, dig_maps, is_too_deep, steps_of, with_value
+from moorage.model.operators.base import OperatorKind
 from moorage.model.policies import ObjectSelector, TargetSelector, check_select
 from moorage.model.workload_kinds import WorkloadKind
 
@@ -61,9 +62,9 @@ class ImageEdit(ContainerEdit, frozen=True):
             edited = edited._replace(repository=f"library/{edited.repository}")
         return str(edited)
 
-    def edit_at_path(self, body: Json) -> None:
-        for holder in dig_maps(body, self.path.rpartition("/")[0]):
-            if self.covers(holder) and isinstance(holder.get(key := steps_of(self.path)[-1]), str):
+    def edit_at_path(self, body: Json, path: str) -> None:
+        for holder in dig_maps(body, path.rpartition("/")[0]):
+            if self.covers(holder) and isinstance(holder.get(key := steps_of(path)[-1]), str):
                 holder[key] = self.applied(holder[key])
 
 
@@ -136,9 +137,14 @@ class Rule(Strict, frozen=True):
         body = msgspec.json.decode(before)
         for image in self.images:
             if image.path:
-                image.edit_at_path(body)
-        for container, is_init in _containers(body, kind):
-            self._edit_container(container, is_init=is_init)
+                image.edit_at_path(body, image.path)
+        for path in kind.images if isinstance(kind, OperatorKind) else ():
+            for image in self.images:
+                if not image.path:
+                    image.edit_at_path(body, path)
+        # Two components may lead to one container, which is edited once.
+        for container, field_name in {id(found[0]): found for found in _containers(body, kind)}.values():
+            self._edit_container(container, field_name)
         for name, edits in (("labels", self.labels), ("annotations", self.annotations)):
             if edits:
                 body = with_value(body, f"/metadata/{name}", _merged(dig(body, f"/metadata/{name}"), edits) or None)
@@ -175,18 +181,21 @@ class Rule(Strict, frozen=True):
                 return body
         raise FieldError(f"this would nest {manifest.ref} past the limit of {MAX_DEPTH} levels", "Flatten it.", "patch")
 
-    def _edit_container(self, container: Json, *, is_init: bool) -> None:
+    def _edit_container(self, container: Json, field_name: str) -> None:
         for image in self.images:
             if not image.path and image.covers(container) and isinstance(container.get("image"), str):
                 container["image"] = image.applied(container["image"])
+        if not field_name and "name" not in container:
+            return  # It has an image, but is no container.
+        is_init = field_name == "initContainers"
         edits = [EnvEdit(name=k, value=v) for k, v in self.env.items()] if isinstance(self.env, dict) else self.env
         for env in edits:
-            if env.covers(container) and "name" in container:
+            if env.covers(container):
                 container["env"] = env.applied(list(dig_maps(container, "/env/*")))
         for key, entries in (("command", self.command), ("args", self.args)):
             words = tuple(entry for entry in entries if isinstance(entry, str))
             for edit in [ArgsEdit(set=words)] * bool(words) + [e for e in entries if isinstance(e, ArgsEdit)]:
-                if edit.covers(container) and "name" in container and (edit.containers or not is_init):
+                if edit.covers(container) and (edit.containers or not is_init):
                     container[key] = edit.applied(container[key] if isinstance(container.get(key), list) else [])
 
 
@@ -212,14 +221,15 @@ def _check_growth(before: bytes, after: bytes, manifest: Manifest) -> None:
         raise FieldError(f"this would take {manifest.ref} past the limit of {limit}", "Add less to it.")
 
 
-def _containers(body: Json, kind: WorkloadKind | None) -> Iterator[tuple[Json, bool]]:
+def _containers(body: Json, kind: WorkloadKind | None) -> Iterator[tuple[Json, str]]:
+    """Each with the field of the pod that lists it."""
     pods = [f"{c.template}/spec" if c.template else c.pod for c in kind.components] if kind else []
     for pointer in dict.fromkeys(filter(None, pods)):
         for pod in dig_maps(body, pointer):
             if "image" in pod:  # An operator's own field for its main container.
-                yield pod, False
+                yield pod, ""
             for name in ("containers", "initContainers"):
-                yield from ((container, name == "initContainers") for container in dig_maps(pod, f"/{name}/*"))
+                yield from ((container, name) for container in dig_maps(pod, f"/{name}/*"))
 
 
 def _merged(value: Any, patch: Any) -> Any:

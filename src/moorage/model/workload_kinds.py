@@ -1,25 +1,36 @@
 """WorkloadKind: where an object of some kind says which pods it runs."""
 
+from functools import cached_property
+
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
+from moorage.model.pods import Resources
+from moorage.model.targets import MAX_COUNT, Count
 
 MAX_COMPONENTS = 100
 
 
-def _check_pointers(owner: object, *fields: str) -> None:
-    for field in fields:
-        value = getattr(owner, field)
-        for pointer in (value,) if isinstance(value, str) else value or ():
-            if not pointer.startswith("/"):
-                remedy = f'Did you mean "/{pointer.lstrip("$.").replace(".", "/")}"?'
-                raise FieldError(f'"{pointer}" is not a JSON Pointer', remedy, field)
+def _check_pointer(pointer: str | None, field: str) -> None:
+    if pointer is None:
+        return
+    if not pointer.startswith("/"):
+        right = pointer.lstrip("$.").replace(".", "/").replace("[*]", "/*")
+        raise FieldError(f'"{pointer}" is not a JSON Pointer', f'Did you mean "/{right}"?', field)
+    if any("*" in step and step != "*" for step in pointer.split("/")):
+        raise FieldError(f'the * in "{pointer}" is not a step of its own', "Write it like /spec/pools/*/size.", field)
 
 
-class ComponentSpec(Strict, frozen=True):
+def _lists_in(pointer: str) -> tuple[str, ...]:
+    """The pointer to what each `*` goes over."""
+    steps = pointer.split("/")
+    return tuple("/".join(steps[:index]) for index, step in enumerate(steps) if step == "*")
+
+
+class ComponentSpec(Strict, frozen=True, dict=True):
     name: str
-    replicas: str | None = None
+    replicas: Count | str | None = None
     template: str | None = None
-    resources: str | tuple[str, ...] | None = None
+    resources: str | Resources | tuple[str | Resources, ...] | None = None
     pod: str | None = None
     metadata: str | None = None
     labels: dict[str, str] = {}
@@ -27,15 +38,47 @@ class ComponentSpec(Strict, frozen=True):
     when: str | None = None
     member: str | None = None
     inherit: str | None = None
+    equals: str | bool | int | float | None = None
 
     def __post_init__(self) -> None:
-        _check_pointers(self, "replicas", "template", "resources", "pod", "metadata", "times", "when", "inherit")
+        for field, pointer in self._pointers():
+            _check_pointer(pointer, field)
+            if (lists := _lists_in(pointer)) != self.lists[: len(lists)]:
+                cause = f"the component's pointers go over both {lists[-1]} and {self.lists[-1]}"
+                raise FieldError(cause, "Make a component for each.", field)
+        _check_pointer(self.inherit, "inherit")
+        if "*" in (self.inherit or ""):
+            raise FieldError("inherit names one part of the owner", "Remove the *.", "inherit")
+        if self.equals is not None and self.when is None:
+            raise FieldError("equals needs a field to compare", "Add when, with a pointer to it.", "equals")
         if self.template and (self.resources or self.pod):
             raise FieldError("template already gives the whole pod", "Remove resources and pod.", "template")
+        if not self.lists and any("{entry}" in value for value in self.labels.values()):
+            raise FieldError("{entry} needs a * in the component's pointers", "Add one, or remove it.", "labels")
+
+    @cached_property
+    def replicas_pointer(self) -> str | None:
+        """None for a constant, which may be quoted."""
+        given = self.replicas
+        if not isinstance(given, str) or (given.isdecimal() and len(given) < 19 and int(given) <= MAX_COUNT):
+            return None
+        return given
 
     @property
-    def resource_pointers(self) -> tuple[str, ...]:
-        return (self.resources,) if isinstance(self.resources, str) else self.resources or ()
+    def container_resources(self) -> tuple[str | Resources, ...]:
+        if self.resources is None:
+            return ()
+        return self.resources if isinstance(self.resources, tuple) else (self.resources,)
+
+    @cached_property
+    def lists(self) -> tuple[str, ...]:
+        """The pointers to the lists or maps that have a component for each entry, outermost first."""
+        return max((_lists_in(pointer) for _, pointer in self._pointers()), key=len, default=())
+
+    def _pointers(self) -> list[tuple[str, str]]:
+        given = [("replicas", self.replicas_pointer), *(("resources", part) for part in self.container_resources)]
+        given += [(field, getattr(self, field)) for field in ("template", "pod", "metadata", "times", "when")]
+        return [(field, pointer) for field, pointer in given if isinstance(pointer, str)]
 
 
 class FollowerSpec(Strict, frozen=True):
@@ -44,7 +87,7 @@ class FollowerSpec(Strict, frozen=True):
     group: str = ""
 
     def __post_init__(self) -> None:
-        _check_pointers(self, "name")
+        _check_pointer(self.name, "name")
 
 
 class MemberSpec(Strict, frozen=True):
@@ -54,7 +97,7 @@ class MemberSpec(Strict, frozen=True):
     name: str | None = None
 
     def __post_init__(self) -> None:
-        _check_pointers(self, "name")
+        _check_pointer(self.name, "name")
         if (self.label is None) == (self.name is None):
             raise FieldError("a member is found by label or by name", "Give exactly one of them.")
 
@@ -74,8 +117,9 @@ class WorkloadKind(Strict, frozen=True):
     members: tuple[MemberSpec, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.divisible and (len(self.components) != 1 or not self.components[0].replicas):
-            remedy = "Give it one component with a replicas pointer, or set divisible: false."
+        counts = [component.replicas_pointer and not component.lists for component in self.components]
+        if self.divisible and counts != [True]:
+            remedy = "Give it one component with a replicas pointer and no *, or set divisible: false."
             raise FieldError("only a kind with one replica count can be divided", remedy, "divisible")
         if len(self.components) > MAX_COMPONENTS:
             raise FieldError(f"the components pass the limit of {MAX_COMPONENTS}", "Use fewer.", "components")

@@ -1,23 +1,30 @@
 """A workload: an object that runs pods or takes slots, read through its WorkloadKind."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.model import annotations
 from moorage.model.admission import Limit, RuntimeClass
-from moorage.model.catalog import TENANT
-from moorage.model.decoding import Lenient, decode
+from moorage.model.builtin_kinds import BUILT_IN_KINDS
+from moorage.model.catalog import JOB, TENANT
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError, Problem
-from moorage.model.objects import Json, Manifest, Ref, dig, dig_maps, steps_of
-from moorage.model.pods import Container, PodRule, PodSpec, PodTerm, Resources
-from moorage.model.references import Reference, named_by_object, named_by_pod
+from moorage.model.objects import Manifest, Ref, dig, dig_maps
+from moorage.model.operators.base import OperatorKind, holds
+from moorage.model.pod_sets import Source, read_pod_set, sources_of
+from moorage.model.pods import PodRule, PodSpec, PodTerm
+from moorage.model.references import Reference, named_by_object
 from moorage.model.shapes import SLOT, Apart, Even, Shape, shape_of
-from moorage.model.targets import MAX_COUNT, Count
-from moorage.model.workload_kinds import ComponentSpec, WorkloadKind
+from moorage.model.spelling import check_absent
+from moorage.model.workload_kinds import MAX_COMPONENTS, ComponentSpec, WorkloadKind
+
+_POD = ("", "Pod")
+_COMPLETION_MODES = {JOB: "/spec/completionMode", ("batch", "CronJob"): "/spec/jobTemplate/spec/completionMode"}
+# Read outside the components, and checked for their letter case.
+_OTHER_FIELDS = _COMPLETION_MODES | {("apps", "StatefulSet"): "/spec/volumeClaimTemplates"}
 
 
 class Component(Struct, frozen=True):
@@ -72,28 +79,17 @@ class Workload(Struct, frozen=True):
         return self.manifest.ref[2:] == ("DaemonSet", "apps")
 
 
-class _PodMetadata(Lenient, frozen=True):
-    labels: dict[str, str] = {}
-
-
 def read_workload(manifest: Manifest, kind: WorkloadKind, members: Sequence[Manifest] = ()) -> Workload:
     """Raises InputError."""
-    components: list[Component] = []
-    problems: list[Problem] = []
-    for spec, holder in _holders(manifest, kind, members):
-        try:
-            components.append(_read_component(spec, holder, manifest, members))
-        except (FieldError, InvalidFieldsError) as error:
-            problems += holder.problems(error)
-    if problems:
-        raise InputError(problems)
+    components = _components(manifest, kind, members)
     if not components:
         components = [Component("", 0, manifest.ref, None, {}, PodSpec(), shape_of(PodSpec()), ())]
 
     references = [*named_by_object(manifest, kind), *(found for c in components for found in c.references)]
     references += [found for member in members for found in named_by_object(member, None)]
     # A StatefulSet replaces a volume that is named like one of its claim templates.
-    templated = [dig(claim, "/metadata/name") for claim in dig_maps(manifest.body, "/spec/volumeClaimTemplates/*")]
+    claims = kind.claim_templates if isinstance(kind, OperatorKind) else "/spec/volumeClaimTemplates/*"
+    templated = [dig(claim, "/metadata/name") for claim in dig_maps(manifest.body, claims)]
     if templated:
         volumes = dig_maps(manifest.body, "/spec/template/spec/volumes/*")
         replaced = [
@@ -109,10 +105,49 @@ def read_workload(manifest: Manifest, kind: WorkloadKind, members: Sequence[Mani
         references=tuple(dict.fromkeys(references)),
         divisible=(kind.divisible if divisible is None else divisible)
         and len(components) == 1
-        and bool(components[0].pointer),
+        and bool(components[0].pointer)
+        and not _is_indexed(manifest),
         stateful=kind.stateful or bool(templated) or any(r.ref.kind == "PersistentVolumeClaim" for r in references),
-        finished=is_finished(manifest),
+        finished=is_finished(manifest, kind),
     )
+
+
+def _is_indexed(manifest: Manifest) -> bool:
+    """Each copy of an Indexed Job would count from index 0, so some work would be done twice and some never."""
+    pointer = _COMPLETION_MODES.get(manifest.ref.type)
+    return pointer is not None and dig(manifest.body, pointer) == "Indexed"
+
+
+def _components(manifest: Manifest, kind: WorkloadKind, members: Sequence[Manifest]) -> list[Component]:
+    found: dict[str, Component] = {}
+    problems: list[Problem] = []
+    for spec, holder in _holders(manifest, kind, members):
+        try:
+            if pointer := _OTHER_FIELDS.get(holder.ref.type):
+                check_absent(holder.body, pointer)
+            for source in sources_of(spec, holder, manifest):
+                if component := _read_component(source, kind, members):
+                    _check_room_for(source, found)
+                    found[component.name] = component
+        except (FieldError, InvalidFieldsError) as error:
+            problems += holder.problems(error)
+    if problems:
+        raise InputError(problems)
+    components = list(found.values())
+    if len(components) < 2:
+        return components
+    # A count that several components share cannot be written for one of them.
+    uses = Counter((c.holder, c.pointer) for c in components)
+    return [c if uses[c.holder, c.pointer] == 1 else replace(c, pointer=None) for c in components]
+
+
+def _check_room_for(source: Source, found: dict[str, Component]) -> None:
+    if len(found) < MAX_COMPONENTS and source.name not in found:
+        return
+    path = source.path(source.spec.lists[-1]) if source.keys else ()
+    if source.name in found:
+        raise FieldError(f'two components are named "{source.name}"', "Rename one.", *path)
+    raise FieldError(f"the components pass the limit of {MAX_COMPONENTS}", "Use fewer.", *path)
 
 
 def _holders(
@@ -124,70 +159,27 @@ def _holders(
     return of_members + [
         (spec, manifest)
         for spec in kind.components
-        if not spec.member
-        and (spec.when is None or dig(manifest.body, spec.when) is not None)
-        and not (spec.replicas or "").startswith(replaced)
+        if not spec.member and not (spec.replicas_pointer or "").startswith(replaced)
     ]
 
 
-def _read_component(spec: ComponentSpec, holder: Manifest, owner: Manifest, members: Sequence[Manifest]) -> Component:
-    def find(pointer: str | None) -> Any:
-        found = dig(holder.body, pointer) if pointer else None
-        if found is None and pointer and spec.inherit:
-            return dig(owner.body, spec.inherit + pointer.removeprefix("/spec"))
-        return found
-
-    def count(pointer: str | None) -> int:
-        found = find(pointer)
-        if type(found) is int and 0 <= found <= MAX_COUNT:
-            return found
-        return 1 if found is None else decode(Count, found, *steps_of(pointer or ""))
-
-    replicas, times = count(spec.replicas), count(spec.times)
-    if spec.replicas and spec.replicas.endswith("/parallelism"):
-        completions = spec.replicas.replace("parallelism", "completions")
-        replicas = replicas if find(completions) is None else min(replicas, count(completions))
-    if owner.ref.type == TENANT:
-        return Component("", replicas, holder.ref, spec.replicas, {}, PodSpec(), SLOT, ())
-
-    pod_at, metadata_at = spec.pod, spec.metadata
-    if spec.template:
-        pod_at, metadata_at = f"{spec.template}/spec", f"{spec.template}/metadata"
-    raw_pod, metadata = find(pod_at), find(metadata_at)
-    if spec.template and raw_pod is None:
-        raw_pod, metadata = _template_of_member(spec.template, members)
-    pod = decode(PodSpec, raw_pod or {}, *steps_of(pod_at or ""))
-    if spec.template and not pod.containers:
-        raise FieldError(
-            "the pod template has no containers", "Add them, or check the indentation.", *steps_of(spec.template)
-        )
-    if spec.resources or not pod.containers:
-        parts = [decode(Resources, find(at) or {}, *steps_of(at)) for at in spec.resource_pointers] or [Resources()]
-        pod = replace(pod, containers=(*(Container(resources=part) for part in parts), *pod.containers))
-    labels = decode(_PodMetadata, metadata or {}, *steps_of(metadata_at or "")).labels
-    return Component(
-        name=f"{spec.name}/{holder.ref.name}" if spec.member else spec.name,
-        replicas=min(replicas * times, MAX_COUNT),
-        holder=holder.ref,
-        pointer=spec.replicas if times == 1 else None,
-        labels={key: value.replace("{name}", owner.ref.name) for key, value in spec.labels.items()} | labels,
-        pod=pod,
-        shape=_shared(shape_of(pod)),
-        references=tuple(named_by_pod(raw_pod or {}, owner.ref.namespace)),
-    )
+def _read_component(source: Source, kind: WorkloadKind, members: Sequence[Manifest]) -> Component | None:
+    holder, pointer = source.holder.ref, source.spec.replicas_pointer
+    if pointer and source.owner.ref.type == TENANT:
+        return Component("", source.count(pointer), holder, pointer, {}, PodSpec(), SLOT, ())
+    pods = read_pod_set(source, members)
+    if isinstance(kind, OperatorKind) and kind.refine:
+        if (refined := kind.refine(pods, source)) is None:
+            return None
+        pods = refined
+    shape = _shared(shape_of(pods.pod))
+    return Component(source.name, pods.replicas, holder, pods.pointer, pods.labels, pods.pod, shape, pods.references)
 
 
 @lru_cache(maxsize=4096)
 def _shared(shape: Shape) -> Shape:
     """Equal shapes become one object, which makes them cheap to look up."""
     return shape
-
-
-def _template_of_member(pointer: str, members: Sequence[Manifest]) -> tuple[Json | None, Json | None]:
-    for member in members:
-        for template in dig_maps(member.body, pointer):
-            return template.get("spec"), template.get("metadata")
-    return None, None
 
 
 def _with_own_rules(component: Component, siblings: Sequence[Component]) -> Component:
@@ -235,13 +227,15 @@ def _repelling_terms(component: Component) -> Iterator[PodTerm]:
             yield term
 
 
-def is_finished(manifest: Manifest) -> bool:
-    if manifest.ref.type == ("", "Pod"):
-        return dig(manifest.body, "/status/phase") in ("Succeeded", "Failed")
-    return manifest.ref.type == ("batch", "Job") and (
-        bool(dig(manifest.body, "/status/completionTime"))
-        or any(
-            condition.get("type") in ("Complete", "Failed") and str(condition.get("status")) == "True"
-            for condition in dig_maps(manifest.body, "/status/conditions/*")
-        )
-    )
+def runs_to_completion(kind: WorkloadKind) -> bool:
+    return (kind.group, kind.kind) in (JOB, _POD) or (isinstance(kind, OperatorKind) and kind.runs_to_completion)
+
+
+def is_finished(manifest: Manifest, kind: WorkloadKind | None = None) -> bool:
+    """Whether it has ended, well or not. Without `kind`, the built-in one applies."""
+    body, kind = manifest.body, kind or BUILT_IN_KINDS.get(manifest.ref.type)
+    if manifest.ref.type == _POD:
+        return dig(body, "/status/phase") in ("Succeeded", "Failed")
+    if manifest.ref.type == JOB:
+        return bool(dig(body, "/status/completionTime")) or holds(body, "Complete") or holds(body, "Failed")
+    return isinstance(kind, OperatorKind) and kind.progress is not None and kind.progress(body).finished

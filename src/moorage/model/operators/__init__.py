@@ -1,0 +1,1 @@
+"""Built-in kinds whose operators follow rules that a WorkloadKind cannot state."""
