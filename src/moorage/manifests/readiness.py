@@ -1,9 +1,16 @@
 """Whether a live workload is ready, by its own status."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+from moorage.model.builtin_kinds import BUILT_IN_KINDS
+from moorage.model.errors import InputError
 from moorage.model.objects import Manifest, dig, dig_maps
+from moorage.model.operators.base import UNSEEN, OperatorKind, by_condition, condition_of, is_stale, number
 from moorage.model.workload_kinds import WorkloadKind
+from moorage.model.workloads import read_workload
+
+_TOO_SLOW = "ProgressDeadlineExceeded"
 
 
 class Readiness(NamedTuple):
@@ -20,7 +27,7 @@ def readiness(copy: Manifest | None, kind: WorkloadKind) -> Readiness:
     status = copy.body.get("status") or {}
     conditions = {c.get("type"): c for c in dig_maps(status, "/conditions/*")}
 
-    def number(name: str) -> int:
+    def count(name: str) -> int:
         return value if isinstance(value := status.get(name), int) else 0
 
     def holds(condition: str) -> bool:
@@ -32,29 +39,33 @@ def readiness(copy: Manifest | None, kind: WorkloadKind) -> Readiness:
         case ("batch", "Job"):
             if holds("Failed"):
                 return Readiness(0, "it has failed", has_failed=True)
-            goes_on = holds("Complete") or number("ready") or dig(copy.body, "/spec/suspend")
+            goes_on = holds("Complete") or count("ready") or dig(copy.body, "/spec/suspend")
             return Readiness(
-                number("ready"), "" if goes_on or dig(copy.body, "/spec/parallelism") == 0 else "no pod runs"
+                count("ready"), "" if goes_on or dig(copy.body, "/spec/parallelism") == 0 else "no pod runs"
             )
         case ("", "Pod"):
             is_well = holds("Ready") or status.get("phase") == "Succeeded"
             return Readiness(int(is_well), "" if is_well else "it is not Ready", status.get("phase") == "Failed")
         case ("apps", "DaemonSet"):
-            wanted, ready = number("desiredNumberScheduled"), number("numberAvailable")
+            wanted, ready = count("desiredNumberScheduled"), count("numberAvailable")
             rolls = dig(copy.body, "/spec/updateStrategy/type") != "OnDelete"
-            found = _counted(wanted, ready, wanted - number("updatedNumberScheduled") if rolls else 0)
+            found = _counted(wanted, ready, wanted - count("updatedNumberScheduled") if rolls else 0)
             found = found._replace(replicas=int(not found.lack))
         case ("apps", "Deployment" | "StatefulSet" | "ReplicaSet") | ("", "ReplicationController"):
-            old = number("replicas") - number("updatedReplicas") - _left_as_they_are(copy, number("replicas"))
-            found = _counted(dig(copy.body, "/spec/replicas") or 0, number("availableReplicas"), old)
+            old = count("replicas") - count("updatedReplicas") - _left_as_they_are(copy, count("replicas"))
+            found = _counted(dig(copy.body, "/spec/replicas") or 0, count("availableReplicas"), old)
             if found.lack and holds("ReplicaFailure"):
                 found = found._replace(lack=f"{found.lack}: {conditions['ReplicaFailure'].get('message')}")
+            if found.lack and conditions.get("Progressing", {}).get("reason") == _TOO_SLOW:
+                found = found._replace(lack=f"{found.lack}: {_TOO_SLOW}", has_failed=True)
+        case ("argoproj.io", "Rollout") if kind == BUILT_IN_KINDS[copy.ref.type]:
+            return _of_rollout(copy)
         case _ if stopper := next(filter(holds, ("Stalled", "Reconciling")), None):
             return Readiness(0, f"its condition {stopper} is True")  # Ready may still tell of the spec before.
         case _:
-            return _by_condition(copy, kind, conditions.get(kind.ready.condition, {}))
-    if number("observedGeneration") < copy.body["metadata"].get("generation", 0):
-        return found._replace(lack="its controller has not seen the change")
+            return _of_custom_resource(copy, kind)
+    if count("observedGeneration") < copy.body["metadata"].get("generation", 0):
+        return Readiness(found.replicas, UNSEEN.lack)
     return found
 
 
@@ -69,13 +80,51 @@ def _counted(wanted: int, ready: int, old: int) -> Readiness:
     return Readiness(ready, f"{ready} of {wanted} ready" if ready < wanted else f"{old} not yet updated" * (old > 0))
 
 
-def _by_condition(copy: Manifest, kind: WorkloadKind, condition: dict[str, object]) -> Readiness:
-    pointer = next((c.replicas for c in kind.components if c.replicas and not c.member), None)
-    wanted = count if isinstance(count := dig(copy.body, pointer) if pointer else None, int) else 1
-    seen = str(condition.get("observedGeneration") or dig(copy.body, "/status/observedGeneration"))
-    if seen.isdecimal() and int(seen) < copy.body["metadata"].get("generation", 0):
-        return Readiness(0, "its controller has not seen the change")
-    if condition.get("status") != "True":
-        return Readiness(0, f"its condition {kind.ready.condition} is not True")
-    reported = dig(copy.body, "/status/readyReplicas")
-    return _counted(wanted, reported if kind.divisible and isinstance(reported, int) else wanted, 0)
+def _of_rollout(copy: Manifest) -> Readiness:
+    """Its condition Available will not do: the old pods keep that True through an update, even an aborted one."""
+    body, ready = copy.body, number(copy.body, "/status/availableReplicas")
+    if not _is_rollout_seen(copy):
+        return Readiness(ready, UNSEEN.lack)
+    reason, phase = condition_of(body, "Progressing").get("reason"), dig(body, "/status/phase")
+    if reason == "RolloutAborted" or dig(body, "/status/abort") is True:
+        return Readiness(ready, "its update was aborted", has_failed=True)
+    wanted = number(body, "/spec/replicas", 1)
+    found = _counted(wanted, ready, wanted - number(body, "/status/updatedReplicas"))
+    if reason == _TOO_SLOW:
+        return Readiness(ready, f"{found.lack}: {_TOO_SLOW}" if found.lack else _TOO_SLOW, has_failed=True)
+    if found.lack:
+        return found
+    if phase and phase != "Healthy":
+        return Readiness(ready, f"its phase is {phase}")
+    if dig(body, "/status/stableRS") != dig(body, "/status/currentPodHash"):
+        return Readiness(ready, "its update is not promoted")
+    return found
+
+
+def _is_rollout_seen(copy: Manifest) -> bool:
+    """Whether its status tells of its present spec, and of that of the Deployment in its workloadRef."""
+    if not copy.body.get("status") or is_stale(copy.body):
+        return False
+    generation = copy.annotations.get("rollout.argoproj.io/workload-generation")
+    seen = dig(copy.body, "/status/workloadObservedGeneration")
+    return not (dig(copy.body, "/spec/workloadRef") and generation and seen) or str(seen) == str(generation)
+
+
+def _of_custom_resource(copy: Manifest, kind: WorkloadKind) -> Readiness:
+    if isinstance(kind, OperatorKind) and kind.progress:
+        progress = kind.progress(copy.body)
+    else:
+        progress = by_condition(copy.body, kind.ready.condition)
+    if progress.lack or progress.finished:
+        return Readiness(0, progress.lack, progress.has_failed)
+    wanted = _wanted(copy, kind)
+    return _counted(wanted, number(copy.body, "/status/readyReplicas", wanted) if kind.divisible else wanted, 0)
+
+
+def _wanted(copy: Manifest, kind: WorkloadKind) -> int:
+    """All its pods, unless its status counts by its own replicas field, or they depend on its members."""
+    if not (kind.divisible or kind.members):
+        with suppress(InputError):
+            return read_workload(copy, kind).replicas
+    pointer = next((c.replicas_pointer for c in kind.components if c.replicas_pointer and not c.member), None)
+    return number(copy.body, pointer, 1) if pointer else 1
