@@ -19,6 +19,7 @@ rules:
   - configmaps
   - secrets
   - services
+  - endpoints
   - serviceaccounts
   - persistentvolumeclaims
   - resourcequotas
@@ -67,6 +68,14 @@ rules:
   resources:
   - ingresses
   - networkpolicies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
   verbs:
   - get
   - list

@@ -993,11 +993,13 @@ spec:
                       required:
                       - name
               together:
-                description: Places the workloads of a namespace, or of the policy, on the same targets.
+                description: Places the workloads of a release (the default), of a namespace or of the policy on the same targets.
                 type: string
                 enum:
                 - Namespace
+                - None
                 - Policy
+                - Release
               partial:
                 description: If false, a workload grows by all that is missing or not at all.
                 type: boolean
@@ -1402,11 +1404,13 @@ spec:
                       required:
                       - name
               together:
-                description: Places the workloads of a namespace, or of the policy, on the same targets.
+                description: Places the workloads of a release (the default), of a namespace or of the policy on the same targets.
                 type: string
                 enum:
                 - Namespace
+                - None
                 - Policy
+                - Release
               partial:
                 description: If false, a workload grows by all that is missing or not at all.
                 type: boolean
@@ -1640,7 +1644,7 @@ spec:
                             - IfAbsent
                             - Replace
                           path:
-                            description: A JSON Pointer to the images to edit, in which * stands for each entry of a list.
+                            description: A JSON Pointer to the images to edit, in which * stands for each entry of a list or a map.
                             type: string
                     env:
                       description: Environment variables, as a mapping or a list of edits.
@@ -1903,7 +1907,7 @@ spec:
                             - IfAbsent
                             - Replace
                           path:
-                            description: A JSON Pointer to the images to edit, in which * stands for each entry of a list.
+                            description: A JSON Pointer to the images to edit, in which * stands for each entry of a list or a map.
                             type: string
                     env:
                       description: Environment variables, as a mapping or a list of edits.
@@ -2039,13 +2043,13 @@ spec:
                       description: The name.
                       type: string
                     replicas:
-                      description: The JSON Pointer to the number of pods.
-                      type: string
+                      description: The number of pods, or the JSON Pointer to it. A * makes a component for each entry.
+                      x-kubernetes-preserve-unknown-fields: true
                     template:
                       description: The pod template, or in a WorkloadKind the JSON Pointer to it.
                       type: string
                     resources:
-                      description: JSON Pointers to the containers' resources.
+                      description: The containers' resources, or JSON Pointers to them.
                       x-kubernetes-preserve-unknown-fields: true
                     pod:
                       description: The JSON Pointer to the pod's spec.
@@ -2054,7 +2058,7 @@ spec:
                       description: The JSON Pointer to the pods' metadata.
                       type: string
                     labels:
-                      description: Labels that the operator gives the pods. {name} is the object's.
+                      description: Labels that the operator gives the pods. {name} is the object's, and {entry} that of the entry at *.
                       type: object
                       additionalProperties:
                         type: string
@@ -2070,6 +2074,9 @@ spec:
                     inherit:
                       description: The part of the owner that gives a member's missing fields.
                       type: string
+                    equals:
+                      description: The value that the field at when must have.
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - name
               divisible:
@@ -2909,6 +2916,9 @@ spec:
                 description: The policy that placed it.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              release:
+                description: The release with whose other workloads it was placed as one.
+                type: string
               finished:
                 description: Whether the Job has ended.
                 type: boolean

@@ -38,7 +38,7 @@ def exported(body, **annotations):
 @pytest.mark.parametrize(
     ("image", "edit", "result"),
     [
-        ("nginx", {"registry": "eu.example.com"}, "eu.example.com/nginx"),
+        ("nginx", {"registry": "eu.example.com"}, "eu.example.com/library/nginx"),
         ("team/app:1", {"registry": "eu.example.com"}, "eu.example.com/team/app:1"),
         ("localhost:5000/app", {"tag": "2"}, "localhost:5000/app:2"),
         ("example.com/app:1@sha256:ab", {"repository": "x/y"}, "example.com/x/y:1@sha256:ab"),
@@ -114,8 +114,11 @@ def test_service_addresses(cli):
     ports = [{"port": 80, "nodePort": 30001}, {"port": 81, "nodePort": 31999}]
     body = service(spec={"clusterIP": "10.0.0.1", "clusterIPs": ["10.0.0.1"], "ports": ports})
     written = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps({"spec": {"ports": ports[:1]}})}
-    assert copy(cli, body)["spec"] == {"selector": {"app": "web"}, "ports": ports}
-    assert copy(cli, exported(body, **written))["spec"]["ports"] == [ports[0], {"port": 81}]
+    assert copy(cli, body)["spec"] == body["spec"]
+    assert copy(cli, exported(body, **written))["spec"] == {
+        "selector": {"app": "web"},
+        "ports": [ports[0], {"port": 81}],
+    }
     assert copy(cli, exported(service(spec={"clusterIP": "None"})))["spec"]["clusterIP"] == "None"
 
 

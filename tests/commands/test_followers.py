@@ -128,11 +128,15 @@ def test_what_a_cluster_makes_for_itself_or_was_opted_out_is_never_shipped(cli):
         config_map("kube-root-ca.crt"),
         config_map("mine", annotations={"moorage.dev/follow": "false"}),
         owned,
-        secret("token") | {"type": "kubernetes.io/service-account-token"},
+        secret("web-token-x7k2b", annotations={"kubernetes.io/service-account.name": "web"})
+        | {"type": "kubernetes.io/service-account-token"},
         secret("release") | {"type": "helm.sh/release.v1"},
         deployment("cleanup", annotations={"helm.sh/hook": "pre-delete"}),
     ]
-    assert cli.render([A, policy(), deployment(pod=using("kube-root-ca.crt", "mine")), *local]).codes == {"HelmHook"}
+    assert cli.render([A, policy(), deployment(pod=using("kube-root-ca.crt", "mine")), *local]).codes == {
+        "HelmHook",
+        "NotSent",
+    }
     assert cli.rendered("a").keys() == {"Deployment/web"}
 
 

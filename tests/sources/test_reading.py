@@ -117,7 +117,7 @@ error: two.yaml:3: invalid YAML: mapping values are not allowed in this context
         ([policy(targets={"names": None})], "names is empty"),
         ([policy(targets={"names": [""]})], "names is empty"),
         ([policy(preferences=[{"names": []}])], "names is empty"),
-        ([policy(together="Policy")], "together cannot be used"),
+        ([policy(together="release")], 'Did you mean "Release"'),
         ([policy(select=[{"namespace": "other"}])], "reaches only its own namespace"),
         ([policy(failover={"after": 5})], "not a duration"),
         ([thing("PlacementPolicy", "p", {"select": [{}]})], '"divide" is missing. Use one of: Capacity'),

@@ -126,7 +126,8 @@ tier: Lower tiers fill first and empty last.
 timeAdded: When the taint was added.
 timeZone: An IANA time zone, such as Europe/Berlin.
 times: The JSON Pointer to a factor on the replicas.
-together: Places the workloads of a namespace, or of the policy, on the same targets.
+together: Places the workloads of a release (the default), of a namespace or of the policy on the same targets.
+release: The release with whose other workloads it was placed as one.
 tolerationSeconds: Ignored for targets.
 tolerations: The taints that are no obstacle.
 topologyKey: The label whose values are the domains.

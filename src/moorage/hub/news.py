@@ -25,6 +25,7 @@ from moorage.model.hooks import is_hook
 from moorage.model.objects import GROUP, Ref
 from moorage.model.reservations import NAMESPACE
 from moorage.model.shard_pools import POOL
+from moorage.model.workloads import is_finished
 
 _log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ class News:
         if new and new.is_like(old):
             if self._term.outcome and ref in self._term.outcome.round.moves:
                 self._agenda.ask(PROMPT)
-            elif ref.type == catalog.JOB:
+            elif is_finished(new) or ref.type == catalog.JOB:
                 self._agenda.ask(LEISURELY)
             return
         is_sent = (

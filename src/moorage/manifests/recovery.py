@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from moorage.manifests.copies import Copy, Inventory
-from moorage.model import catalog
 from moorage.model.hooks import is_hook
 from moorage.model.inputs import Inputs, split_workloads
 from moorage.model.objects import Ref, dig
 from moorage.model.records import Record, presumed_record
 from moorage.model.reservations import NAMESPACE
 from moorage.model.snapshots import scale_key
-from moorage.model.workloads import is_finished
+from moorage.model.workload_kinds import WorkloadKind
+from moorage.model.workloads import is_finished, runs_to_completion
 
 
 def recovered(inputs: Inputs, members: Mapping[str, Inventory]) -> Inputs:
@@ -40,7 +40,8 @@ def recovered(inputs: Inputs, members: Mapping[str, Inventory]) -> Inputs:
             # It may have been in the middle of a move, so nothing shrinks until all that stays is ready.
             records[ref] = rebuilt.with_spec(retiring=retiring, reserved=None, awaiting=sorted(unseen | live))
     for ref, record in records.items():
-        if ref.type in (catalog.JOB, ("", "Pod")) and record.spec.targets and _has_ended(record, copies, members):
+        kind = inputs.kinds.get(ref.type)
+        if kind and runs_to_completion(kind) and record.spec.targets and _has_ended(record, kind, copies, members):
             records[ref] = record.with_spec(finished=True)
     return replace(inputs, records=records)
 
@@ -84,10 +85,14 @@ def _is_autoscaled(ref: Ref, inputs: Inputs) -> bool:
     return any(scale and scale.min_replicas is not None for scale in scales)
 
 
-def _has_ended(record: Record, copies: Mapping[Ref, Mapping[str, Copy]], members: Mapping[str, Inventory]) -> bool:
+def _has_ended(
+    record: Record, kind: WorkloadKind, copies: Mapping[Ref, Mapping[str, Copy]], members: Mapping[str, Inventory]
+) -> bool:
     """A Job that was seen and is gone has been cleaned up after its end."""
     found = copies.get(record.workload, {})
     return all(
-        is_finished(found[entry.name]) if entry.name in found else entry.name in members.keys() & record.spec.started
+        is_finished(found[entry.name], kind)
+        if entry.name in found
+        else entry.name in members.keys() & record.spec.started
         for entry in record.spec.targets
     )

@@ -25,6 +25,7 @@ from moorage.model import catalog
 from moorage.model.errors import Notice
 from moorage.model.objects import Json, Ref, dig, with_value
 from moorage.model.reservations import NAMESPACE, OWNER
+from moorage.model.workloads import runs_to_completion
 
 _CROWDED = 0.6
 
@@ -150,7 +151,9 @@ class Course:
             records[ref] = with_value(records[ref], "/spec/awaiting", own or None)
         for placement in decision.plan.placements:
             ref, earlier = placement.workload, scene.inputs.records.get(placement.workload)
-            if ref.type == catalog.JOB and ref in records:
+            kind = scene.inputs.kinds.get(ref.type)
+            # A Pod that is gone may have been evicted, so it is made again.
+            if kind and runs_to_completion(kind) and ref.type != catalog.POD and ref in records:
                 there = {name for name in placement.targets if name in members and ref in members[name].own}
                 started = (there | set(earlier.spec.started if earlier else ())) & placement.targets.keys()
                 records[ref] = with_value(records[ref], "/spec/started", sorted(started) or None)

@@ -73,7 +73,7 @@ class Sender:
         return dict(with_value(body, "/metadata/ownerReferences", [owner] if owner else None))
 
     def _has_run(self, ref: Ref, cluster: str) -> bool:
-        record = self.decision.scene.inputs.records.get(ref) if ref.type == catalog.JOB else None
+        record = self.decision.scene.inputs.records.get(ref)
         return record is not None and cluster in record.spec.started
 
     def _with_count(

@@ -18,7 +18,7 @@ _JOB_SECONDS = 2
 
 
 def seconds_of(pod: Json, name: str, default: float = 0) -> float:
-    """A pod's annotations `ready-after`, `run-for` and `stop-after`: a duration, or never."""
+    """A pod's annotations `ready-after`, `run-for`, `fail-after` and `stop-after`: a duration, or never."""
     given = (pod["metadata"].get("annotations") or {}).get(f"sandbox.moorage.dev/{name}")
     with suppress(FieldError):
         return default if given is None else _NEVER if given == "never" else parse_duration(given)
@@ -74,6 +74,10 @@ class Kubelet:
                 await self._report(pod, "Running", ready=False)
                 await asyncio.sleep(delay)
             await self._report(pod, "Running", ready=True)
+        if (lifetime := seconds_of(pod, "fail-after", _NEVER)) < _NEVER:
+            await asyncio.sleep(lifetime)
+            await self._report(pod, "Failed", ready=False)
+            return
         of_job = dig(pod, "/metadata/ownerReferences/0/kind") == "Job"
         if (lifetime := seconds_of(pod, "run-for", _JOB_SECONDS if of_job else _NEVER)) < _NEVER:
             await asyncio.sleep(lifetime)
@@ -90,7 +94,11 @@ class Kubelet:
     async def _report(self, pod: Json, phase: str, *, ready: bool) -> None:
         metadata, now = pod["metadata"], format_time(int(time.time()))
         facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
-        state = {"running": {"startedAt": now}} if phase == "Running" else {"terminated": {"exitCode": 0}}
+        state = (
+            {"running": {"startedAt": now}}
+            if phase == "Running"
+            else {"terminated": {"exitCode": int(phase == "Failed")}}
+        )
         status = {
             "phase": phase,
             "startTime": now,
