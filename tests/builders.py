@@ -181,3 +181,34 @@ def booking(count=4, name="r", *windows, **spec):
 
 def claiming(name="r"):
     return {"annotations": {"moorage.dev/claim": name}}
+
+
+def of_release(name="shop", **labels):
+    return {"labels": {"app.kubernetes.io/instance": name, **labels}}
+
+
+def hook(name="migrate", events="pre-install,pre-upgrade", *, policy=None, weight=None, cpu=1, spec=None, **metadata):
+    """A Job with Helm's annotations, or with Argo CD's if the events are spelt as there."""
+    if events.islower():
+        keys = {"helm.sh/hook": events, "helm.sh/hook-delete-policy": policy, "helm.sh/hook-weight": weight}
+    else:
+        keys = {f"argocd.argoproj.io/{k}": v for k, v in (("hook", events), ("hook-delete-policy", policy))}
+        keys["argocd.argoproj.io/sync-wave"] = weight
+    annotations = {key: str(value) for key, value in keys.items() if value is not None}
+    return job(name, cpu, spec, annotations=annotations | metadata.pop("annotations", {}), **metadata)
+
+
+def webhook(name="guard", service="web", namespace="default", rules=(), **metadata):
+    calling = {"clientConfig": {"service": {"namespace": namespace, "name": service}}, "rules": list(rules)}
+    entry = {"name": "guard.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], **calling}
+    return thing(
+        "ValidatingWebhookConfiguration", name, api="admissionregistration.k8s.io/v1", webhooks=[entry], **metadata
+    )
+
+
+def budget(name="web", app="web", **spec):
+    return thing("PodDisruptionBudget", name, {"selector": {"matchLabels": {"app": app}}, **spec}, "policy/v1")
+
+
+def scaled_object(target="web", **spec):
+    return thing("ScaledObject", target, {"scaleTargetRef": {"name": target}, **spec}, "keda.sh/v1alpha1")

@@ -1,7 +1,10 @@
 """moorage apply"""
 
+import os
 import sys
 from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -86,10 +89,13 @@ def apply(
 
 
 def _confirm() -> None:
-    if not sys.stdin.isatty():
+    """On the terminal itself, since standard input may be the pipe from `helm template`."""
+    if not (sys.stdin.isatty() or sys.stderr.isatty()):
         raise MoorageError("there is no terminal to ask on. Nothing was changed. Add --yes to apply this plan.")
-    if not typer.confirm("Apply this plan?", err=True):
-        raise MoorageError("the plan was not confirmed. Nothing was changed.")
+    with nullcontext(sys.stdin) if sys.stdin.isatty() else Path(os.ttyname(sys.stderr.fileno())).open() as terminal:
+        print("Apply this plan? [y/N]: ", end="", file=sys.stderr, flush=True)
+        if terminal.readline().strip().lower() not in ("y", "yes"):
+            raise MoorageError("the plan was not confirmed. Nothing was changed.")
 
 
 async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeout: int) -> None:

@@ -47,6 +47,7 @@ class DividedGroup(Decider):
         self._leader = max(self._divided, key=lambda one: one.wanted)
         self._rebalances = any(member.rebalancing for member in members) and not anchors
         self._chosen = self._holders()
+        self._reached: tuple[int, int] | None = None
 
     def _holders(self) -> Targets:
         return self._anchors.union(*(member.parts[0].count for member in self.members))
@@ -70,13 +71,16 @@ class DividedGroup(Decider):
         before = [dict(member.parts[0].count) for member in self.members]
         if growth == 0:
             for one in self._divided:
-                self._confine(one, self._holders(), self.rules.evicts)
+                self._confine(one, self._holders(), {})  # What leaves a target is decided for all at once.
                 one.advance(growth=0)
         else:
-            self._chosen, rebalances = self._choose()
+            chosen, cost, rebalances = self._choose()
+            if self._reached is not None and cost.rank() >= self._reached:
+                return False  # Otherwise a group that is short could trade its places for ever.
+            self._chosen, self._reached = chosen, cost.rank()
             for one in self._divided:
                 one.traced = self.traced
-            self.wants_more = bool(self._divide(self._chosen, rebalances=rebalances).short)
+            self.wants_more = self._divide(self._chosen, rebalances=rebalances).rank() != (0, 0)
             for one in self._divided:
                 one.traced = False
             for member in self.members:  # A rebalance that fell short is taken up again by the next plan.
@@ -95,21 +99,21 @@ class DividedGroup(Decider):
         for one, count in zip(self._divided, wanted, strict=True):
             one.wanted = count
 
-    def _choose(self) -> tuple[Targets, bool]:
-        """The best targets, and whether to divide anew over them."""
+    def _choose(self) -> tuple[Targets, _Cost, bool]:
+        """The best targets, what they leave out, and whether to divide anew over them."""
         holders, rules = self._holders(), self.rules
         with_data = (member.parts[0].count for member in self.members if not member.movable)
         fixed = self._anchors.union(holders & rules.pinned, *with_data)
         staying = self._without_surplus(holders.difference(rules.evicts) | fixed, fixed)
         if self._anchors:
-            return staying, False
+            return staying, self._cost(staying, rebalances=False), False
         room = self._room()
         if self._rebalances:
             closed = fixed | {target for target in staying if not rules.reachable[target]}
             best, cost = self._best(self._candidates(closed, closed, room, rebalances=True), rebalances=True)
             if cost.rank() == (0, 0):
-                return best, True
-        return self._best(self._candidates(staying, fixed, room, rebalances=False), rebalances=False)[0], False
+                return best, cost, True
+        return *self._best(self._candidates(staying, fixed, room, rebalances=False), rebalances=False), False
 
     def _without_surplus(self, staying: Targets, fixed: Targets) -> Targets:
         """If a workload has become too small for them all, those stay that have most of the group."""
@@ -147,6 +151,8 @@ class DividedGroup(Decider):
         yield staying
         gaps = self._cost(staying, rebalances=rebalances).gaps
         for base in dict.fromkeys((staying, staying - (gaps - fixed))):
+            if base:
+                yield base
             others = room * ~self._mask(staying)
             enough = int(np.searchsorted(np.cumsum(np.sort(others)[::-1]), 1 - room[list(base)].sum())) + 1
             most = min(self._limit - len(base), int(np.count_nonzero(others)))
@@ -206,7 +212,8 @@ class DividedGroup(Decider):
         one.rules = self.rules.within(self._mask(targets), self._mask(targets - idle), evicts)
 
     def _divide(self, targets: Targets, *, rebalances: bool) -> _Cost:
-        before = [dict(member.parts[0].count) for member in self.members]
+        before = [member.parts[0].previous | member.parts[0].count for member in self.members]
+        charged = [dict(member.parts[0].charged) for member in self.members]
         leaving = self._leaving(targets)
         open_targets = [target for target in targets if self.rules.eligible[target]]
         # Each gets its first replica on every target before any gets its second.
@@ -228,17 +235,21 @@ class DividedGroup(Decider):
             part.count = {t: 1 for t in targets if t in part.count or t in open_targets}
             daemon.unplaced = 0 if part.count else 1
         self._strand_together(before, leaving)
+        for member, had in zip(self.members, charged, strict=True):
+            part = member.parts[0]
+            for target in list(part.charged):
+                part.trim(target, max(part.count.get(target, 0), had.get(target, 0)))
         holders = self._holders()
-        gaps = frozenset(t for t in holders if any(t not in member.parts[0].count for member in self.members))
+        gaps = frozenset(t for t in holders if not all(member.is_on(t) for member in self.members))
         return _Cost(gaps, sum(member.unplaced + member.stranded_count for member in self.members))
 
     def _strand_together(self, before: Sequence[Counts], leaving: dict[int, str]) -> None:
         """Where one cannot leave, each of the others keeps a replica, since it would be of no use without them."""
         for target in self._holders():
             why = leaving.get(target) or self.rules.evicts.get(target)
-            for member, had in zip(self.members, before, strict=True) if why else ():
+            for member, had in zip(self.members, before, strict=True):
                 count = member.parts[0].count
-                if target not in count and target in had:
+                if target not in count and target in had and (why or not had[target]):
                     count[target] = min(1, had[target])
                     grown = [t for t, n in count.items() if n > max(1, had.get(t, 0))]
                     if grown and count[target] and not member.workload.is_daemon:

@@ -65,6 +65,11 @@ class Holding(Struct, eq=False):
     def counts(self) -> Counts:
         return self.parts[0].count.copy() if len(self.parts) == 1 else total(part.count for part in self.parts)
 
+    def is_on(self, target: int) -> bool:
+        """A copy without replicas will do only if none is wanted, or an autoscaler will add them."""
+        count = self.counts().get(target)
+        return bool(count) or (count == 0 and (self.autoscaler is not None or not self.whole(target)))
+
     def wanted(self) -> int:
         """The replicas of a divided workload. An autoscaler's count is the one recorded."""
         part = self.parts[0]

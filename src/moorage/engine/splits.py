@@ -32,9 +32,9 @@ def _scattered_releases(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterat
         if not release.name or all(member.rules.spec.together == "None" for member in members):
             continue
         everywhere = total(member.counts() for member in members).keys()
-        if not (lacking := [member for member in members if member.counts().keys() != everywhere]):
+        if not (lacking := [member for member in members if not all(map(member.is_on, everywhere))]):
             continue
-        absent = listed([scene.fleet.names[t] for t in sorted(everywhere - lacking[0].counts().keys())])
+        absent = listed([scene.fleet.names[t] for t in sorted(everywhere) if not lacking[0].is_on(t)])
         policies = sorted({str(member.rules.policy.ref) for member in members})
         if len(policies) > 1:
             remedy = f"it is placed by {listed(policies)}. Let one policy select all of it"

@@ -14,6 +14,8 @@ from moorage.engine.whole_choice import WholeChoice
 class Whole(WholeChoice):
     """Adds, grows and takes away copies."""
 
+    _kept: frozenset[int] = frozenset()
+
     def is_settled(self) -> bool:
         if not (self.was_placed or self.anchors):
             return not self.parts
@@ -118,10 +120,11 @@ class Whole(WholeChoice):
         """Pinned copies cannot leave, and may not be running: one other stays even if they alone fill the limit."""
         eligible, pinned = outlook.eligible, holders & self.rules.pinned
         kept, most = set(pinned), max(self.limit, len(pinned) + 1)
-        for tier in ({t for t in holders if not self._can_leave(t)}, holders):
+        # The choice of an earlier turn stands, or copies that fit nowhere whole would trade places for ever.
+        for tier in (self._kept & holders, {t for t in holders if not self._can_leave(t)}, holders):
             outlook.eligible = eligible | self._mask(holders)
-            kept |= self._choose(outlook, kept, self._mask(tier - kept), most - len(kept), set(), must_fit=False)
-        outlook.eligible = eligible
+            kept |= self._choose(outlook, kept, self._mask(set(tier) - kept), most - len(kept), set(), must_fit=False)
+        outlook.eligible, self._kept = eligible, frozenset(kept)
         return dict.fromkeys(holders - kept, TOO_MANY) | dict.fromkeys(
             kept - pinned if most > self.limit else (), LAST_READY
         )
@@ -194,7 +197,7 @@ class Whole(WholeChoice):
         for target in self._holders().intersection(leaving) if len(members) > 1 else ():
             for (member, part), had in zip(self.parts, before, strict=True):
                 if target in had and target not in part.count:
-                    part.count[target] = had[target]
+                    part.count[target] = min(1, had[target]) if member.is_divided else had[target]
                     member.stranded |= {target: (member.counts()[target], displaced[target])} if had[target] else {}
 
     def _at_fault(self, member: Holding, target: int, why: str) -> int:

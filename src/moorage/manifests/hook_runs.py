@@ -52,6 +52,8 @@ class HookRuns:
             return None, waiting("is being deleted")
         is_current = copy is not None and self._is_current(copy)
         if not hook.runs_to_completion:
+            if copy and not is_current and (copy.body.get("immutable") or "roleRef" in copy.body):
+                return self._delete(copy), waiting("is to be made anew")
             if copy is None or not is_current:
                 return self._write(ref, copy, self._bodies[ref]), waiting("is to be written")
             lack = readiness(copy, hook.workload.kind).lack if hook.workload and not hook.is_helms else ""

@@ -23,14 +23,20 @@ def unsent_objects(decision: Decision, shipments: Shipments) -> dict[Ref, str]:
     # The followers of a copy that stands are not sent, and are there all the same.
     leaders: dict[Ref, Holding] = {}
     reasons: dict[Ref, str] = {}
-    for holding in decision.holdings.values() if inputs.passive.keys() - sent else ():
+    needed: dict[Ref, str] = {}
+    for holding in (
+        decision.holdings.values() if any(ref not in sent or not ref.namespace for ref in inputs.passive) else ()
+    ):
         workload, policy = holding.workload, holding.rules.policy
         followers = scene.following(workload, policy, None).found
         leaders |= dict.fromkeys(followers, holding)
         if holding.counts() and not holding.reserved:
             sent |= {ref for ref in followers if not services_called(inputs.passive[ref])}
             why = f"{workload.ref} needs it, and only a ClusterPlacementPolicy reaches it"
-            reasons |= dict.fromkeys(scene.out_of_reach(workload, policy), why)
+            held = [shipments.get(target, {}) for target in holding.counts()]
+            needed |= {
+                ref: why for ref in scene.out_of_reach(workload, policy) if any(ref not in there for there in held)
+            }
     for ref, manifest in inputs.passive.items():
         if ref in sent or ref.type == catalog.NAMESPACE:
             continue
@@ -40,7 +46,7 @@ def unsent_objects(decision: Decision, shipments: Shipments) -> dict[Ref, str]:
     for ref, hook in inputs.hooks.items():
         if hook.runs and ref not in sent:
             reasons[ref] = _why_no_hook(decision, hook.manifest)
-    return {ref: why for ref, why in reasons.items() if ref not in sent and why}
+    return {ref: why for ref, why in reasons.items() if why} | needed
 
 
 def _why_unsent(
