@@ -213,6 +213,14 @@ rules:
   - get
   - create
   - update
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - update
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -227,6 +235,33 @@ subjects:
 - kind: ServiceAccount
   name: moorage
   namespace: moorage-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: moorage-status
+  namespace: moorage-system
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: moorage-status
+  namespace: moorage-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: moorage-status
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: system:authenticated
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -313,6 +348,51 @@ metadata:
   name: moorage-inert
 spec:
   policyName: moorage-inert
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-inert-controllers
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      resources:
+      - persistentvolumeclaims
+      operations:
+      - CREATE
+    namespaceSelector:
+      matchExpressions:
+      - key: moorage.dev/fleet
+        operator: Exists
+      - key: moorage.dev/inert
+        operator: NotIn
+        values:
+        - "false"
+  validations:
+  - expression: '!(request.userInfo.username in [''system:kube-controller-manager'', ''system:serviceaccount:kube-system:cronjob-controller'', ''system:serviceaccount:kube-system:statefulset-controller''])'
+    message: The CronJobs and StatefulSets of this namespace run on the fleet's clusters, not on the hub.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-inert-controllers
+spec:
+  policyName: moorage-inert-controllers
   validationActions:
   - Deny
 ---

@@ -2919,6 +2919,14 @@ spec:
               release:
                 description: The release with whose other workloads it was placed as one.
                 type: string
+              formerTargets:
+                description: Names under which its clusters were known before they were renamed.
+                type: array
+                items:
+                  type: string
+              autoscaled:
+                description: Whether an autoscaler has set its count, and no person has since.
+                type: boolean
               finished:
                 description: Whether the Job has ended.
                 type: boolean

@@ -242,3 +242,23 @@ def test_the_policy_of_init_keeps_plain_manifests_whole(cli, monkeypatch):
     parts = [deployment("web", 4), deployment("db", namespace="data"), hook()]
     placements = cli.on("plan -o json", parts, "-f", "fleet.yaml").json["placements"]
     assert {tuple(t["name"] for t in p["targets"]) for p in placements if p["state"] == "Placed"} == {("east",)}
+
+
+def test_a_job_that_has_all_its_completions_on_one_cluster_grows_there(cli):
+    for parallelism in (1, 3):
+        cli.render([A, B, policy(), job("work", spec={"parallelism": parallelism, "completions": 9}, **DIVISIBLE)])
+    assert (cli.rendered("a")["Job/work"]["spec"]["parallelism"], cli.rendered("b")) == (3, {})
+
+
+def test_a_paused_count_is_divided(cli):
+    paused = scaled_object(minReplicaCount=2)
+    paused["metadata"]["annotations"] = {"autoscaling.keda.sh/paused-replicas": "6"}
+    cli.render([A, B, policy(), deployment(), paused])
+    assert field(cli, "ScaledObject/web", "/metadata/annotations/autoscaling.keda.sh~1paused-replicas") == ["3", "3"]
+
+
+def test_a_resource_goes_only_where_its_converting_definition_does(cli):
+    placing = on("a", name="web", select=[{"kind": "Deployment"}], **EVERYWHERE)
+    wide = policy("Duplicate", broadcast=True, **EVERYWHERE)
+    cli.render([A, B, wide, placing, deployment(), service(), converting(), thing("X", "x", api="x.io/v1")])
+    assert ["X/x" in cli.rendered(name) for name in "ab"] == [True, False]

@@ -7,7 +7,8 @@ import pytest
 from builders import booking, cluster, config_map, decision, deployment, group, on, policy, record, shard, tenant, using
 from playwright.sync_api import expect, sync_playwright
 
-from moorage.hub.view import page_of
+from moorage.hub.tenancy import Fault
+from moorage.hub.view import Situation, page_of
 
 MARKUP = '<img src=x onerror=alert(1)>"</pre></script><script>alert(2)</script>'
 FLEET = [cluster("a", 10), cluster("b", 10), policy(), deployment(replicas=4), deployment("huge", cpu=50)]
@@ -136,12 +137,26 @@ def test_a_large_page_has_verdicts_for_what_is_short_or_moves_and_the_policy_for
 
 
 def test_the_controllers_view_has_each_targets_verdict():
-    page = page_of(decision(cluster("a"), cluster("b"), on("a"), deployment(), record(deployment(), {"a": 1})))
+    page = page_of(
+        decision(cluster("a"), cluster("b"), on("a"), deployment(), record(deployment(), {"a": 1})), Situation()
+    )
     assert ("excluded: not selected" in page, "has no table of targets" in page) == (True, False)
 
 
+def test_the_view_calls_only_an_orphan_orphaned_and_a_silent_cluster_not_ready():
+    planned = decision(cluster("a"), record(deployment(), {"a": 1}))
+    assert "spec.removed" in page_of(planned, Situation())
+    faults = {planned.plan.placements[0].workload: Fault("NotGranted", "it takes a Grant")}
+    page = page_of(planned, Situation(faults, {"a": "it does not answer"}, 120, is_paused=True))
+    assert [text in page for text in ("orphaned", "spec.removed", "just now")] == [False] * 3
+    assert [text in page for text in ("it takes a Grant", "not Ready: it does not answer", "is paused")] == [True] * 3
+
+
 def test_the_view_of_a_large_fleet_says_which_targets_a_policy_allows():
-    page = page_of(decision(cluster("a", groups=[group(4, 50_000)]), cluster("b"), shard("s-1"), on("a"), deployment()))
+    page = page_of(
+        decision(cluster("a", groups=[group(4, 50_000)]), cluster("b"), shard("s-1"), on("a"), deployment()),
+        Situation(),
+    )
     assert ("1 of 2 clusters; not selected: b" in page, "has no table of targets" in page) == (True, True)
 
 

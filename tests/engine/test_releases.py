@@ -22,6 +22,7 @@ from builders import (
     records,
     seeds,
     service,
+    thing,
     warnings,
     where,
 )
@@ -198,3 +199,35 @@ def test_whatever_changes_a_release_stays_whole_and_its_records_are_a_fixed_poin
             assert where(*world, *stored, drain=drain) == expected
         scaled = dice.choice([member for member in members if member["kind"] == "Deployment"])
         scaled["spec"]["replicas"] = dice.choice([1, 2, 3, 4, 8])
+
+
+@pytest.mark.parametrize("fields", [{"cpu": 500}, {"cpu": 99}, {"pod": {"nodeSelector": {"gpu": "yes"}}}])
+def test_a_new_workload_that_does_not_fit_moves_nothing(fields):
+    before = records(*ABC, policy(), *app(6, 3))
+    result = plan(*ABC, policy(), *app(6, 3), deployment("new", **SHOP, **fields), *before)
+    assert [(len(p.targets), p.unplaced) for p in result.placements] == [(3, 0), (0, 1), (3, 0)]
+    assert result.placements[1].reason.startswith("0/3 clusters fit")
+
+
+def test_a_held_workload_keeps_its_siblings_beside_it():
+    held = deployment("web", 6, **SHOP, annotations={"moorage.dev/hold": "true"})
+    assert where(*ABC, policy(), held, app(6, 1)[1], *records(*ABC, policy(), *app(6, 3)))["api"] == dict.fromkeys(
+        "abc", 1
+    )
+
+
+@pytest.mark.parametrize("mode", DIVIDING)
+@pytest.mark.parametrize("least", [1, 2])
+def test_a_second_rebalance_moves_nothing(mode, least):
+    world = [*ABC, policy(mode), *app(5, least), deployment("jobs", 3, **SHOP)]
+    once = records(*world, *records(*world), rebalance=True)
+    assert where(*world, *once, rebalance=True) == where(*world, *once)
+
+
+def test_a_release_with_cluster_scoped_objects_spans_namespaces():
+    parts = [deployment(name, namespace=name, **SHOP) for name in ("one", "two")]
+    role = thing("ClusterRole", "reader", api="rbac.authorization.k8s.io/v1", **SHOP)
+    assert where(*ABC, policy("Single", kind="ClusterPlacementPolicy"), *parts, role) == {
+        "one": {"a": 1},
+        "two": {"a": 1},
+    }

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import uuid
@@ -20,6 +21,8 @@ from moorage.sandbox import binaries
 from moorage.sandbox.layout import Settings
 from moorage.sandbox.lifecycle import Sandbox
 
+# An ordinary cluster as the hub is the harder case.
+HUB_CONTROLLERS = os.environ.get("MOORAGE_TEST_HUB") != "bare"
 ELASTIC = {"labels": {"pool": "elastic"}, "taints": [{"key": "elastic", "effect": "NoSchedule"}]}
 CLUSTERS = [
     cluster("a", groups=[group(32, 2, f"zone-{zone}", labels={ZONE: zone}) for zone in "xyz"]),
@@ -38,7 +41,9 @@ def sandbox(programs, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(binaries, "programs", lambda version: programs)
         # A real autoscaler looks every ten seconds. With two, a busy machine decides who wins a race against it.
-        settings = Settings(node_delay=1, idle_after=3, new_pod_delay=5, dense_scheduler=True)
+        settings = Settings(
+            node_delay=1, idle_after=3, new_pod_delay=5, dense_scheduler=True, hub_controllers=HUB_CONTROLLERS
+        )
         running = Sandbox.up(tmp_path_factory.mktemp("sandbox"), moorage.load(*CLUSTERS).targets, settings)
     yield running
     running.down()

@@ -286,3 +286,23 @@ def test_on_a_hub_a_labelled_definition_follows_its_resources(hub, fleet):
             return fleet.a.get("Widget", "w")
 
     eventually(has_arrived)
+
+
+def test_an_upgrade_is_told_from_an_install_whatever_is_renamed_moved_or_corrected(fleet):
+    def release(name, value, **pods):
+        setup = pods_annotated(
+            hook("setup", "pre-install", spec={"backoffLimit": 0}, **SHOP), **{"run_for": "1s"} | pods
+        )
+        setup["spec"]["template"]["spec"] |= using("conf")
+        upgrade = pods_annotated(hook(events="pre-upgrade", **SHOP), run_for="1s")
+        return [deployment(name, pod=using("conf"), **SHOP), config_map(value=value), setup, upgrade]
+
+    def jobs_of(api, *objects):
+        with history(api, ["Job"]) as seen:
+            fleet.apply(objects, "--prune")
+        return [name for name in seen if " " not in name]
+
+    fleet.apply([on("a"), *release("web", "typo", fail_after="1s")], status=1)
+    assert jobs_of(fleet.a, on("a"), *release("web", "1")) == ["setup"]
+    assert jobs_of(fleet.a, on("a"), *release("renamed", "2")) == ["migrate"]
+    assert jobs_of(fleet.b, on("b"), *release("renamed", "3")) == ["migrate", "setup"]

@@ -41,6 +41,7 @@ async def script(client, namespace):
             facts = (
                 body.get("data"),
                 metadata.get("generation"),
+                (body.get("spec", {}).get("replicas"), owns(copy, "/spec/replicas")),
                 copy.is_deleting,
                 owns(copy, "/data/k"),
                 bool(body.get("status", {}).get("replicas")),
@@ -79,6 +80,7 @@ async def script(client, namespace):
     await step(client.merge(deployments, namespace, "web", {"metadata": {"annotations": {"a": "1"}}}, seen["now"]))
     await step(client.merge(deployments, namespace, "web", {"metadata": {"labels": {"a": "1"}}}, seen["now"]))
     await step(client.replace(deployments, deployment(replicas=2, namespace=namespace)))
+    await step(client.apply(deployments, deployment("plain", None, namespace=namespace), None))
     await step(client.apply(maps, conf, None))
     while not mirror.items or len(heard) < 6:
         await asyncio.sleep(0.01)

@@ -80,7 +80,11 @@ class Promises:
             self.latecomers[new["metadata"]["uid"]] = name if plural == "placements" else f"{name}-deployment"
         self.has_late_tenant |= is_late and plural == "placements" and name.endswith("-tenant")
         if server is self.world.hub:
-            assert plural in ("leases", "events", "placements") or request.path.endswith("/status")
+            assert (
+                plural in ("leases", "events", "placements")
+                or namespace == "moorage-system"
+                or request.path.endswith("/status")
+            )
             assert SECRET.encode() not in request.body, "a Secret's value left its object"
             self._note_records()
             return

@@ -32,6 +32,16 @@ HUB = [
     Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False),
     *(own.resource for own in OWN_KINDS.values()),
 ]
+WIDGETS = Resource("example.com/v1beta1", "Widget", "widgets")
+# Only for the stories that need them, since every kind costs time.
+MORE = [
+    Resource("v1", "Service", "services"),
+    Resource("batch/v1", "Job", "jobs"),
+    Resource("batch/v1", "CronJob", "cronjobs"),
+    Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"),
+    Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"),
+    WIDGETS,
+]
 _SERVERS_OWN = ("uid", "resourceVersion", "generation", "managedFields", "creationTimestamp", "deletionTimestamp")
 
 
@@ -87,6 +97,8 @@ class Server:
         self.objects = {plural: {} for plural in self.resources}
         self.log = {plural: [] for plural in self.resources}
         self.version, self._waiting, self.changed = 1, {}, lambda plural: None
+        # By plural, the status with which lists and watches are refused.
+        self.refused = {}
 
     def get(self, plural, namespace, name):
         return self.objects[plural].get((namespace, name))
@@ -103,7 +115,20 @@ class Server:
         self.changed(plural)
         return stamped
 
-    def write(self, plural, old, new, *, applied=None):
+    def submit(self, plural, old, body, how):
+        """As a user would, with `apply --server-side`, a client-side `apply`, or a plain `create`."""
+        if how == "server-side":
+            return self.write(plural, old, body, applied=_fields(body), manager=("kubectl", "Apply"))
+        if how == "client-side":
+            noted = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(body)}
+            body = body | {
+                "metadata": body["metadata"] | {"annotations": body["metadata"].get("annotations", {}) | noted}
+            }
+        return self.write(
+            plural, old, body, manager=("kubectl-client-side-apply" if how == "client-side" else "helm", "Update")
+        )
+
+    def write(self, plural, old, new, *, applied=None, manager=("moorage", "Apply")):
         if old is None:
             metadata = {"uid": f"{self.name}-{self.version}", "creationTimestamp": format_time(int(self.now()))}
             namespace = new["metadata"].get("namespace")
@@ -112,13 +137,17 @@ class Server:
         else:
             metadata = {key: value for key, value in old["metadata"].items() if key in _SERVERS_OWN}
         new = _content(new)
+        if plural == "deployments" and "replicas" not in new["spec"]:
+            new = new | {"spec": new["spec"] | {"replicas": 1}}
+        if manager[1] == "Update":  # Whoever does not apply comes to own the defaults too.
+            applied = _fields(new)
         if "spec" in new and plural not in ("nodes", "leases", "namespaces"):
             watched = [
                 (b.get("spec"), plural == "deployments" and b["metadata"].get("annotations")) for b in (old or new, new)
             ]
             metadata["generation"] = metadata.get("generation", 0) + (not old or watched[0] != watched[1])
         if applied is not None:
-            metadata["managedFields"] = [{"manager": "moorage", "operation": "Apply", "fieldsV1": applied}]
+            metadata["managedFields"] = [{"manager": manager[0], "operation": manager[1], "fieldsV1": applied}]
         elif entries := metadata.get("managedFields"):
             metadata["managedFields"] = [entries[0] | {"fieldsV1": _untouched(entries[0]["fieldsV1"], old, new)}]
         new = new | {"metadata": new["metadata"] | metadata}
@@ -130,6 +159,7 @@ class Server:
         plural, namespace, name, part = self.route(request.path)
         old, body = self.get(plural, namespace, name), decode(request.body or b"{}")
         if request.method == "GET" and not name:
+            self._check_listable(plural)
             return encode(self._list(plural, namespace, request.query.get("labelSelector", ""), as_of))
         expected = body.get("preconditions") or body.get("metadata", {})
         is_apply = "apply" in request.content_type
@@ -149,7 +179,7 @@ class Server:
     def _act(self, method, plural, part, old, body, *, is_apply):
         if method == "GET":
             return old
-        if method == "DELETE" and body.get("propagationPolicy") == "Foreground":
+        if method == "DELETE" and body.get("propagationPolicy") == "Foreground" and plural in ("deployments", "jobs"):
             marks = {"deletionTimestamp": "2027-01-01T00:00:00Z", "generation": old["metadata"]["generation"] + 1}
             return self.store(plural, old, old | {"metadata": old["metadata"] | marks})
         if method == "DELETE":
@@ -169,9 +199,13 @@ class Server:
         steps = path.split("/")[3 if path.startswith("/api/") else 4 :]
         namespace = steps[1] if steps[0] == "namespaces" and len(steps) > 2 else ""
         plural, name, part = [*steps[2 * bool(namespace) :], "", ""][:3]
-        if plural not in self.resources:
+        if plural not in self.resources or f"/{self.resources[plural].api_version}/" not in path:
             raise ApiError(404, "NotFound", "")
         return plural, namespace, name, part
+
+    def _check_listable(self, plural):
+        if status := self.refused.get(plural):
+            raise ApiError(status, "", f"{plural} cannot be listed")
 
     def _discovery(self, path):
         groups = [
@@ -210,6 +244,7 @@ class Server:
 
     async def events(self, request):
         plural, namespace, _, _ = self.route(request.path)
+        self._check_listable(plural)
         selector, since, index = request.query.get("labelSelector", ""), int(request.query["resourceVersion"]), 0
         while True:
             if index == len(self.log[plural]):

@@ -1,7 +1,7 @@
 """One seed: what a fleet's users do, with and without what goes wrong meanwhile.
 
 `PYTHONPATH=tests python -m simulation.story FIRST [COUNT] [-w] [-v]` runs seeds, and replays one that failed. With
-`-w` the users are those of whims.py and callers.py.
+`-w` the users are those of whims.py and callers.py, and with `-a` the administrator of chores.py.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ import sys
 from collections import Counter
 
 from builders import config_map, container, deployment, policy, thing
+from simulation import chores
 from simulation.callers import Callers
 from simulation.promises import SECRET, Promises, is_ours
 from simulation.whims import Whims
@@ -184,8 +185,10 @@ def run(job):
             raise handler.failure
 
 
-def check(seed, *, whimsical):
+def check(seed, *, whimsical, administered):
     dice = random.Random(f"faults {seed}")
+    if administered:
+        return run(chores.live(seed, {fault: ODDS[fault] for fault in dice.sample(sorted(ODDS), dice.randint(0, 3))}))
     faults = dice.sample(FAULTS, dice.randint(1, 5))
     if whimsical:
         return run(live(seed, faults[1:], whimsical=True))[1:]
@@ -195,11 +198,11 @@ def check(seed, *, whimsical):
     return writes, struck
 
 
-def main(first, count=1, *, whimsical):
+def main(first, count=1, **story):
     trace, struck, failed = hashlib.sha256(), Counter(), []
     for seed in range(first, first + count):
         try:
-            writes, faults = check(seed, whimsical=whimsical)
+            writes, faults = check(seed, **story)
             trace.update(repr(writes).encode())
             struck.update(sorted(faults))
         except Exception as error:
@@ -221,4 +224,10 @@ if __name__ == "__main__":
         logging.root.handlers[0].setFormatter(logging.Formatter("%(message)s %(cluster)s", defaults={"cluster": ""}))
     else:
         logging.getLogger("moorage").propagate = False
-    sys.exit(main(*(int(word) for word in sys.argv[1:] if word[0] != "-"), whimsical="-w" in sys.argv))
+    sys.exit(
+        main(
+            *(int(word) for word in sys.argv[1:] if word[0] != "-"),
+            whimsical="-w" in sys.argv,
+            administered="-a" in sys.argv,
+        )
+    )

@@ -36,3 +36,8 @@ def test_every_promise_holds_whatever_users_drain_hold_or_delete(batch):
 
 def test_a_seed_replays():
     assert simulate(7, 2) == simulate(7, 2)
+
+
+@pytest.mark.parametrize("batch", seeds(2))
+def test_every_promise_holds_whatever_an_administrator_revokes_renames_or_deletes(batch):
+    assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-a")

@@ -58,6 +58,8 @@ async def run_pods(server):
         for deployment in list(server.objects["deployments"].values()):
             _control(server, deployment, since, clock())
         owners = {body["metadata"]["uid"] for body in server.objects["deployments"].values()}
+        for job in list(server.objects.get("jobs", {}).values()):
+            _run_job(server, job, since, clock())
         for pod in list(server.objects["pods"].values()):
             uid, is_leaving = pod["metadata"]["uid"], "deletionTimestamp" in pod["metadata"]
             if pod["metadata"]["labels"]["owner"] not in owners or (is_leaving and clock() > since[uid] + 1):
@@ -66,6 +68,18 @@ async def run_pods(server):
             elif not is_leaving and clock() > since.get(uid, clock()) + 2:
                 del since[uid]
                 server.write("pods", pod, pod | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+
+
+def _run_job(server, job, since, now):
+    """It takes two seconds, and fails if its image is called so."""
+    uid = job["metadata"]["uid"]
+    if "deletionTimestamp" in job["metadata"]:
+        since.pop(uid, None)
+        server.store("jobs", job, None)
+    elif "status" not in job and now > since.setdefault(uid, now) + 2:
+        del since[uid]
+        outcome = "Failed" if "failing" in dig(job, "/spec/template/spec/containers/0/image") else "Complete"
+        server.write("jobs", job, job | {"status": {"conditions": [{"type": outcome, "status": "True"}]}})
 
 
 def _control(server, deployment, since, now):
@@ -204,19 +218,23 @@ class Process:
         await asyncio.sleep(seconds)
         self.awake.set()
 
-    def crash(self):
+    def crash(self, *, restart=True):
         if not self.is_dead:
             self.is_dead, self.controller.elector._held = True, None  # It has no time to give up its Lease.
             self.task.cancel()
-            self.world.processes.append(Process(self.world, f"{self.name}+"))
+            if restart:
+                self.world.processes.append(Process(self.world, f"{self.name}+"))
 
 
 class World:
     """`odds` has the chance of each fault at each opportunity. `watching` wraps every write of a controller."""
 
-    def __init__(self, dice, watching):
+    def __init__(self, dice, watching, more=()):
         self.dice, self.watching, self.odds, self.struck = dice, watching, {}, set()
-        self.hub, self.members = Server("hub", HUB, now), {name: Server(name, MEMBER) for name in MEMBERS}
+        self.hub, self.members = (
+            Server("hub", [*HUB, *more], now),
+            {name: Server(name, [*MEMBER, *more]) for name in MEMBERS},
+        )
         self.servers, self.partitioned, self.tasks, self.failures = self.members | {"hub": self.hub}, set(), set(), []
         self.kubeconfig, self.processes = Kubeconfig(), []
         config = {"clusters": [{"name": name, "cluster": {"server": name}} for name in MEMBERS]}
@@ -231,7 +249,11 @@ class World:
             self.spawn(run_pods(server))
 
     def start(self, count):
-        self.processes += [Process(self, f"controller-{number}") for number in range(count)]
+        self.processes += [Process(self, f"controller-{len(self.processes) + number}") for number in range(count)]
+
+    def stop(self):
+        for process in self.processes:
+            process.crash(restart=False)
 
     def spawn(self, job):
         def ended(task):
@@ -257,9 +279,12 @@ class World:
         plural = next(plural for plural, resource in server.resources.items() if resource.kind == body["kind"])
         return plural, server.get(plural, body["metadata"].get("namespace", ""), body["metadata"]["name"])
 
-    def put(self, server, *bodies):
+    def put(self, server, *bodies, how=None):
         for body in bodies:
             plural, old = self._place(server, body)
+            if how:
+                server.submit(plural, old, body, how)
+                continue
             server.write(plural, old, body | ({"status": old["status"]} if dig(old, "/status") else {}))
 
     def remove(self, server, body):

@@ -41,6 +41,10 @@ def up(
     dense_scheduler: Annotated[
         bool, typer.Option("--dense-scheduler", help="Add the scheduler moorage-dense, which packs.")
     ] = False,
+    hub_controllers: Annotated[
+        bool,
+        typer.Option("--hub-controllers", help="Run the workload controllers on the hub, as an ordinary cluster does."),
+    ] = False,
     kubernetes: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Fetch this version, such as 1.32, whatever is on the PATH.")
     ] = None,
@@ -54,7 +58,9 @@ def up(
     def started(plane: Plane) -> None:
         output.tell(f"{plane.name} is up, with {counted(sum(group.nodes for group in plane.groups), 'node')}")
 
-    settings = Settings(node_delay=node_delay, idle_after=idle_after, dense_scheduler=dense_scheduler)
+    settings = Settings(
+        node_delay=node_delay, idle_after=idle_after, dense_scheduler=dense_scheduler, hub_controllers=hub_controllers
+    )
     sandbox = sandbox_class.up(folder, load(*files).targets, settings, version=kubernetes, started=started)
     print(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
 

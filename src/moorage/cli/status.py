@@ -24,6 +24,7 @@ def status(
     """Show a hub's clusters and workloads as its controller sees them."""
     import asyncio
 
+    from moorage.hub.heartbeat import NO_CONTROLLER, Heartbeat
     from moorage.hub.overview import read_overview
     from moorage.kube.client import Client
     from moorage.kube.config import Kubeconfig
@@ -34,9 +35,12 @@ def status(
         deadline = clock() + timeout
         async with Client.to(Kubeconfig.load(kubeconfig).access(context)) as client:
             served = await discover(client.transport)
+            heartbeat = Heartbeat(client, fleet)
             while True:
+                doubt = await heartbeat.doubt()  # Before the statuses, so that they are no older than its answer.
                 started, overview = clock(), await read_overview(client, served, fleet, namespace)
-                lines, pending = list(overview.lines()), overview.pending()
+                overview.doubt = "" if overview.is_paused and doubt != NO_CONTROLLER else doubt
+                lines, pending = list(overview.lines()), [*filter(None, [overview.warning]), *overview.pending()]
                 is_over = (not pending or clock() > deadline) if wait else not watch
                 if (watch or is_over) and lines != shown:
                     output.show([[]] * bool(shown) + lines)

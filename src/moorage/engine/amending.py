@@ -62,6 +62,8 @@ class Amender:
             return False  # Others' use of that port was not charged.
         if old is None:
             return workload.ref not in self._scene.inputs.records and workload.ref not in self._scene.inputs.workloads
+        if old.record and old.record.spec.autoscaled and not old.has_hpa:
+            return False  # Whether its count is a person's is for a whole plan to tell.
         before = old.workload
         return (
             (old.rules.policy.ref, old.paused, before.references) == (policy.ref, "", workload.references)

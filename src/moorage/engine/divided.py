@@ -20,7 +20,7 @@ class Divided(Decider):
         super().__init__(ledger, [holding], traced=traced)
         self.holding, self.part = holding, holding.parts[0]
         self.wanted = holding.wanted()
-        if len(self.part.previous) > 1 and holding.keeps_its_work:
+        if self.part.previous and holding.keeps_its_work:
             held = ints(ledger.fleet.size, dict.fromkeys(self.part.previous, 1)) > 0
             self.rules = self.rules.within(held, held, self.rules.evicts)
         self._best_rebalance: Ints | None = None

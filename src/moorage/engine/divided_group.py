@@ -13,7 +13,7 @@ from moorage.engine.division.leaps import advance
 from moorage.engine.division.tally import Tally
 from moorage.engine.grouping import most_targets
 from moorage.engine.holdings import Holding, trial
-from moorage.engine.parts import Counts
+from moorage.engine.parts import Counts, release_all
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.shortage import Obstacle, Shortages
 
@@ -44,6 +44,8 @@ class DividedGroup(Decider):
         self._divided = sorted(divided, key=lambda one: one.part.variants[0].pods.size, reverse=True)
         for one in divided:
             one.has_filters = True  # A reservation may close targets after this.
+            if one.wanted:  # A workload that is held keeps a replica of each of the others beside it.
+                one.wanted = max(one.wanted, len(self._anchors & one.part.count.keys()))
         self._leader = max(self._divided, key=lambda one: one.wanted)
         self._rebalances = any(member.rebalancing for member in members) and not anchors
         self._chosen = self._holders()
@@ -94,8 +96,8 @@ class DividedGroup(Decider):
         wanted = [one.wanted for one in self._divided]
         with trial(self.ledger, [member.parts[0] for member in self.members]):
             yield
-        for member, *state in saved:
-            member.unplaced, member.stranded, member.rebalancing = state  # type: ignore[assignment]
+        for member, unplaced, stranded, rebalancing in saved:
+            member.unplaced, member.stranded, member.rebalancing = unplaced, stranded, rebalancing
         for one, count in zip(self._divided, wanted, strict=True):
             one.wanted = count
 
@@ -181,6 +183,7 @@ class DividedGroup(Decider):
             return staying
         evicts = {} if rebalances else self._leaving(staying)
         with self._trial():
+            release_all(member.parts[0] for member in self.members if rebalances)
             leader.rules = self.rules.within(has_room | self._mask(staying), self._mask(staying), evicts, most)
             leader.holding.rebalancing, leader.holding.most_moves = rebalances, None
             leader.advance(growth=None)
@@ -215,6 +218,8 @@ class DividedGroup(Decider):
         before = [member.parts[0].previous | member.parts[0].count for member in self.members]
         charged = [dict(member.parts[0].charged) for member in self.members]
         leaving = self._leaving(targets)
+        # A new division must not depend on where the others are now, or each rebalance would undo the last.
+        release_all(member.parts[0] for member in self.members if rebalances)
         open_targets = [target for target in targets if self.rules.eligible[target]]
         # Each gets its first replica on every target before any gets its second.
         for member in self.members:
@@ -239,6 +244,8 @@ class DividedGroup(Decider):
             part = member.parts[0]
             for target in list(part.charged):
                 part.trim(target, max(part.count.get(target, 0), had.get(target, 0)))
+        for member, had in zip(self.members, charged, strict=True) if rebalances else ():
+            member.parts[0].ensure(had)  # A move holds its source.
         holders = self._holders()
         gaps = frozenset(t for t in holders if not all(member.is_on(t) for member in self.members))
         return _Cost(gaps, sum(member.unplaced + member.stranded_count for member in self.members))

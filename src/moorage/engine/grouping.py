@@ -4,14 +4,15 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from moorage.engine.arrays import UNLIMITED
 from moorage.engine.holdings import Holding
+from moorage.engine.releases import Releases
 from moorage.model.policies import WHOLE_MODES
 from moorage.model.releases import instance_of
 
 
-def assign_groups(holdings: Iterable[Holding]) -> None:
+def assign_groups(holdings: Iterable[Holding], releases: Releases) -> None:
     groups: dict[Hashable, list[Holding]] = {}
     for holding in holdings:
-        if key := _key_of(holding):
+        if key := _key_of(holding, releases):
             groups.setdefault(key, []).append(holding)
     for key, members in groups.items():
         if members[0].rules.spec.together != "Release" or not _stays_scattered(members):
@@ -19,11 +20,11 @@ def assign_groups(holdings: Iterable[Holding]) -> None:
                 member.group = key
 
 
-def _key_of(holding: Holding) -> Hashable:
+def _key_of(holding: Holding, releases: Releases) -> Hashable:
     rules, manifest = holding.rules, holding.workload.manifest
     match rules.spec.together:
-        case "Release" if not rules.for_shards and (name := instance_of(manifest)):
-            return id(rules), manifest.ref.namespace, name
+        case "Release" if not rules.for_shards and instance_of(manifest):
+            return id(rules), releases.of_workload(manifest.ref)[0]
         case "Namespace":
             return id(rules), manifest.ref.namespace
         case "Policy":

@@ -58,9 +58,11 @@ class Holding(Struct, eq=False):
     @property
     def keeps_its_work(self) -> bool:
         """Whether it is a Job whose completions have been shared out. Those of a Job that exists cannot change."""
-        manifest = self.workload.manifest
-        is_shared_out = manifest.ref.type == catalog.JOB and self.is_divided and len(self.parts[0].previous) > 1
-        return is_shared_out and dig(manifest.body, "/spec/completions") is not None
+        manifest, previous = self.workload.manifest, self.parts[0].previous
+        if manifest.ref.type != catalog.JOB or not self.is_divided or dig(manifest.body, "/spec/completions") is None:
+            return False
+        # One that has all the work can take it elsewhere.
+        return len(previous) > 1 or (len(previous) == 1 and previous.keys().isdisjoint(self.rules.evicts))
 
     def counts(self) -> Counts:
         return self.parts[0].count.copy() if len(self.parts) == 1 else total(part.count for part in self.parts)

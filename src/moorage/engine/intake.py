@@ -40,7 +40,7 @@ def take_in(scene: Scene) -> dict[Ref, Holding]:
     if problems:
         raise InputError(problems)
     close_to_hooks(scene, holdings)
-    assign_groups(holdings.values())
+    assign_groups(holdings.values(), scene.releases)
     return holdings
 
 

@@ -6,7 +6,8 @@ from moorage.engine.deciding import Decider
 from moorage.engine.divided import Divided
 from moorage.engine.divided_group import DividedGroup
 from moorage.engine.grouping import most_targets
-from moorage.engine.holdings import Holding
+from moorage.engine.holdings import Holding, total
+from moorage.engine.joining import Joining
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.whole import Whole
 
@@ -19,6 +20,13 @@ def decider_of(
         if first.is_divided and not first.finished:
             return Divided(ledger, first, traced=traced)
         return Whole(ledger, members, traced=traced)
+    old = [member for member in members if member.parts[0].count and not member.finished]
+    if old and most_targets(members) < min(most_targets(old), len(total(member.counts() for member in old))):
+        return Joining(ledger, members, lambda some: _of_group(ledger, some, traced=traced, anchors=anchors))
+    return _of_group(ledger, members, traced=traced, anchors=anchors)
+
+
+def _of_group(ledger: Ledger, members: Sequence[Holding], *, traced: bool, anchors: Sequence[int]) -> Decider:
     running = [member for member in members if not member.finished]
     placed = [member for member in running if not member.workload.is_daemon]
     if placed and all(member.is_divided for member in placed):

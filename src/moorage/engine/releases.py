@@ -12,6 +12,8 @@ from moorage.model.objects import Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.releases import instance_of
 
+_SYSTEM = "kube-system"
+
 
 @dataclass(eq=False)
 class Release:
@@ -50,6 +52,7 @@ class Releases:
                 release = self._named.setdefault(name, {}).setdefault(ref.namespace, Release(ref.namespace, name))
                 release.workloads[ref] = policy
                 release.has_waves |= bool(wave_of(workload.manifest))
+        self._join_namespaces()
         for workload in inputs.workloads.values():
             if workload.manifest.annotations:
                 self._note_wave(workload.manifest)
@@ -70,9 +73,31 @@ class Releases:
             for ref in release.workloads:
                 self._by_workload.setdefault(ref, []).append(release)
 
+    def _join_namespaces(self) -> None:
+        """One name in two namespaces is two installs of a chart, unless it has cluster-scoped or kube-system objects.
+
+        No chart with those can be installed twice under one name. A hub's tenants never join another's release.
+        """
+        spanning = {name: found for name, found in self._named.items() if len(found) > 1}
+        others = (
+            (*self._inputs.passive.values(), *(hook.manifest for hook in self._inputs.hooks.values()))
+            if spanning
+            else ()
+        )
+        unique = {instance_of(manifest) for manifest in others if not manifest.ref.namespace}
+        tenants = {namespace for grant in self._inputs.grants for namespace in grant.namespaces}
+        for name, by_namespace in spanning.items():
+            namespaces = sorted(by_namespace.keys() - tenants, key=lambda found: (found == _SYSTEM, found))
+            if name in unique or (_SYSTEM in namespaces and len(namespaces) == 2):
+                for namespace in namespaces[1:]:
+                    first, other = by_namespace[namespaces[0]], by_namespace[namespace]
+                    first.workloads |= other.workloads
+                    first.has_waves |= other.has_waves
+                    by_namespace[namespace] = first
+
     def __iter__(self) -> Iterator[Release]:
         for by_namespace in (*self._named.values(), self._unnamed):
-            yield from by_namespace.values()
+            yield from dict.fromkeys(by_namespace.values())
 
     def of_workload(self, ref: Ref) -> list[Release]:
         return self._by_workload.get(ref, [])
@@ -90,7 +115,9 @@ class Releases:
         def reaches(policy: Policy) -> bool:
             return not policy.ref.namespace and (not manifest.ref.namespace or policy is selecting)
 
-        return [release for release in by_namespace.values() if any(map(reaches, release.policies.values()))]
+        return [
+            release for release in dict.fromkeys(by_namespace.values()) if any(map(reaches, release.policies.values()))
+        ]
 
     def _of_hook(self, hook: Hook) -> list[Release]:
         policy = self._selection.policy_of(hook.manifest)

@@ -103,7 +103,14 @@ class Scene:
         if closed and self.graph(None).definition_of(ref) in self.following(workload, policy, None).found:
             closed = {}
         if taken := self.inputs.foreign_namespaces.get(ref.namespace):
-            return closed | {index[name]: Obstacle("with somebody else's namespace of that name") for name in taken}
+            closed = closed | {index[name]: Obstacle("with somebody else's namespace of that name") for name in taken}
+        if self.inputs.unlisted:
+            kinds = workload.kinds | {found.type for found in self.following(workload, policy, None).found}
+            for name, unlisted in self.inputs.unlisted.items():
+                if unknown := kinds.intersection(unlisted):
+                    closed = closed | {index[name]: Obstacle(f"not listing {min(unknown)[1]}")}
+        if self.inputs.hubs:
+            closed = closed | {index[name]: Obstacle("only for reservations") for name in self.inputs.hubs}
         return closed
 
     def narrowed(self, inputs: Inputs, now: int) -> "Scene":

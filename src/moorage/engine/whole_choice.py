@@ -10,7 +10,7 @@ from moorage.engine.deciding import Decider
 from moorage.engine.division.leaps import advance
 from moorage.engine.division.tally import Tally
 from moorage.engine.holdings import Holding, trial
-from moorage.engine.parts import DaemonPart, Part
+from moorage.engine.parts import DaemonPart, Part, release_all
 from moorage.engine.plugins.candidates import Outlook
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.shortage import Obstacle, Shortages
@@ -87,6 +87,10 @@ class WholeChoice(Decider):
     ) -> set[int]:
         """The best targets for more copies, beside the `fixed` ones."""
         fits, warm, most = self._fit_whole(among)
+        if home and len(self.parts) > 1:  # Its own pods must not make the target where it is look the fuller.
+            with trial(self.ledger, parts := [part for _, part in self.parts]):
+                release_all(parts)
+                most = self._fit_whole(among)[2]
         outlook.warm, outlook.count = warm.astype(np.int64), ints(len(among), dict.fromkeys(fixed, 1))
         outlook.per_new_node = np.ones_like(most) if self.ledger.can_buy else None
         tally = self._tally(outlook, fits, most)

@@ -19,6 +19,7 @@ from moorage.kube.tasks import in_batches, together, until
 from moorage.manifests.copies import read_copy
 from moorage.manifests.holdovers import users_of
 from moorage.manifests.steps import Stage, Step
+from moorage.model import catalog
 from moorage.model.annotations import DIGEST
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.inputs import Kinds
@@ -156,8 +157,17 @@ class Courier:
     async def _take(self, step: Step, user: Manifest | None) -> None:
         if trouble := self.member.trouble:
             raise _DelayError(Cause.FAILING, str(trouble))
-        if objection := self.member.forbidden.get(step.ref.type) or self.objection(step):
-            raise _DelayError(Cause.REFUSED, str(objection))
+        if objection := self.objection(step):
+            raise _DelayError(Cause.REFUSED, objection)
+        unknown = self.member.unknown
+        # Any workload may need what is swept away. Access that is revoked ends all the same.
+        workloads = self.kinds if step.stage >= Stage.SWEEP and step.ref.group != catalog.RBAC else ()
+        for kind in (
+            unknown.keys() & {*(ref.type for ref in (step.ref, *step.needs, *step.outlives)), *workloads}
+            if unknown
+            else ()
+        ):
+            raise _DelayError(Cause.FAILING, unknown[kind].reason)
         for ref in step.needs:
             there = self.member.find(ref)
             if there is None or there.is_deleting or (ref, "update") in self.steps:

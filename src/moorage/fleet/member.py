@@ -12,18 +12,20 @@ from moorage.kube.discovery import NAMESPACES, Resource, Served, discover
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.mirror import Key, Mirror, Watches
 from moorage.kube.tasks import together
-from moorage.manifests.copies import Copy, Inventory, read_copy
+from moorage.manifests.copies import Copy, Inventory, Kind, Unknown, read_copy
 from moorage.model import catalog
 from moorage.model.annotations import MANAGED_BY
 from moorage.model.objects import Ref
 
-Kind = tuple[str, str]
 # Past this many names of one kind in one namespace, listing is cheaper than asking for each.
 _FEW = 8
 
 
 class Member:
-    """Unless it `is_current`, nothing may be concluded from what it seems to lack. Methods raise KubeError."""
+    """Nothing may be concluded from what it seems to lack, unless it `is_current` and the kind is not `unknown`.
+
+    Methods raise KubeError.
+    """
 
     def __init__(self, name: str, client: Client, fleet: str = "") -> None:
         self.name, self.client, self.fleet = name, client, fleet
@@ -33,8 +35,6 @@ class Member:
         self.own: dict[Ref, Copy] = {}
         self.foreign: dict[Ref, Copy] = {}
         self.kinds: set[Kind] = set()
-        # The kinds that may not be listed. What it holds of them is unknown, even while it is current.
-        self.forbidden: dict[Kind, ApiError] = {}
         self.on_copy: Callable[[Ref, Copy | None, Copy | None], None] = lambda ref, old, new: None
         self.on_fact: Callable[[str, Key, Any, Any], None] = lambda kind, key, old, new: None
         self._mirrors: dict[Kind, Mirror[Copy]] = {}
@@ -43,8 +43,17 @@ class Member:
 
     @property
     def trouble(self) -> KubeError | None:
-        mirrors = (*self._mirrors.values(), *self.observer.mirrors.values())
-        return self.error or next((mirror.error for mirror in mirrors if mirror.error), None)
+        namespaces = self._mirrors.get(catalog.NAMESPACE)
+        return self.error or self.observer.trouble or (namespaces.error if namespaces else None)
+
+    @property
+    def unknown(self) -> dict[Kind, Unknown]:
+        """The kinds that cannot be listed now: a right is missing, or their API or conversion webhook is broken."""
+        errors = {kind: str(m.error or "not listed yet") for kind, m in self._mirrors.items() if not m.current}
+        for kind in self.kinds - self._mirrors.keys():
+            if kind[0] in self.served.failing or kind in self.served.managed:
+                errors[kind] = "its API does not answer" if kind[0] in self.served.failing else "not listed yet"
+        return {kind: Unknown(f"its {kind[1]} objects cannot be listed: {why}") for kind, why in errors.items()}
 
     @property
     def is_current(self) -> bool:
@@ -60,7 +69,7 @@ class Member:
         return self.own.get(ref) or self.foreign.get(ref)
 
     def holdings(self) -> Inventory:
-        return Inventory(dict(self.own), dict(self.foreign))
+        return Inventory(dict(self.own), dict(self.foreign), self.unknown)
 
     async def connect(self) -> None:
         """Reads its nodes and use. A failure is kept in `error`."""
@@ -68,7 +77,8 @@ class Member:
             await self.client.probe()
             self.served = await discover(self.client.transport)
             observer = Observer(self.client, self.served, lambda *change: self.on_fact(*change))
-            await together([observer.refresh(), *(mirror.refresh() for mirror in self._mirrors.values())])
+            self._drop_unserved()
+            await together([observer.refresh(), *(_listed(*pair) for pair in list(self._mirrors.items()))])
             if self.fleet:
                 await self.track(())
             self.observer, self.error = observer, None
@@ -82,33 +92,30 @@ class Member:
         await together(map(self._track, sorted(self.kinds - self._mirrors.keys())))
 
     def tracks(self, kinds: Collection[Kind]) -> bool:
-        return all(kind in self._mirrors or kind in self.forbidden or kind not in self.served.managed for kind in kinds)
+        return all(kind in self._mirrors or kind not in self.served.managed for kind in kinds)
 
     async def _track(self, kind: Kind) -> None:
-        if (resource := self.served.find(*kind)) and kind in self.served.managed:
+        if (resource := self.served.preferred.get(kind)) and kind in self.served.managed:
             labels = "" if kind == catalog.NAMESPACE else f"{MANAGED_BY}={self.fleet}"
             read = partial(read_copy, resource.api_version, resource.kind)
-            mirror = Mirror(self.client, resource, read, self._changed, labels=labels)
-            try:
-                await mirror.refresh()
-            except ApiError as error:
-                if error.status != 403 or kind == catalog.NAMESPACE:
-                    raise
-                self.forbidden[kind] = error
-                return
-            self.forbidden.pop(kind, None)
-            self._mirrors.setdefault(kind, mirror)
+            # It is unknown from now until it is listed, and not merely empty.
+            mirror = self._mirrors[kind] = Mirror(self.client, resource, read, self._changed, labels=labels)
+            await _listed(kind, mirror)
             self._follow_new()
 
     async def rediscover(self) -> None:
         self.served = await discover(self.client.transport)
-        for kind in self._mirrors.keys() - self.served.preferred.keys():
-            if kind[0] not in self.served.failing:  # Its definition was deleted, and all its objects with it.
-                mirror = self._mirrors.pop(kind)
-                for key in list(mirror.items):
-                    mirror.forget(key)
+        self._drop_unserved()
         self._follow_new()
         await self.track(())
+
+    def _drop_unserved(self) -> None:
+        """A kind may be gone with its definition, or be served in other versions only, in which it is listed anew."""
+        for kind, mirror in list(self._mirrors.items()):
+            if mirror.resource[:2] not in self.served.by_version and kind[0] not in self.served.failing:
+                del self._mirrors[kind]
+                for key in list(mirror.items):
+                    mirror.forget(key)
 
     def _changed(self, key: Key, old: Copy | None, new: Copy | None) -> None:
         if copy := new or old:
@@ -147,9 +154,9 @@ class Member:
 
     async def look_up(self, refs: Iterable[Ref]) -> None:
         """Finds out which of these objects are there already."""
-        wanted: dict[tuple[Kind, str], list[Ref]] = {}
+        wanted, unknown = dict[tuple[Kind, str], list[Ref]](), self.unknown
         for ref in refs:
-            if ref.type != catalog.NAMESPACE and ref.type in self.served.preferred:
+            if ref.type != catalog.NAMESPACE and ref.type in self.served.preferred and ref.type not in unknown:
                 wanted.setdefault((ref.type, ref.namespace), []).append(ref)
 
         async def present(kind: Kind, namespace: str, among: list[Ref]) -> list[Ref]:
@@ -172,7 +179,7 @@ class Member:
             try:
                 found = await self.client.list(resource, labels=MANAGED_BY, metadata_only=True)
             except ApiError as error:
-                if kind in needed or error.status not in (403, 404, 405):
+                if kind in needed or (catalog.is_kubernetes_own(kind[0]) and error.status not in (403, 404, 405)):
                     raise
                 return []
             return [read_copy(resource.api_version, resource.kind, raw) for raw in found]
@@ -193,3 +200,13 @@ class Member:
         if self._watches:
             await self._watches.close()
         await self.client.transport.close()
+
+
+async def _listed(kind: Kind, mirror: Mirror[Copy]) -> None:
+    """A failure that concerns only this kind stays in the mirror. An extension's API may also time out by itself."""
+    try:
+        await mirror.refresh()
+    except KubeError as error:
+        is_refused = isinstance(error, ApiError) and error.status in (403, 404)
+        if kind == catalog.NAMESPACE or (catalog.is_kubernetes_own(kind[0]) and not is_refused):
+            raise

@@ -19,12 +19,9 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Observer:
-    """`forbidden` are the lesser kinds that may not be listed, and so are left out."""
-
     def __init__(
         self, client: Client, served: Served, changed: Callable[[str, Key, Any, Any], None] = lambda *change: None
     ) -> None:
-        self.forbidden: list[str] = []
         self.mirrors: dict[str, Mirror[Any]] = {}
         for (group, kind), read in READERS.items():
             if resource := served.preferred.get((group, kind)):
@@ -33,6 +30,15 @@ class Observer:
                     client, resource, _checked(kind, read), partial(changed, kind), fields=fields
                 )
 
+    @property
+    def forbidden(self) -> list[str]:
+        """The lesser kinds that may not be listed now. What was last seen of them stands."""
+        return [mirror.resource.plural for kind, mirror in self.mirrors.items() if _is_excused(kind, mirror.error)]
+
+    @property
+    def trouble(self) -> KubeError | None:
+        return next((m.error for kind, m in self.mirrors.items() if m.error and not _is_excused(kind, m.error)), None)
+
     async def refresh(self) -> None:
         await together(map(self._refresh, list(self.mirrors)))
 
@@ -40,13 +46,16 @@ class Observer:
         try:
             await self.mirrors[kind].refresh()
         except ApiError as error:
-            if error.status != 403 or kind in _ESSENTIAL:
+            if not _is_excused(kind, error):
                 raise
-            self.forbidden.append(self.mirrors.pop(kind).resource.plural)
 
     def facts(self) -> Facts:
         """A copy, which watches leave alone."""
         return {kind: dict(mirror.items) for kind, mirror in self.mirrors.items()}
+
+
+def _is_excused(kind: str, error: KubeError | None) -> bool:
+    return isinstance(error, ApiError) and error.status == 403 and kind not in _ESSENTIAL
 
 
 def _checked(kind: str, read: Callable[[bytes], Any]) -> Callable[[bytes], Any]:

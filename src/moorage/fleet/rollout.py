@@ -46,6 +46,7 @@ class Rollout:
     ) -> None:
         self._course, self._survey, self._approved, self._done, self._waiting = course, survey, approved, done, waiting
         self._members = {name: member for name, member in survey.members.items() if member.is_current}
+        self._unknown_at_first = {name: list(member.unknown.values()) for name, member in self._members.items()}
         self._news = asyncio.Event()
         self._last_write, self._has_moves = 0.0, False
         self._couriers = {
@@ -111,6 +112,9 @@ class Rollout:
             if member.trouble:
                 cause = Cause.FAILING if name in self._members else Cause.REFUSED
                 yield Unfinished(name, None, f"it cannot be read: {member.trouble}", cause)
+            for unknown in () if member.trouble else member.unknown.values():
+                cause = Cause.REFUSED if unknown in self._unknown_at_first.get(name, ()) else Cause.FAILING
+                yield Unfinished(name, None, unknown.reason, cause)
         for name, conflicts in found.conflicts.items():
             hopeless |= {(name, ref) for ref in conflicts}
             yield from (Unfinished(name, ref, "somebody else made it meanwhile", Cause.REFUSED) for ref in conflicts)
@@ -162,15 +166,13 @@ class Rollout:
     def _unready(self, hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
         decision = self._course.decision
         for ref, holding in decision.holdings.items():
-            for target in (
-                () if holding.paused or holding.finished else holding.counts().keys() - holding.stranded.keys()
-            ):
+            for target in () if holding.paused else holding.counts().keys() - holding.stranded.keys():
                 name = decision.scene.fleet.names[target]
                 if (member := self._members.get(name)) and (name, ref) not in hopeless and ref in member.own:
                     found = readiness(member.own[ref], holding.workload.kind)
                     if found.has_failed:
                         hopeless.add((name, ref))
-                    if found.lack:
+                    if found.lack and (found.has_failed or not holding.finished):
                         yield Unfinished(name, ref, found.lack, Cause.REFUSED if found.has_failed else Cause.WAITING)
 
     async def _diagnosed(self, entry: Unfinished) -> Unfinished:

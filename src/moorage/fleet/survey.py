@@ -6,20 +6,21 @@ from dataclasses import replace
 
 from moorage.engine.results import Change
 from moorage.fleet.contact import Contact, observed
-from moorage.fleet.member import Kind, Member
+from moorage.fleet.member import Member
 from moorage.fleet.state import State
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
 from moorage.manifests import placeholders
-from moorage.manifests.copies import Copy, Inventory
+from moorage.manifests.copies import Copy, Inventory, Kind, Listing
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course
 from moorage.model import annotations, catalog
-from moorage.model.errors import InputError, Notice, Problem, listed
+from moorage.model.errors import FieldError, InputError, Notice, Problem, listed
 from moorage.model.hooks import wave_of
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Ref
+from moorage.model.policies import targets_named
 from moorage.model.records import Record
 from moorage.model.reservations import OWNER
 
@@ -30,6 +31,7 @@ class Survey:
     def __init__(self, members: Contact, state: State, *, for_writing: bool) -> None:
         self.members, self.state, self._for_writing = members, state, for_writing
         self._notices: list[Notice] = []
+        self._renames: dict[str, str] = {}
 
     def holdings(self) -> dict[str, Inventory]:
         return {name: member.holdings() for name, member in self.members.items() if member.is_current}
@@ -57,12 +59,8 @@ class Survey:
         async def track(member: Member) -> None:
             member.fleet = state.fleet
             await member.track(kinds | state.kinds)
-            for kind, error in member.forbidden.items():
-                if self._for_writing or kind in inputs.kinds:
-                    raise error
-                self._notices.append(
-                    Notice("Forbidden", f"changes to {kind[1]} objects on {member.name} are not shown")
-                )
+            for unknown in member.unknown.values():
+                self._notices.append(Notice("Forbidden", f"{member.name} keeps what it has, since {unknown.reason}"))
 
         await self._on_each(track)
         if is_new and (silent := [member for member in self.members.values() if not member.is_current]):
@@ -76,24 +74,42 @@ class Survey:
         inputs = observed(
             replace(inputs, records=records, notices=[*inputs.notices, *self._notices]), self.members, now
         )
-        return recovered(inputs, self.holdings())
+        holdings = self.holdings()
+        inputs.unlisted = {name: held.unknown.keys() for name, held in holdings.items() if held.unknown}
+        self._check_renames(inputs)
+        return recovered(inputs, holdings)
+
+    def _check_renames(self, inputs: Inputs) -> None:
+        rules = [policy.manifest for policy in inputs.policies] + [override.manifest for override in inputs.overrides]
+        rules += (reservation.manifest for reservation in inputs.reservations.values())
+        problems = [
+            problem
+            for old, new in self._renames.items()
+            for rule in rules
+            if old in targets_named(rule)
+            for problem in rule.problems(
+                FieldError(f'it names "{old}", which is now called "{new}"', "Use the new name.")
+            )
+        ]
+        if problems:
+            raise InputError(problems)
 
     async def preview(self, course: Course) -> Delivery:
         """Raises KubeError if a member stops answering, since the decision counts on it."""
         holdings = self.holdings()
-        unknown = [c for c in course.preview(holdings).changes if c.action == "create" and self._is_known(c)]
+        unknown = [c for c in course.preview(holdings).changes if c.action == "create"]
         for placement in course.decision.plan.placements:
             seen = placement.previous.keys() & holdings.keys() - placement.targets.keys()
-            unknown += [
-                Change(n, "delete", placement.workload) for n in seen if placement.workload not in holdings[n].own
-            ]
+            for name in seen:
+                held = holdings[name].of([placement.workload.type])
+                if isinstance(held, Listing) and placement.workload not in held.own:
+                    unknown.append(Change(name, "delete", placement.workload))
         scene = course.decision.scene
         for holding in course.decision.holdings.values():
             for ref in scene.withheld(holding.workload, holding.rules.policy):
                 unknown += [Change(scene.fleet.names[target], "create", ref) for target in holding.counts()]
         await together(self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in holdings)
         delivery = course.preview(self.holdings())
-        delivery.changes = [c for c in delivery.changes if self._is_known(c)]
         delivery.notices += self._unserved(delivery)
         return delivery
 
@@ -133,9 +149,6 @@ class Survey:
         await together(map(try_out, edits))
         if problems:
             raise InputError(problems)
-
-    def _is_known(self, change: Change) -> bool:
-        return change.target not in self.members or change.object.type not in self.members[change.target].forbidden
 
     async def _on_each(self, job: Callable[[Member], Awaitable[None]]) -> None:
         async def attempt(member: Member) -> None:
@@ -187,6 +200,7 @@ class Survey:
                 raise self._error(f"{name} is not the cluster that this state knows by that name", remedy)
             if earlier:
                 del known[earlier]
+                self._renames[earlier] = name
                 records = {ref: _renamed(record, earlier, name) for ref, record in records.items()}
                 self._notices.append(Notice("Renamed", f"{name} is the cluster that was called {earlier}"))
             known[name] = member.uid

@@ -1,13 +1,13 @@
 """The quick way from a new or changed workload to its copies. It only ever adds; the rest is for a whole plan."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from moorage.engine.amending import Amender
 from moorage.hub.passes import Outcome
 from moorage.hub.placements import Placements
 from moorage.hub.roster import Roster
 from moorage.hub.store import Store
-from moorage.manifests.copies import Inventory
+from moorage.manifests.copies import Copy, Inventory
 from moorage.manifests.rounds import Course, Round
 from moorage.model import catalog
 from moorage.model.annotations import check_annotations
@@ -51,7 +51,9 @@ def amended(
                 return None
         if any(map(is_hook, objects.values())):
             return None
-        plain = {ref: manifest for ref, manifest in objects.items() if not catalog.is_cluster_made(manifest, {})}
+        plain = {
+            ref: manifest for ref, manifest in objects.items() if not catalog.is_cluster_made(manifest, {}, on_hub=True)
+        }
         workloads, added, problems = split_workloads(plain, inputs.kinds)
         if problems or not (
             all(map(amender.can_add, added.values())) and all(map(amender.can_amend, workloads.values()))
@@ -60,14 +62,9 @@ def amended(
         records = {ref: record for ref in workloads if (record := placements.record(ref))}
         decision = amender.amend(workloads, added, records, now)
         refs = {*workloads, *decision.scene.inputs.passive}
-        if not all(member.tracks({ref.type for ref in refs}) and not member.forbidden for member in members.values()):
+        if not all(member.tracks({ref.type for ref in refs}) and not member.unknown for member in members.values()):
             return None
-        held = {
-            name: Inventory(
-                *({ref: found[ref] for ref in refs if ref in found} for found in (member.own, member.foreign))
-            )
-            for name, member in members.items()
-        }
+        held = {name: Inventory(_among(m.own, refs), _among(m.foreign, refs)) for name, m in members.items()}
         course = Course(decision, last.course.fleet, shares_namespaces=True)
         found = course.next_round(held)
     except (FieldError, InvalidFieldsError, InputError, PluginError):
@@ -75,10 +72,14 @@ def amended(
     steps = [step for steps in found.steps.values() for step in steps]
     if found.moves or any(step.verb in ("delete", "keep") and step.ref in workloads for step in steps):
         return None
-    if any(ref not in records and ref in holdings.own for ref in workloads for holdings in held.values()):
+    if any(ref not in records and ref in member.own for ref in workloads for member in members.values()):
         return None
     # A follower that is there already may be held for another workload.
     found.steps = {
         name: [s for s in due if s.verb == "create" or s.ref in workloads] for name, due in found.steps.items()
     }
     return course, found
+
+
+def _among(copies: Mapping[Ref, Copy], refs: Collection[Ref]) -> dict[Ref, Copy]:
+    return {ref: copies[ref] for ref in refs if ref in copies}

@@ -4,12 +4,16 @@ from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 
 from moorage.engine.decision import Decision
+from moorage.hub.kinds import HOME
 from moorage.hub.roster import Seat
 from moorage.hub.store import Store
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import together
+from moorage.manifests.progress import progress_ref
 from moorage.manifests.rounds import Round
+from moorage.manifests.steps import Stage
 from moorage.model import catalog
+from moorage.model.hooks import Hook
 from moorage.model.objects import GROUP, Ref
 from moorage.model.records import Record
 
@@ -20,7 +24,7 @@ async def were_deleted(store: Store, refs: Iterable[Ref]) -> list[Ref]:
     async def is_gone(ref: Ref) -> bool:
         with suppress(KubeError):
             if await store.fetch(ref) is None:
-                holders = [Ref("", ref.namespace, "Namespace", "")]
+                holders = [Ref("", ref.namespace or HOME, "Namespace", "")]
                 if not catalog.is_kubernetes_own(ref.group):
                     plural = store.served.preferred[ref.type].plural
                     holders.append(Ref("", f"{plural}.{ref.group}", catalog.CRD[1], catalog.CRD[0]))
@@ -47,6 +51,21 @@ async def ahead_of_followers(store: Store, decision: Decision, found: Round, kno
 
     answers = await together(map(is_there, leaders))
     return {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}
+
+
+async def ahead_of_hooks(store: Store, decision: Decision, found: Round) -> set[Ref]:
+    """The workloads of releases that are about to enter a phase, while the hub has other hooks than were planned."""
+    noted = {step.ref for steps in found.steps.values() for step in steps if step.stage is Stage.HOOK and step.is_made}
+    releases = [release for release in decision.scene.releases if noted and progress_ref(release) in noted]
+
+    async def is_as_planned(hook: Hook) -> bool:
+        with suppress(KubeError):
+            entry = await store.fetch(hook.ref)
+            return entry is not None and entry.manifest.body == hook.manifest.body
+        return False
+
+    answers = await together(together(map(is_as_planned, release.hooks)) for release in releases)
+    return {ref for release, same in zip(releases, answers, strict=True) if not all(same) for ref in release.workloads}
 
 
 async def may_linger(records: Iterable[Record], seats: Mapping[str, Seat]) -> set[Ref]:

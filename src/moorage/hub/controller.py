@@ -3,13 +3,14 @@
 import asyncio
 import logging
 
+from moorage.hub.backlog import CAUGHT_UP
 from moorage.hub.kinds import HOME, object_name
 from moorage.hub.metrics import Metrics
 from moorage.hub.reconciler import Reconciler
 from moorage.hub.settings import Settings
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
-from moorage.kube.lease import DeposedError, Elector
+from moorage.kube.lease import DeposedError, Elector, micro_time
 from moorage.kube.tasks import alongside
 
 _log = logging.getLogger(__name__)
@@ -23,6 +24,9 @@ class Controller:
         )
         self.metrics.leader.set_function(lambda: self.elector.is_leader)
         self.term: Reconciler | None = None
+        self.elector.annotations = lambda now: {
+            CAUGHT_UP: micro_time(self.term.backlog.caught_up(now) if self.term else 0)
+        }
 
     async def run(self) -> None:
         """Until it is cancelled. Each term starts from fresh lists, and carries nothing over from the last."""

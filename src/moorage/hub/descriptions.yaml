@@ -127,6 +127,8 @@ timeAdded: When the taint was added.
 timeZone: An IANA time zone, such as Europe/Berlin.
 times: The JSON Pointer to a factor on the replicas.
 together: Places the workloads of a release (the default), of a namespace or of the policy on the same targets.
+formerTargets: Names under which its clusters were known before they were renamed.
+autoscaled: Whether an autoscaler has set its count, and no person has since.
 release: The release with whose other workloads it was placed as one.
 tolerationSeconds: Ignored for targets.
 tolerations: The taints that are no obstacle.

@@ -14,6 +14,11 @@ PORT = 8080
 _READ = ("get", "list", "watch")
 _WRITE = (*_READ, "create", "patch", "delete")
 _ADMISSION = "admissionregistration.k8s.io/v1"
+_HUBS_CONTROLLERS = (
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:cronjob-controller",
+    "system:serviceaccount:kube-system:statefulset-controller",
+)
 
 
 def _object(
@@ -70,11 +75,19 @@ def shared_objects() -> list[Json]:
         _rule("", ["events"], ["get", "create"]),
         _rule("apiextensions.k8s.io", ["customresourcedefinitions"], _READ),
     ]
+    own_namespace = [
+        _rule("coordination.k8s.io", ["leases"], ["get", "create", "update"]),
+        _rule("", ["configmaps"], ["create", "update", "delete"]),
+    ]
     written = [plural for plural in namespaced if plural != "placements"]
     return [
         *_account("moorage", rules),
-        _role("moorage", [_rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])], HOME),
+        _role("moorage", own_namespace, HOME),
         _binding("moorage", "moorage", HOME),
+        # Whoever asks for a status must be able to tell whether a controller is there to keep it true.
+        _role("moorage-status", [_rule("coordination.k8s.io", ["leases"], ["get"])], HOME),
+        _binding("moorage-status", "", HOME)
+        | {"subjects": [{"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}]},
         _role("moorage-view", [_rule(GROUP, namespaced, _READ)], labels={f"{RBAC}/aggregate-to-view": "true"}),
         _role(
             "moorage-edit", [_rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}
@@ -128,6 +141,13 @@ def _admission_policies() -> list[Json]:
             [writes("", ["pods"], "CREATE"), writes("apps", ["replicasets"], "CREATE")],
             "false",
             "The objects of this namespace run on the fleet's clusters, not on the hub.",
+            namespaceSelector={"matchExpressions": [*in_fleet["matchExpressions"], runs_pods]},
+        ),
+        *policy(
+            "moorage-inert-controllers",
+            [writes("batch", ["jobs"], "CREATE"), writes("", ["persistentvolumeclaims"], "CREATE")],
+            f"!(request.userInfo.username in {list(_HUBS_CONTROLLERS)})",
+            "The CronJobs and StatefulSets of this namespace run on the fleet's clusters, not on the hub.",
             namespaceSelector={"matchExpressions": [*in_fleet["matchExpressions"], runs_pods]},
         ),
         *policy(

@@ -16,6 +16,8 @@ from moorage.model.workload_kinds import WorkloadKind
 
 DEFAULT_FLEET = "default"
 HOME = "moorage-system"
+# How the names of the ConfigMaps start in which the controller notes what the hub has held.
+INVENTORY = "moorage-inventory-"
 
 
 class OwnKind(NamedTuple):

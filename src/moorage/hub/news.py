@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.arrivals import Arrivals
+from moorage.hub.backlog import Backlog
 from moorage.hub.kinds import HOME
 from moorage.hub.metrics import Metrics
 from moorage.hub.passes import Outcome
@@ -35,6 +36,7 @@ class Term(Protocol):
     reports: Reports
     status_writer: StatusWriter
     outcome: Outcome | None
+    backlog: Backlog
 
 
 class News:
@@ -51,10 +53,10 @@ class News:
     def hub_changed(self, ref: Ref, old: Entry | None, new: Entry | None) -> None:
         for entry in filter(None, (old, new)) if ref.group != GROUP else ():
             self.arrivals.note(entry.manifest, asyncio.get_running_loop().time())
-        if ref.type == KIND:
-            if not self._term.placements.is_as_written(ref, new):
-                self._agenda.upset()
-        elif new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
+        if ref.type == KIND and self._term.placements.is_as_written(ref, new):
+            return
+        self._term.backlog.changed()
+        if new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
             self._agenda.touch(ref)
         else:
             self._agenda.upset()
@@ -99,12 +101,12 @@ class News:
     def step_done(self, target: str, step: Step) -> None:
         self._metrics.writes.labels(target, step.verb).inc()
         _log.info("%s %s", step.verb, step.ref, extra={"cluster": target})
-        self._term.status_writer.look_at([step.ref] * (step.ref in self._term.reports.verdicts))
+        self._term.status_writer.look_at(self._term.reports.concerned_with(step.ref))
 
     def step_stirred(self, step: Step) -> None:
-        self._term.status_writer.look_at([step.ref] * (step.ref in self._term.reports.verdicts))
+        self._term.status_writer.look_at(self._term.reports.concerned_with(step.ref))
         self._agenda.ask(LEISURELY)
 
     def health_changed(self, name: str) -> None:
-        self._term.status_writer.look_at([Ref("", name, CLUSTER[1], GROUP)])
+        self._term.status_writer.look_at([Ref("", name, CLUSTER[1], GROUP), *self._term.reports.on(name)])
         self._agenda.upset()

@@ -13,6 +13,8 @@ from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
 from moorage.model import catalog
 from moorage.model.annotations import FLEET, INERT
+from moorage.model.authorship import is_made_by_kubernetes
+from moorage.model.errors import listed
 from moorage.model.hooks import is_hook
 from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref, dig, dig_maps
 from moorage.report.terminal import table_lines
@@ -51,6 +53,8 @@ class Overview:
     objects: dict[str, list[Json]]
     generations: dict[str, int]
     is_paused: bool
+    # Why the statuses may not be true, if they may not.
+    doubt: str = ""
 
     def pending(self) -> list[str]:
         """The workloads that are not ready, or whose latest change the controller has not planned."""
@@ -63,6 +67,7 @@ class Overview:
             is_current = (
                 dig(body, "/status/workloadGeneration") == self.generations.get(name) or name not in self.generations
             )
+            is_current &= dig(body, "/status/observedGeneration") == dig(body, "/metadata/generation")
             is_resting = dig(body, "/status/state") in _AT_REST and not dig(body, "/spec/removed")
             return is_current and (condition(body, "Ready").get("status") == "True" or is_resting)
 
@@ -74,17 +79,44 @@ class Overview:
             for b in rules
             if dig(b, "/status/observedGeneration") != b["metadata"]["generation"]
         ]
-        return unread + [name for name in sorted(placements.keys() | self.generations.keys()) if not is_settled(name)]
+        refused = [
+            f"{kind} {_name(body)}"
+            for kind, found in self.objects.items()
+            for body in found
+            if condition(body, "Accepted").get("status") == "False"
+        ]
+        return [*dict.fromkeys(unread + refused)] + [
+            name for name in sorted(placements.keys() | self.generations.keys()) if not is_settled(name)
+        ]
+
+    @property
+    def warning(self) -> str:
+        return self.doubt or ("the fleet is paused" if self.is_paused else "")
+
+    def _total(self) -> str:
+        if pending := len(self.pending()):
+            return f"{pending} not ready."
+        if self.warning:
+            return "Whether all is ready is not known."
+        clusters = self.objects["Cluster"]
+        if ailing := [
+            b for b in clusters if "False" in (condition(b, kind).get("status") for kind in ("Ready", "Listed"))
+        ]:
+            return f"The workloads are ready, but not {listed([_name(body) for body in ailing])}."
+        is_left = any(dig(body, "/status/orphans") for body in clusters) or any(
+            dig(body, "/status/state") in ("Held", "Orphaned") for body in self.objects["Placement"]
+        )
+        return "All is ready, but for what is held or orphaned." if is_left else "All is ready."
 
     def lines(self) -> Iterator[Line]:
-        if self.is_paused:
-            yield from ([Span("The fleet is paused.", "bold yellow")], [])
+        if self.warning:
+            yield from ([Span(f"{self.warning[0].upper()}{self.warning[1:]}.", "bold yellow")], [])
         clusters = [
             [
                 _name(body),
                 str(ready.get("status", "Unknown")),
                 str(dig(body, "/status/nodes") or "-"),
-                ready.get("message", ""),
+                ready.get("message") or condition(body, "Listed").get("message", ""),
             ]
             for body in self.objects["Cluster"]
             for ready in [condition(body, "Ready")]
@@ -114,16 +146,25 @@ class Overview:
             for body in found
             if (accepted := condition(body, "Accepted")).get("status") == "False"
         ]
+        left = [
+            [_name(body), what, str(found)]
+            for body in self.objects["Cluster"]
+            for key, what in (
+                ("orphans", "run on, outside the fleet's namespaces"),
+                ("leftovers", "are no longer sent"),
+            )
+            if (found := dig(body, f"/status/{key}"))
+        ]
         for header, rows in (
             (["CLUSTER", "READY", "NODES", ""], clusters),
             (["WORKLOAD", "STATE", "READY", "TARGETS", ""], workloads),
             (["RESERVATION", "HELD", "WARM", "CLAIMED", "WINDOW", ""], reservations),
             (["NOT ACCEPTED", ""], refused),
+            (["LEFT ON", "", ""], left),
         ):
             if rows:
                 yield from (*table_lines([header, *rows], indent=0), [])
-        pending = len(self.pending())
-        yield [Span(f"{pending} not ready." if pending else "All is ready.", "bold")]
+        yield [Span(self._total(), "bold")]
 
 
 async def read_overview(client: Client, served: Served, fleet: str, namespace: str) -> Overview:
@@ -132,7 +173,7 @@ async def read_overview(client: Client, served: Served, fleet: str, namespace: s
         raise KubeError("this cluster is not a hub. Check --context, or run `moorage install`")
     label = fleet_label(fleet)
 
-    async def listed(resource: Resource, **narrowing: object) -> list[Json]:
+    async def every(resource: Resource, **narrowing: object) -> list[Json]:
         try:
             return [msgspec.json.decode(raw) for raw in await client.list(resource, namespace, **narrowing)]
         except ApiError as error:
@@ -140,9 +181,9 @@ async def read_overview(client: Client, served: Served, fleet: str, namespace: s
                 return []
             raise
 
-    names = {namespace} if namespace else {_name(body) for body in await listed(NAMESPACES, labels=f"{FLEET}={label}")}
+    names = {namespace} if namespace else {_name(body) for body in await every(NAMESPACES, labels=f"{FLEET}={label}")}
 
-    local = {_name(body) for body in await listed(NAMESPACES, labels=f"{INERT}=false")}
+    local = {_name(body) for body in await every(NAMESPACES, labels=f"{INERT}=false")}
 
     def is_ours(body: Json) -> bool:
         metadata = body["metadata"]
@@ -153,15 +194,18 @@ async def read_overview(client: Client, served: Served, fleet: str, namespace: s
         )
 
     kinds = [kind for kind in OWN_KINDS if kind != "Tenant"]
-    own = await together(listed(OWN_KINDS[kind].resource) for kind in kinds)
-    heads = await together(listed(served.preferred[kind], metadata_only=True) for kind in _WORKLOADS)
+    own = await together(every(OWN_KINDS[kind].resource) for kind in kinds)
+    heads = await together(every(served.preferred[kind], metadata_only=True) for kind in _WORKLOADS)
     generations = {
         f"{kind} {_name(body)}": body["metadata"].get("generation", 0)
         for (_, kind), found in zip(_WORKLOADS, heads, strict=True)
         for body in found
         if is_ours(body)
         and (kind == "Tenant" or body["metadata"]["namespace"] not in local)
-        and not body["metadata"].get("ownerReferences")
+        and not (
+            any(owner.get("controller") for owner in dig_maps(body, "/metadata/ownerReferences/*"))
+            or is_made_by_kubernetes(body)
+        )
         and not is_hook(Manifest(Ref("", "", kind, ""), body, Origin("")))
     }
     switches = None if namespace else await client.get(_CONFIG_MAPS, HOME, object_name(fleet))

@@ -10,14 +10,22 @@ from moorage.engine.plugins.registry import configure
 from moorage.engine.scene import Options
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
-from moorage.hub.safekeeping import beyond_grants, governed, still_arriving, taken_over, without_their_hooks
+from moorage.hub.safekeeping import (
+    beyond_grants,
+    governed,
+    still_arriving,
+    taken_over,
+    under_old_names,
+    without_their_hooks,
+)
 from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
-from moorage.hub.store import Kind, origin_of
+from moorage.hub.store import origin_of
 from moorage.hub.tenancy import Accepted, Fault, Tenancy
 from moorage.manifests.copies import Inventory
 from moorage.manifests.holdovers import precious_among
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course, Round
+from moorage.model.authorship import without_count
 from moorage.model.decoding import decode
 from moorage.model.errors import InputError, PluginError, Problem
 from moorage.model.inputs import Inputs, assemble
@@ -40,7 +48,6 @@ class ClusterView:
     facts: Facts | None = None
     served: Iterable[tuple[str, str]] = ()
     holdings: Inventory | None = None
-    forbidden: Iterable[Kind] = ()
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,8 @@ class Capture:
     accepted: Mapping[Ref, Accepted] = field(default_factory=dict)
     # The namespaces and names of the releases that are still being written.
     arriving: Collection[tuple[str, str]] = ()
+    # The workloads whose `replicas: 1` may be the hub's default.
+    counts_in_doubt: Collection[Ref] = ()
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,8 @@ class Outcome:
 
 def plan_fleet(capture: Capture) -> Outcome:
     members = {name: view.holdings for name, view in capture.clusters.items() if view.holdings}
-    read, problems = assemble(capture.objects.values(), check_policy=configure, known=capture.known)
+    manifests = [_as_meant(manifest, capture) for manifest in capture.objects.values()]
+    read, problems = assemble(manifests, check_policy=configure, known=capture.known, on_hub=True)
     tenancy, origins = Tenancy(read.grants, capture.accepted), {origin_of(ref): ref for ref in capture.objects}
     faults = _faults(problems + gather(read, capture.objects, from_files=False), origins)
     for ref, manifest in capture.objects.items():
@@ -92,16 +102,18 @@ def plan_fleet(capture: Capture) -> Outcome:
     }
     # Until its feeds have been asked, a reservation is left as it is.
     faults |= {key[0]: Fault("Held", "its calendar is being fetched") for key in feeds if key not in read.calendars}
-    for name, view in capture.clusters.items():
-        unread = (ref for ref in read.workloads if ref.type in view.forbidden)
-        faults |= {ref: Fault("Forbidden", f"{name} does not let Moorage list its kind") for ref in unread}
-    faults = dict(beyond_grants(read, tenancy)) | faults
+    read.unlisted = {name: held.unknown.keys() for name, held in members.items() if held.unknown}
+    declared = {target.name for target in read.targets}
+    has_strangers = any(t.name not in declared for record in read.records.values() for t in record.spec.targets)
+    found_there = recovered(read, members) if has_strangers else read
+    faults = dict(beyond_grants(found_there, tenancy)) | faults
+    faults = dict(under_old_names(found_there)) | faults
     faults = dict(without_their_hooks(read, capture.objects, faults)) | faults
     faults = dict(still_arriving(read, capture.arriving)) | faults
     _observe(read, capture)
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
     of_pods = add_shards(read, capture.readings, facts, capture.now)
-    spared = precious_among(held.own for held in members.values())
+    spared = precious_among({copy.ref: copy for copy in held.seen()} for held in members.values())
     options = Options(now=capture.now, deleted=capture.deleted, spared=spared)
     while True:
         inputs = _without(read, faults, capture, tenancy)
@@ -124,6 +136,12 @@ def plan_fleet(capture: Capture) -> Outcome:
                 raise
             faults |= found
             faults = dict(without_their_hooks(read, capture.objects, faults)) | faults
+
+
+def _as_meant(manifest: Manifest, capture: Capture) -> Manifest:
+    """As on one cluster, a count that an autoscaler has set outlives it, until a person is known to set another."""
+    record = capture.records.get(manifest.ref) if manifest.ref in capture.counts_in_doubt else None
+    return without_count(manifest) if record and record.spec.autoscaled else manifest
 
 
 def _faults(problems: Iterable[Problem], origins: Mapping[str, Ref]) -> dict[Ref, Fault]:

@@ -11,8 +11,10 @@ from moorage.engine.results import Placement
 from moorage.hub import brakes
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.amendments import amended
+from moorage.hub.backlog import Backlog
 from moorage.hub.calendars import Calendars
-from moorage.hub.confirming import ahead_of_followers, may_linger
+from moorage.hub.confirming import ahead_of_followers, ahead_of_hooks, may_linger
+from moorage.hub.deletions import Deletions
 from moorage.hub.desk import Desk
 from moorage.hub.metrics import Metrics
 from moorage.hub.news import News
@@ -30,7 +32,6 @@ from moorage.hub.status_writer import StatusWriter
 from moorage.hub.steering import Steering
 from moorage.hub.store import Store
 from moorage.hub.tenancy import PENDING, Accepted, Fault
-from moorage.hub.tombstones import Tombstones
 from moorage.hub.wanted_kinds import member_kinds, wanted_kinds
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
@@ -39,7 +40,7 @@ from moorage.kube.tasks import alongside
 from moorage.manifests.rounds import Round
 from moorage.manifests.steps import Stage, Step
 from moorage.model import catalog
-from moorage.model.errors import MoorageError
+from moorage.model.errors import MoorageError, listed
 from moorage.model.hooks import is_hook
 from moorage.model.inputs import assemble
 from moorage.model.objects import GROUP, Json, Ref, dig
@@ -61,13 +62,14 @@ class Reconciler:
     def __init__(self, hub: Client, settings: Settings, metrics: Metrics, check: Callable[[], None]) -> None:
         self._settings, self._metrics, self._clock = settings, metrics, asyncio.get_running_loop().time
         self._agenda = Agenda(settings.resync_seconds)
+        self.backlog = Backlog(settings.now)
         news = News(self, self._agenda, settings, metrics)
         self._arrivals = news.arrivals
         self.store = Store(hub, settings.fleet, news.hub_changed)
         self.placements = Placements(self.store, check, settings.now)
         self.roster = Roster(self.store, settings, news, check)
         self.reports = Reports(self.store, self.placements, self.roster, settings)
-        self.status_writer = StatusWriter(self.store, settings, check, self.reports)
+        self.status_writer = StatusWriter(self.store, settings, check, self.reports, self.backlog.written)
         self._steering = Steering(self.roster)
         self._calendars = Calendars(settings, self._agenda.upset)
         self._shards = ShardWatch(
@@ -76,8 +78,9 @@ class Reconciler:
         self.desk = Desk(self.placements, settings.now, news.desk_wrote)
         self._budget = brakes.DeletionBudget()
         self.outcome: Outcome | None = None
+        self.is_paused = False
         self._amender: Amender | None = None
-        self._tombstones = Tombstones(self.store, self.placements)
+        self._deletions = Deletions(self.store, check)
         self._discovered = self._clock()
 
     @property
@@ -129,8 +132,9 @@ class Reconciler:
 
     async def _plan_whole(self) -> None:
         store, settings = self.store, self._settings
-        if self._clock() > self._discovered + _DISCOVERY_SECONDS:
+        if self._clock() > self._discovered + (_RETRY_SECONDS * 5 if store.unlisted else _DISCOVERY_SECONDS):
             await store.rediscover()
+            await self._forget_deletions()
             self._discovered = self._clock()
         await store.track(wanted_kinds(store))
         await self.roster.sync()
@@ -138,14 +142,15 @@ class Reconciler:
             raise KubeError("the hub's objects cannot be read")
         switches = brakes.switches(store, settings.fleet)
         self._metrics.paused.set(switches.is_paused)
+        self.is_paused = switches.is_paused
         if switches.is_paused:
             await self.desk.shut()
             self._pause()
             return
         self.placements.reindex()
         await self.placements.record_removals()
-        await self._tombstones.confirm(self._clock())
-        await self.roster.prepare(member_kinds(store.manifests(), self.placements.reindex()))
+        await self.roster.prepare(member_kinds(store.manifests(), self.placements.reindex()) | self._deletions.kinds())
+        deleted = await self._deletions.among(ref for ref in self._held() if not self.placements.record(ref))
 
         declared = assemble(
             entry.manifest for kind in ("Shard", "ShardPool") for entry in store.of_kind((GROUP, kind))
@@ -155,6 +160,7 @@ class Reconciler:
         await self.placements.settle()
 
         self._agenda.begin()
+        self.backlog.captured()
         self._amender, now, started = None, int(settings.now()), self._clock()
         objects, known = store.manifests(), self.outcome.workloads if self.outcome else {}
         if not store.is_current or not self.roster.tracks(member_kinds(objects, {})):
@@ -166,15 +172,28 @@ class Reconciler:
         if self.roster.is_own_fleet:
             local = own_cluster((views[LOCAL].facts or {}).get("Node", {}).values())
             objects[local.ref] = local
-        deleted, calendars = self._tombstones.refs, dict(self._calendars.fetched)
+        deleted, calendars = frozenset(ref for ref in deleted if ref not in objects), dict(self._calendars.fetched)
         own = (entry for ref in objects if ref.group == GROUP and (entry := store.find(ref)))
         accepted = {entry.manifest.ref: Accepted.of(entry.status, entry.generation) for entry in own}
         arriving = self._arrivals.unsettled(self._clock())
+        in_doubt = {ref for ref in objects if (entry := store.find(ref)) and entry.has_count_in_doubt}
         capture = Capture(
-            settings.fleet, now, objects, records, views, deleted, known, readings, calendars, accepted, set(arriving)
+            settings.fleet,
+            now,
+            objects,
+            records,
+            views,
+            deleted,
+            known,
+            readings,
+            calendars,
+            accepted,
+            set(arriving),
+            in_doubt,
         )
         namespaces = set(store.namespaces)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
+        await self._note_objects(outcome.course.decision)
         if not namespaces <= store.namespaces:  # What was planned for one that has left could not be recorded.
             self._agenda.upset()
             return
@@ -187,6 +206,17 @@ class Reconciler:
         self._plan_ahead(outcome, capture, took)
         if arriving:
             self._agenda.ask_at(min(arriving.values()))
+
+    def _held(self) -> set[Ref]:
+        return {ref for seat in self.roster.seats.values() if seat.member for ref in seat.member.own}
+
+    async def _note_objects(self, decision: Decision) -> None:
+        await self._deletions.note([*decision.scene.inputs.passive, *decision.scene.inputs.hooks])
+
+    async def _forget_deletions(self) -> None:
+        seats = self.roster.seats.values()
+        if self.outcome and self.store.is_current and all(seat.member and not seat.member.unknown for seat in seats):
+            await self._deletions.forget({*self.store.manifests(), *self._held()}, self._clock())
 
     def _plan_ahead(self, outcome: Outcome, capture: Capture, took: float) -> None:
         """For what changes with time alone, of which no watch tells."""
@@ -203,12 +233,13 @@ class Reconciler:
             map(is_pin, records)
         )
         is_timed |= any(load.trouble for load in readings.loads.values())
-        if is_timed or any(view.holdings is None or view.taints for view in views.values()):
+        if is_timed or any(view.holdings is None or view.holdings.unknown or view.taints for view in views.values()):
             self._agenda.ask_at(self._clock() + max(settings.probe_seconds, LEISURELY * took))
 
     def _pause(self) -> None:
         self._agenda.begin()
         self._agenda.may_amend, self._amender = False, None
+        self.status_writer.look_at(self.reports.verdicts)
         self._steering.assign(None)
         self._shards.resize({})
         for seat in self.roster.seats.values():
@@ -241,9 +272,13 @@ class Reconciler:
         failed = await self.placements.save(wanted) | await ahead_of_followers(
             self.store, decision, found, capture.objects
         )
+        failed |= await ahead_of_hooks(self.store, decision, found)
 
         steps = [step for steps in found.steps.values() for step in steps]
         withheld = self._budget.withheld(outcome.course, steps, budget, self._clock())
+        if withheld and withheld != self.reports.withheld:
+            names = listed([str(ref) for ref in sorted(withheld)])
+            _log.warning("the deletion budget of %d is exceeded, so none of these is deleted: %s", budget, names)
         self._hand_out(found, failed, withheld, lambda ref: True)
         reports = self.reports
         reports.verdicts, reports.faults, reports.generations, reports.withheld = (
@@ -255,8 +290,12 @@ class Reconciler:
         reports.take(outcome.course, found, unplaced)
         reports.take_reservations(decision, found)
         reports.of_shards = outcome.shards.statuses
-        self.status_writer.look_at([*reports.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)])
-        told = {ref: Fault("NotSent", why) for ref, why in found.unsent.items() if not capture.arriving}
+        reports.take_leftovers(decision, found)
+        self.status_writer.look_at_plan([*reports.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)])
+        if not (failed or capture.arriving):
+            self.backlog.planned()
+        unsettled = {ref.namespace for ref in runs_pods} | ({""} if runs_pods else set())
+        told = {ref: Fault("NotSent", why) for ref, why in found.unsent.items() if ref.namespace not in unsettled}
         told |= {ref: fault for ref, fault in outcome.faults.items() if fault.reason not in ("Held", PENDING)}
         self.status_writer.warn((capture.objects[ref], Event(*fault, is_warning=True)) for ref, fault in told.items())
         self._steering.assign(decision)
@@ -322,6 +361,7 @@ class Reconciler:
         if result is None:
             return False
         course, found = result
+        await self._note_objects(course.decision)
         placed = course.decision.holdings.keys()
         self.reports.generations |= {ref: entry.generation for ref in placed if (entry := self.store.find(ref))}
         if frees_slots := any(map(_frees_slots, course.decision.plan.placements)):

@@ -10,7 +10,7 @@ from moorage.hub.reservation_status import Situation, reservation_events, reserv
 from moorage.hub.roster import CLUSTER, Roster
 from moorage.hub.settings import Settings
 from moorage.hub.shard_status import is_pin
-from moorage.hub.status import Event, Standing, Told, Verdict, conditions, events_of, status_of
+from moorage.hub.status import Event, Standing, Told, Verdict, conditions, events_of, status_of, with_generation
 from moorage.hub.status_writer import Report
 from moorage.hub.store import Entry, Store
 from moorage.hub.tenancy import Fault
@@ -20,7 +20,7 @@ from moorage.manifests.steps import Lack, Prospect
 from moorage.manifests.warmth import Warm, Warmth
 from moorage.model import annotations, catalog
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.errors import Notice
+from moorage.model.errors import Notice, listed
 from moorage.model.inputs import Kinds
 from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref
 from moorage.model.reservations import RESERVATION
@@ -44,11 +44,23 @@ class Reports:
         self._warmth: Warmth = {}
         self._conflicts: dict[Ref, dict[str, Ref]] = {}
         self._lacks: dict[Ref, dict[str, Lack]] = {}
+        # For each workload and target: the followers that the plan has to write there. Then the reverse.
+        self._due: dict[Ref, dict[str, list[Ref]]] = {}
+        self._leaders: dict[Ref, set[Ref]] = {}
+        # The generation of each workload's Placement, as it was planned.
+        self._planned: dict[Ref, int] = {}
+        self._left: dict[str, Json] = {}
 
     def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
         """Notes what a plan, whole or amended, says of its workloads."""
         decision, scene = course.decision, course.decision.scene
         self._kinds, self._shards = scene.inputs.kinds, {t.name for t in scene.inputs.targets if t.is_shard}
+        if not scene.is_narrowed:
+            self._due, self._leaders, self._planned, self._lacks = {}, {}, {}, {}
+        self._take_due(decision, found)
+        for ref in (*unplaced, *(placement.workload for placement in decision.plan.placements), *decision.holds):
+            if entry := self._placements.entry(ref):
+                self._planned[ref] = entry.generation
         for ref in unplaced:
             self.verdicts[ref] = Verdict(None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0))
         for placement in decision.plan.placements:
@@ -72,6 +84,43 @@ class Reports:
                 followers = scene.following(holding.workload, holding.rules.policy, scene.fleet.index[name]).found
                 if taken := sorted(found.conflicts[name].keys() & {ref, *followers}):
                     self._conflicts.setdefault(ref, {})[name] = ref if ref in taken else taken[0]
+
+    def _take_due(self, decision: Decision, found: Round) -> None:
+        scene = decision.scene
+        for name, steps in found.steps.items():
+            written = {step.ref for step in steps if step.body and not step.leader}
+            target = scene.fleet.index[name]
+            for ref, holding in decision.holdings.items() if written else ():
+                if target in holding.parts[0].count:
+                    needed = {*scene.following(holding.workload, holding.rules.policy, target).found}
+                    needed.update(other for release in scene.releases.of_workload(ref) for other in release.objects)
+                    for follower in sorted(needed & written):
+                        self._due.setdefault(ref, {}).setdefault(name, []).append(follower)
+                        self._leaders.setdefault(follower, set()).add(ref)
+
+    def take_leftovers(self, decision: Decision, found: Round) -> None:
+        """What runs on each cluster and is in no other status."""
+        orphans: dict[str, list[Ref]] = {}
+        for placement in decision.plan.placements:
+            for name in placement.targets if not self._placements.entry(placement.workload) else ():
+                orphans.setdefault(name, []).append(placement.workload)
+        self._left = {
+            name: {
+                key: listed([str(ref) for ref in sorted(refs)], most=20)
+                for key, refs in (("orphans", orphans.get(name)), ("leftovers", found.leftovers.get(name)))
+                if refs
+            }
+            for name in found.steps
+        }
+
+    def concerned_with(self, ref: Ref) -> list[Ref]:
+        """The workloads whose status tells of a write to this object."""
+        return [found for found in (ref, *sorted(self._leaders.get(ref, ()))) if found in self.verdicts]
+
+    def on(self, cluster: str) -> list[Ref]:
+        return [
+            ref for ref, verdict in self.verdicts.items() if verdict.placement and cluster in verdict.placement.targets
+        ]
 
     def _has_status(self, ref: Ref) -> bool:
         return bool((entry := self._placements.entry(ref)) and entry.status)
@@ -119,7 +168,8 @@ class Reports:
     def __call__(self, ref: Ref) -> Iterator[Report]:
         now = int(self._settings.now())
         if (verdict := self.verdicts.get(ref)) and (entry := self._placements.entry(ref)):
-            status = status_of(verdict, self._standings(ref, verdict), entry.status, now)
+            status = status_of(verdict, self._standings(ref, verdict, entry.status), entry.status, now)
+            status = with_generation(status, self._planned.get(ref))
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
             yield (
@@ -151,15 +201,23 @@ class Reports:
         known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})
         return entry, known | generation | {"conditions": kept + conditions(earlier, now, *accepted)}, []
 
-    def _standings(self, ref: Ref, verdict: Verdict) -> dict[str, Standing]:
+    def _standings(self, ref: Ref, verdict: Verdict, earlier: Json) -> dict[str, Standing]:
         placement, record = verdict.placement, self._placements.record(ref)
         standings = {
             name: self._standing(ref, name, count) for name, count in (placement.targets if placement else {}).items()
         }
+        if record and record.spec.finished and earlier.get("state") == "Failed":
+            # Its time to live may have taken the evidence away.
+            standings = {
+                n: s if s.lack else Standing(0, "it has failed", has_failed=True, is_finished=True)
+                for n, s in standings.items()
+            }
         why = "the deletion budget holds back its deletion" if ref in self.withheld else "it is retiring there"
         for entry in record.spec.retiring if record else ():
             there = standings.get(entry.name, Standing(0))
-            standings[entry.name] = there._replace(lack=there.lack or why)
+            is_gone = entry.name not in self._roster.seats and entry.name not in self._shards
+            lack = "it runs on there until that Cluster is back. Delete this Placement to forget it" if is_gone else why
+            standings[entry.name] = there._replace(lack=there.lack or lack)
         return standings
 
     def _standing(self, ref: Ref, name: str, count: int) -> Standing:
@@ -172,6 +230,8 @@ class Reports:
         if record and record.spec.reserved:
             warm = self._warmth.get(ref, {}).get(name, Warm())
             return Standing(min(count, warm.pods) if warm.lack else count * (ref in self._warmth), warm.lack)
+        if unknown := seat.member.unknown.get(ref.type):
+            return Standing(0, unknown.reason)
         found = readiness(seat.member.own.get(ref), kind) if kind else None
         ready = found.replicas if found else 0
         if taken := self._conflicts.get(ref, {}).get(name):
@@ -185,9 +245,16 @@ class Reports:
             return Standing(ready, lack.message, has_failed=lack.prospect is Prospect.FAILED)
         if any((ref, verb) in seat.courier.steps for verb in ("create", "update")):
             return Standing(ready, "it is being sent")
-        return Standing(
-            ready, found.lack if found and not (record and record.spec.finished and not found.has_failed) else ""
-        )
+        for follower in self._due.get(ref, {}).get(name, ()):
+            if delay := seat.courier.delays.get(follower):
+                return Standing(ready, f"cannot {delay.step.verb} {follower}: {delay.message}")
+            if any((follower, verb) in seat.courier.steps for verb in ("create", "update")):
+                return Standing(ready, f"{follower} is being sent")
+        if found and found.has_failed:
+            return Standing(ready, found.lack, has_failed=True, is_finished=bool(record and record.spec.finished))
+        if record and record.spec.finished:
+            return Standing(count, is_finished=True)
+        return Standing(ready, found.lack if found else "it is of a kind that is not known")
 
     def _cluster(self, entry: Entry, told: list[Told], now: int) -> Report | None:
         seat, earlier = self._roster.seats.get(entry.manifest.ref.name), entry.status
@@ -196,9 +263,12 @@ class Reports:
             return None
         reason = "Ready" if not seat.trouble else "Unreachable" if seat.down_since else "Misconfigured"
         reason = "HubCutOff" if seat.down_since and self._roster.is_cut_off else reason
-        status: Json = earlier | {
-            "conditions": conditions(earlier, now, ("Ready", not seat.trouble, reason, seat.trouble), *told)
-        }
+        unknown = "; ".join(found.reason for _, found in sorted(seat.unknown.items()))[:2000]
+        listing: Told = ("Listed", not unknown, "KindsUnknown" if unknown else "Listed", unknown)
+        told = [("Ready", not seat.trouble, reason, seat.trouble), *told, *([] if seat.trouble else [listing])]
+        status: Json = earlier | {"conditions": conditions(earlier, now, *told)}
+        if (left := self._left.get(seat.name)) is not None:
+            status = {key: value for key, value in status.items() if key not in ("orphans", "leftovers")} | left
         if generation := self.generations.get(entry.manifest.ref):
             status["observedGeneration"] = generation
         if seat.down_since:

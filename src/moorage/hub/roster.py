@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from moorage.fleet.courier import Courier
-from moorage.fleet.member import Kind, Member
+from moorage.fleet.member import Member
 from moorage.hub.own_cluster import LOCAL
 from moorage.hub.passes import ClusterView
 from moorage.hub.settings import Settings
@@ -18,7 +18,7 @@ from moorage.kube.config import Access, untrusted_access
 from moorage.kube.errors import KubeError
 from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside, stop, until
-from moorage.manifests.copies import Copy
+from moorage.manifests.copies import Copy, Kind, Unknown
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.steps import Step
 from moorage.model.connections import Connection
@@ -58,6 +58,7 @@ class Seat:
         self.trouble = str(access) if isinstance(access, KubeError) else "it has not been contacted"
         self.down_since: int | None = None
         self.up_since = 0
+        self.unknown: dict[Kind, Unknown] = {}
         self.was_waited_for = False
         self.failing_since: int | None = None
         with suppress(FieldError, InvalidFieldsError):
@@ -158,7 +159,7 @@ class Roster:
                     await member.client.probe()
                     if not member.tracks(member.kinds):
                         await member.track(())
-                    if not probes % _PROBES_PER_DISCOVERY or (member.trouble and probes % 2):
+                    if not probes % _PROBES_PER_DISCOVERY or ((member.trouble or member.unknown) and probes % 2):
                         await member.rediscover()
                         await member.look_up(list(member.foreign))
             except KubeError as error:
@@ -170,7 +171,8 @@ class Roster:
             await until(seat.wake, self._settings.probe_seconds)
 
     def _judge(self, seat: Seat, member: Member, started: int) -> None:
-        before = (seat.trouble, seat.down_since)
+        before = (seat.trouble, seat.down_since, seat.unknown)
+        seat.unknown = {} if member.trouble else member.unknown
         twin = self._twin(seat, member)
         seat.trouble = f"it is the same cluster as {twin}" if twin else str(member.trouble or "")
         if twin or not seat.trouble:
@@ -180,7 +182,7 @@ class Roster:
             seat.failing_since = started
         else:
             seat.down_since = seat.down_since or seat.failing_since
-        if before != (seat.trouble, seat.down_since):
+        if before != (seat.trouble, seat.down_since, seat.unknown):
             _log.info("a cluster's health has changed", extra={"cluster": seat.name, "trouble": seat.trouble})
             self._listener.health_changed(seat.name)
 
@@ -235,7 +237,7 @@ class Roster:
         if member and member.tracks(self._kinds) and not self._twin(seat, member):
             taints = (_RECOVERING,) * (now - seat.up_since < self._settings.recovery_seconds)
             facts, served = member.observer.facts(), list(member.served.by_version)
-            return ClusterView(TargetStatus(), taints, facts, served, member.holdings(), set(member.forbidden))
+            return ClusterView(TargetStatus(), taints, facts, served, member.holdings())
         counts = seat.down_since and seat.tried.is_set() and not self.is_cut_off
         since = Time(max(seat.down_since or 0, self._held_until)) if counts else None
         return ClusterView(TargetStatus((Condition("Ready", "False", since),)))

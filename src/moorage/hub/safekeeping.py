@@ -10,7 +10,7 @@ from moorage.model.errors import FieldError, InvalidFieldsError, listed
 from moorage.model.hooks import is_hook
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Manifest, Ref, dig
-from moorage.model.policies import ObjectSelector
+from moorage.model.policies import ObjectSelector, targets_named
 from moorage.model.records import Record
 from moorage.model.releases import instance_of
 
@@ -54,6 +54,21 @@ def beyond_grants(inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault
         if barred := [target.name for target in wanted if not any(g.targets.matches(target) for g in grants)]:
             remedy = f"it stays as it is until one does, or the targets of {rule.ref} leave that out"
             yield ref, Fault("NotGranted", f"no Grant allows {listed(barred)} any more; {remedy}")
+
+
+def under_old_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
+    """Those on a Cluster that was renamed, while a policy or an override of theirs still has its old name."""
+    declared = {target.name for target in inputs.targets}
+    policies = {policy.ref: policy.manifest for policy in inputs.policies}
+    for ref, record in inputs.records.items():
+        if not (former := set(record.spec.former_targets) - declared) or ref not in inputs.workloads:
+            continue
+        # An override of its followers counts too.
+        overrides = (o.manifest for o in inputs.overrides if o.manifest.ref.namespace in ("", ref.namespace))
+        for rule in filter(None, (policies.get(_policy_of(record)), *overrides)):
+            if stale := sorted(former & targets_named(rule)):
+                cause = f"the Cluster {listed(stale)} has been renamed, and {rule.ref} still has the old name"
+                yield ref, Fault("Held", f"{cause}. It stays as it is until that is changed")
 
 
 def without_their_hooks(

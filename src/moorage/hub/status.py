@@ -10,6 +10,8 @@ from moorage.model.errors import Notice, listed
 from moorage.model.objects import Json
 from moorage.model.units import format_time
 
+UNTIL_REMOVED = "until its Placement has spec.removed: true"
+
 
 class Verdict(NamedTuple):
     """What the last plan made of one workload. `generation` is the workload's, as it was planned."""
@@ -27,6 +29,7 @@ class Standing(NamedTuple):
     lack: str = ""
     is_conflict: bool = False
     has_failed: bool = False
+    is_finished: bool = False
 
 
 class Event(NamedTuple):
@@ -37,7 +40,7 @@ class Event(NamedTuple):
 
 # A condition's type, truth, reason and message.
 Told = tuple[str, bool, str, str]
-_OWN_CONDITIONS = ("Accepted", "AtRisk", "Ready", "Scheduled")
+_OWN_CONDITIONS = ("Accepted", "AtRisk", "Listed", "Ready", "Scheduled")
 
 
 def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
@@ -66,7 +69,7 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
     targets = placement.targets if placement else {}
     state = fault.reason if fault else placement.state if placement else "Unselected"
     reason = fault.message if fault else placement.reason if placement else ""
-    reason = reason.replace(UNTIL_PRUNED, "until its Placement has spec.removed: true")
+    reason = reason.replace(UNTIL_PRUNED, UNTIL_REMOVED)
     is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
     lacks = [f"{name}: {standing.lack}" for name, standing in standings.items() if standing.lack]
     has_conflict = any(standing.is_conflict for standing in standings.values())
@@ -74,6 +77,8 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
     if has_conflict or any(standing.has_failed for standing in standings.values()):
         why = "Conflict" if has_conflict else "Failed"
     scheduled = "Stranded" if state == "Placed" and not is_scheduled else state
+    if state == "Placed" and standings and all(standing.is_finished for standing in standings.values()):
+        state = "Failed" if why == "Failed" else "Completed"
     wanted = sum(targets.values()) + (placement.unplaced if placement else 0)
     status = {
         "state": state,
@@ -93,14 +98,23 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
             (
                 "Ready",
                 why == "Ready",
-                scheduled if why == state else why,
+                scheduled if why == state and not lacks else why,
                 listed(lacks) or ("" if is_scheduled else reason),
             ),
         ),
     }
     # Argo CD needs this list even when it is empty. It has the retiring targets too, lest Argo empty them early.
-    decisions = [{"clusterName": name, "replicas": targets.get(name, 0)} for name in standings]
+    # Its generator takes every value for text, and panics on a number.
+    decisions = [{"clusterName": name, "replicas": str(targets.get(name, 0))} for name in standings]
     return {key: value for key, value in status.items() if value} | {"decisions": decisions}
+
+
+def with_generation(status: Json, generation: int | None) -> Json:
+    """That of the Placement itself, by which `kubectl wait` tells a condition of before the last change."""
+    if generation is None:
+        return status
+    observed = {"observedGeneration": generation}
+    return status | observed | {"conditions": [condition | observed for condition in status["conditions"]]}
 
 
 def events_of(earlier: Json, status: Json) -> Iterator[Event]:

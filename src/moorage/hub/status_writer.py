@@ -27,16 +27,29 @@ Report = tuple[Entry, Json, Iterable[tuple[Manifest, Event]]]
 
 class StatusWriter:
     def __init__(
-        self, store: Store, settings: Settings, check: Callable[[], None], report: Callable[[Ref], Iterable[Report]]
+        self,
+        store: Store,
+        settings: Settings,
+        check: Callable[[], None],
+        report: Callable[[Ref], Iterable[Report]],
+        written: Callable[[], None],
     ) -> None:
+        """`written` hears when all that was to be looked at has been."""
+        self._written = written
         self._store, self._settings, self._check, self._report = store, settings, check, report
         self._stale: dict[Ref, None] = {}
         self._standing: dict[tuple[Ref, Event], Manifest | None] = {}
         self._news = asyncio.Event()
+        self._is_behind = False
 
     def look_at(self, refs: Iterable[Ref]) -> None:
         self._stale |= dict.fromkeys(refs)
         self._news.set()
+
+    def look_at_plan(self, refs: Iterable[Ref]) -> None:
+        """Those that are being written now are of the plan before."""
+        self._is_behind = True
+        self.look_at(refs)
 
     def warn(self, standing: Iterable[tuple[Manifest, Event]]) -> None:
         """All the lasting faults that have no status to stand in. Each is told once."""
@@ -48,7 +61,10 @@ class StatusWriter:
             await until(self._news, _RETRY_SECONDS)
             await asyncio.sleep(_GATHERING_SECONDS)
             stale, self._stale = self._stale, {}
+            self._is_behind = False
             await in_batches(map(self._write, stale), at_once=4)
+            if not self._is_behind:
+                self._written()
             for key, subject in list(self._standing.items()):
                 if subject:
                     self._standing[key] = None
@@ -67,7 +83,7 @@ class StatusWriter:
             self._store.note(entry.resource, await self._store.client.replace(entry.resource, updated, "status"))
         except KubeError as error:
             if not (isinstance(error, ApiError) and error.status == 404):
-                self._stale[ref] = None
+                self._stale[ref], self._is_behind = None, True
             return
         for subject, event in events:
             await self._tell(subject, event)

@@ -6,14 +6,15 @@ from functools import cached_property, partial
 
 import msgspec
 
-from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, PLACEMENTS, fleet_label
+from moorage.hub.kinds import HOME, INVENTORY, MANIFEST_KINDS, OWN_KINDS, PLACEMENTS, fleet_label
 from moorage.kube.client import Client
 from moorage.kube.discovery import Resource, Served, discover
-from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.errors import KubeError
 from moorage.kube.mirror import Key, Mirror, Watches
 from moorage.kube.tasks import together
 from moorage.manifests.cleaning import tells_authors_apart
 from moorage.model import annotations, catalog
+from moorage.model.authorship import CONTROLLERS, is_count_written, is_made_by_kubernetes, without_count
 from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref
 from moorage.model.reservations import NAMESPACE
 
@@ -25,6 +26,10 @@ _ALWAYS = [
 ]
 
 
+def _is_essential(kind: Kind) -> bool:
+    return kind in _ALWAYS and (kind[0] == GROUP or catalog.is_kubernetes_own(kind[0]))
+
+
 class Entry:
     """One object. It stays bytes until it is asked for, which those outside the fleet never are."""
 
@@ -32,17 +37,13 @@ class Entry:
         self.resource, self._raw = resource, raw
 
     @cached_property
-    def _parts(self) -> tuple[Manifest, Json, str, int]:
+    def _parts(self) -> tuple[Manifest, Json, str, int, bool]:
         resource = self.resource
         body, self._raw = (
             msgspec.json.decode(self._raw) | {"apiVersion": resource.api_version, "kind": resource.kind},
             b"",
         )
         metadata, status = body["metadata"], body.pop("status", None) or {}
-        entries = metadata.pop("managedFields", None) or ()
-        if tells_authors_apart((resource.group, resource.kind)):
-            written = (entry for entry in entries if entry.get("subresource") != "status")
-            metadata["managedFields"] = [{key: v for key, v in entry.items() if key != "time"} for entry in written]
         version, generation = metadata.pop("resourceVersion", ""), metadata.pop("generation", 0)
         ref = Ref(metadata.get("namespace", ""), metadata["name"], resource.kind, resource.group)
         if ref.type in ((GROUP, "Shard"), (GROUP, "ShardPool")):  # The next plan starts from these.
@@ -50,12 +51,17 @@ class Entry:
                 key: status[key] for key in ("load", "loads", "slackSince", "compactingTo") if key in status
             }
             body["status"]["conditions"] = [c for c in status.get("conditions", ()) if c.get("type") == "Ready"]
-        return (
-            Manifest(ref, body, Origin(origin_of(ref))),
-            status if resource.group == GROUP else {},
-            version,
-            generation,
-        )
+        manifest = Manifest(ref, body, Origin(origin_of(ref)))
+        is_written, is_made = is_count_written(manifest), is_made_by_kubernetes(body)
+        # These are large, and change with each write, so only what is asked of them later stays.
+        entries = metadata.pop("managedFields", None) or ()
+        if is_made:
+            metadata["managedFields"] = [{"manager": CONTROLLERS}]
+        elif tells_authors_apart(ref.type):
+            written = (entry for entry in entries if entry.get("subresource") != "status")
+            metadata["managedFields"] = [{key: v for key, v in entry.items() if key != "time"} for entry in written]
+        manifest = without_count(manifest) if is_written is False else manifest
+        return manifest, status if resource.group == GROUP else {}, version, generation, is_written is None
 
     @property
     def manifest(self) -> Manifest:
@@ -73,6 +79,10 @@ class Entry:
     @property
     def generation(self) -> int:
         return self._parts[3]
+
+    @property
+    def has_count_in_doubt(self) -> bool:
+        return self._parts[4]
 
     @property
     def uid(self) -> str:
@@ -95,18 +105,20 @@ class Store:
         self.client, self.label, self._changed = client, fleet_label(fleet), changed
         self.served = Served()
         self.namespaces: set[str] = set()
-        # Objects that a watch saw being deleted, and that have not come back.
-        self.deleted: set[Ref] = set()
-        # The same of any kind, Moorage's too, since the last whole plan began.
+        # The objects that a watch saw being deleted since the last whole plan began.
         self.just_deleted: set[Ref] = set()
         self._local: set[str] = set()
         self._mirrors: dict[Kind, Mirror[Entry]] = {}
-        self._forbidden: set[Kind] = set()
         self._watches = Watches()
 
     @property
     def is_current(self) -> bool:
-        return all(mirror.current for mirror in self._mirrors.values())
+        """What was last seen of an add-on's kind stands while it cannot be listed, and holds up nothing else."""
+        return all(mirror.current for kind, mirror in self._mirrors.items() if _is_essential(kind))
+
+    @property
+    def unlisted(self) -> dict[Kind, KubeError]:
+        return {kind: mirror.error for kind, mirror in self._mirrors.items() if mirror.error}
 
     async def open(self) -> None:
         """Raises KubeError."""
@@ -117,7 +129,7 @@ class Store:
         await self.track(_ALWAYS)
 
     async def track(self, kinds: Iterable[Kind]) -> None:
-        wanted = {kind for kind in kinds if kind in self.served.managed} - self._mirrors.keys() - self._forbidden
+        wanted = {kind for kind in kinds if kind in self.served.managed} - self._mirrors.keys()
         await together(map(self._track, sorted(wanted)))
 
     async def _track(self, kind: Kind) -> None:
@@ -133,19 +145,18 @@ class Store:
         )
         try:
             await mirror.refresh()
-        except ApiError as error:
-            if error.status != 403 or kind in _ALWAYS:
+        except KubeError as error:
+            if _is_essential(kind):
                 raise
-            self._forbidden.add(kind)
-            _log.warning("the controller may not list %s.%s on the hub, so none is placed", resource.plural, kind[0])
-            return
+            _log.warning("cannot list %s.%s on the hub, so none is placed: %s", resource.plural, kind[0], error)
         self._mirrors[kind] = mirror
         self._watches.keep(self._mirrors.values())
 
     async def rediscover(self) -> None:
-        self.served, self._forbidden = await discover(self.client.transport), set()
-        for kind in self._mirrors.keys() - self.served.preferred.keys():
-            if kind[0] != GROUP and kind[0] not in self.served.failing:
+        self.served = await discover(self.client.transport)
+        for kind, mirror in list(self._mirrors.items()):
+            is_served = mirror.resource[:2] in self.served.by_version
+            if not is_served and kind[0] != GROUP and kind[0] not in self.served.failing:
                 del self._mirrors[kind]
         self._watches.keep(self._mirrors.values())
         await self.track(_ALWAYS)
@@ -157,20 +168,16 @@ class Store:
             is_local = new and new.manifest.labels.get(annotations.INERT) == "false"
             (self._local.add if is_local else self._local.discard)(ref.name)
             (self.namespaces.add if is_ours else self.namespaces.discard)(ref.name)
-        if new:
-            self.deleted.discard(ref)
         is_setting = kind in (catalog.SECRET, ("", "ConfigMap")) and ref.namespace not in self.namespaces
         if not ref.namespace or self._reads(kind, ref.namespace):
             if not (old and new and old.manifest.body == new.manifest.body):
                 self._changed(ref, old, new)
-        elif is_setting and ref.namespace == HOME:
+        elif is_setting and ref.namespace == HOME and not ref.name.startswith(INVENTORY):
             self._changed(ref, old, new)
 
     def _on_deletion(self, kind: Kind, key: Key) -> None:
         if key[0] in self.namespaces:
-            self.just_deleted.add(ref := Ref(*key, kind[1], kind[0]))
-            if kind[0] != GROUP:
-                self.deleted.add(ref)
+            self.just_deleted.add(Ref(*key, kind[1], kind[0]))
 
     def _reads(self, kind: Kind, namespace: str) -> bool:
         """Where workloads run on the hub itself, ConfigMaps and Secrets are read only as sources of calendars."""
@@ -180,7 +187,7 @@ class Store:
         return namespace in self.namespaces and not (is_manifest and namespace in self._local)
 
     def watches(self, kind: Kind) -> bool:
-        return kind in self._mirrors
+        return kind in self._mirrors and self._mirrors[kind].current
 
     def find(self, ref: Ref) -> Entry | None:
         """Whether or not it is the fleet's."""
@@ -196,6 +203,10 @@ class Store:
                 )
             if is_ours:
                 yield entry
+
+    def at_home(self, kind: Kind) -> list[Entry]:
+        """Those in Moorage's own namespace."""
+        return [entry for (namespace, _), entry in self._mirrors[kind].items.items() if namespace == HOME]
 
     def _is_labelled(self, entry: Entry) -> bool:
         return entry.manifest.labels.get(annotations.FLEET, "true") == self.label

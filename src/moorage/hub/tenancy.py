@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import structs
 
 from moorage.hub.rights import rights_taken
-from moorage.manifests.copies import Inventory
+from moorage.manifests.copies import Inventory, listings
 from moorage.model import catalog
 from moorage.model.errors import dotted
 from moorage.model.grants import GrantSpec, Right
@@ -80,12 +80,13 @@ class Tenancy:
         """Narrows policies to the granted targets, and closes the namespaces on members that are somebody else's."""
         inputs.policies = [self._confined(policy, inputs.targets) for policy in inputs.policies]
         inputs.reservations = {ref: self._confined(found, inputs.targets) for ref, found in inputs.reservations.items()}
-        hubs = {t.name for t in inputs.targets if isinstance(t.spec, ClusterSpec) and t.spec.connection.local}
+        inputs.hubs = {t.name for t in inputs.targets if isinstance(t.spec, ClusterSpec) and t.spec.connection.local}
+        namespaces = listings(members, [catalog.NAMESPACE])
         for ref, manifest in inputs.passive.items():
             if ref.type != catalog.NAMESPACE:
                 continue
-            taken = {name for name, held in members.items() if ref in held.foreign}
-            inputs.foreign_namespaces[ref.name] = hubs if self.allows(ref.name, "ExistingNamespaces") else taken | hubs
+            if not self.allows(ref.name, "ExistingNamespaces"):
+                inputs.foreign_namespaces[ref.name] = {name for name, held in namespaces.items() if ref in held.foreign}
             if not self.allows(ref.name, "Privileged") and manifest.labels.get(_ENFORCE) != "restricted":
                 # The member then checks the pods that operators make, too.
                 labelled = with_value(manifest.body, "/metadata/labels", manifest.labels | {_ENFORCE: "baseline"})

@@ -1,16 +1,25 @@
 """/view: the last whole plan as a page."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from aiohttp import BasicAuth, web
+from msgspec import structs
 
 from moorage.engine.decision import Decision
-from moorage.engine.results import Plan
+from moorage.engine.placements import UNTIL_PRUNED
+from moorage.engine.results import Placement, Usage
 from moorage.hub.callers import Action, Callers
 from moorage.hub.controller import Controller
 from moorage.hub.desk import RefusedError
+from moorage.hub.status import UNTIL_REMOVED
+from moorage.hub.tenancy import Fault
 from moorage.kube.errors import KubeError
+from moorage.model.errors import Notice
+from moorage.model.objects import Ref
 from moorage.report.grounds import allowances, retraced
 from moorage.report.page import plan_page
 from moorage.report.summary import Report
@@ -26,17 +35,44 @@ def _as_bearer(authorization: str) -> str:
     return authorization
 
 
-def page_of(decision: Decision) -> str:
-    plan = decision.plan
-    is_small = decision.scene.ledger.nodes.size + len(plan.placements) <= _MOST_NODES_AND_WORKLOADS
+class Situation(NamedTuple):
+    """What the plan does not know. `troubles` are the clusters that do not answer now, and `age` is the plan's."""
+
+    faults: Mapping[Ref, Fault] = {}
+    troubles: Mapping[str, str] = {}
+    age: int = 0
+    is_paused: bool = False
+
+
+def page_of(decision: Decision, shown: Situation) -> str:
+    is_small = decision.scene.ledger.nodes.size + len(decision.plan.placements) <= _MOST_NODES_AND_WORKLOADS
     explanations = retraced(decision) if is_small else {}
-    report = Report(plan, (), plan.warnings, decision.scene.options.now, explanations, allowances(decision))
-    return plan_page(report, is_live=True)
+
+    def as_on_hub(placement: Placement) -> Placement:
+        """The planner knows a workload that was set aside only by its record, as it does an orphan."""
+        if fault := shown.faults.get(placement.workload):
+            return structs.replace(placement, state="Held", reason=f"{fault.reason}: {fault.message}")
+        return structs.replace(placement, reason=placement.reason.replace(UNTIL_PRUNED, UNTIL_REMOVED))
+
+    def as_now(usage: Usage) -> Usage:
+        if trouble := shown.troubles.get(usage.target):
+            usage = usage._replace(note=f"not Ready: {trouble}")
+        return usage if usage.age is None else usage._replace(age=None if trouble else usage.age + shown.age)
+
+    plan = decision.plan
+    plan = replace(plan, placements=tuple(map(as_on_hub, plan.placements)), usage=tuple(map(as_now, plan.usage)))
+    warnings = [
+        *plan.warnings,
+        *([Notice("Paused", "the fleet is paused, so this plan is not kept current")] if shown.is_paused else []),
+    ]
+    return plan_page(
+        Report(plan, (), warnings, decision.scene.options.now, explanations, allowances(decision)), is_live=True
+    )
 
 
 def view_route(controller: Controller, callers: Callers) -> web.RouteDef:
     one_at_a_time = asyncio.Lock()
-    shown: Plan | None = None
+    shown: tuple[object, ...] = ()
     page = ""
 
     async def view(request: web.Request) -> web.Response:
@@ -49,11 +85,17 @@ def view_route(controller: Controller, callers: Callers) -> web.RouteDef:
             return web.Response(status=error.status, text=f"{error}\n", headers=asking if error.status == 401 else {})
         except KubeError:
             return web.Response(status=503, text="the hub does not answer\n")
-        if not (decision := controller.term and controller.term.decision):
+        if not ((term := controller.term) and term.outcome):
             return web.Response(status=503, text="this replica does not lead, or has not planned yet\n")
+        troubles = {name: seat.trouble for name, seat in term.roster.seats.items() if seat.trouble}
+        minutes = (int(controller.settings.now()) - term.outcome.course.decision.scene.options.now) // 60
+        decision, now = (
+            term.outcome.course.decision,
+            Situation(term.outcome.faults, troubles, 60 * minutes, term.is_paused),
+        )
         async with one_at_a_time:
-            if shown is not decision.plan:
-                page, shown = await asyncio.to_thread(page_of, decision), decision.plan
+            if not shown or shown[0] is not decision or shown[1] != now:
+                page, shown = await asyncio.to_thread(page_of, decision, now), (decision, now)
             return web.Response(text=page, content_type="text/html", headers={"Cache-Control": "no-store"})
 
     return web.get("/view", view)

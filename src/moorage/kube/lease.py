@@ -16,6 +16,11 @@ from moorage.kube.errors import ApiError, KubeError
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 
 
+def micro_time(seconds: float) -> str:
+    """Of one width, so that two can be compared as text."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 class DeposedError(Exception):
     """This process can no longer be sure that it leads."""
 
@@ -33,6 +38,8 @@ class Elector:
         self._safe_until = self._vacant_from = 0.0
         self._seen: tuple[object, float] = (None, 0.0)
         self._held: dict[str, Any] | None = None
+        # For the time of each renewal, the annotations that go with it.
+        self.annotations: Callable[[float], dict[str, str]] = lambda now: {}
         self.error: KubeError | None = KubeError("the hub has not been contacted")
 
     @property
@@ -84,7 +91,9 @@ class Elector:
             if not self._is_free(spec):
                 self.error = None
                 return False
-            stamp = datetime.fromtimestamp(self._now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+            stamp = micro_time(now := self._now())
+            metadata: dict[str, Any] = lease["metadata"]
+            metadata["annotations"] = (metadata.get("annotations") or {}) | self.annotations(now)
             if not renewing:
                 spec |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
             spec |= {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds, "renewTime": stamp}

@@ -6,7 +6,7 @@ import msgspec
 
 from moorage.engine.decision import Decision
 from moorage.engine.holdings import total
-from moorage.manifests.copies import Inventory
+from moorage.manifests.copies import Inventory, Listing, listings
 from moorage.manifests.moves import Move
 from moorage.model import catalog
 from moorage.model.objects import Manifest, Origin, Ref, dig
@@ -43,7 +43,8 @@ def mailboxes_of(decision: Decision) -> Iterator[tuple[int, Manifest]]:
 
 def tenant_moves(decision: Decision, members: Mapping[str, Inventory]) -> dict[Ref, Move]:
     names, mailboxes = decision.scene.fleet.names, decision.scene.inputs.mailboxes
-    told = {name: _told(members[cluster], ref) for name, (cluster, ref) in mailboxes.items() if cluster in members}
+    held = listings(members, [("", "ConfigMap")])
+    told = {name: _told(held[cluster], ref) for name, (cluster, ref) in mailboxes.items() if cluster in held}
     moves = {}
     for ref, holding in decision.holdings.items() if mailboxes else ():
         if holding.rules.for_shards and holding.record and not holding.paused:
@@ -55,7 +56,7 @@ def tenant_moves(decision: Decision, members: Mapping[str, Inventory]) -> dict[R
     return moves
 
 
-def _told(held: Inventory, ref: Ref) -> dict[str, int]:
+def _told(held: Listing, ref: Ref) -> dict[str, int]:
     try:
         return msgspec.json.decode(dig(held.own[ref].body, f"/data/{KEY}"), type=dict[str, int])
     except (KeyError, TypeError, msgspec.DecodeError):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from moorage.manifests.authorship import LAST_APPLIED, is_written
 from moorage.model import annotations, catalog
+from moorage.model.authorship import LAST_APPLIED, is_written
 from moorage.model.objects import Json, Manifest, dig, dig_maps, with_value
 from moorage.model.webhooks import CLIENT_CONFIGS
 
@@ -167,6 +167,11 @@ def _pod(body: Json, manifest: Manifest) -> Json:
     return without(body, "/spec/ephemeralContainers")
 
 
+def _deployment(body: Json, manifest: Manifest) -> Json:
+    """A server refuses the defaults of a rolling update beside the type that an override has set."""
+    return without(body, "/spec/strategy/rollingUpdate") if dig(body, "/spec/strategy/type") == "Recreate" else body
+
+
 def _cluster_role(body: Json, manifest: Manifest) -> Json:
     """An aggregated role's rules are filled in by the cluster."""
     return without(body, "/rules") if body.get("aggregationRule") else body
@@ -180,5 +185,6 @@ _GENERATED: dict[tuple[str, str], Callable[[Json, Manifest], Json]] = {
     catalog.POD: _pod,
     catalog.NAMESPACE: lambda body, _: without(body, "/spec"),
     catalog.JOB: _job,
+    ("apps", "Deployment"): _deployment,
     (catalog.RBAC, "ClusterRole"): _cluster_role,
 }

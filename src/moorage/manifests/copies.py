@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +13,7 @@ from moorage.model.objects import Json, Manifest, Origin, Ref, group_of
 
 MANAGER = "moorage"
 _ORIGIN = Origin("")
+Kind = tuple[str, str]
 
 
 class Copy(Manifest, frozen=True):
@@ -58,11 +59,44 @@ class Copy(Manifest, frozen=True):
         )
 
 
-class Inventory(NamedTuple):
-    """What is known of one cluster that answers: the fleet's objects, and those of others that are in the way."""
+class Unknown(NamedTuple):
+    """In place of the objects of a kind that could not be listed."""
+
+    reason: str
+
+
+class Listing(NamedTuple):
+    """The fleet's objects, and those of others that are in the way. Of the kinds asked for, what it lacks is absent."""
 
     own: Mapping[Ref, Copy]
-    foreign: Mapping[Ref, Copy] = {}
+    foreign: Mapping[Ref, Copy]
+
+    def find(self, ref: Ref) -> Copy | None:
+        return self.own.get(ref) or self.foreign.get(ref)
+
+
+class Inventory:
+    """What is known of one cluster that answers, kind by kind. Only a Listing can tell that an object is absent."""
+
+    def __init__(
+        self, own: Mapping[Ref, Copy], foreign: Mapping[Ref, Copy] = {}, unknown: Mapping[Kind, Unknown] = {}
+    ) -> None:
+        if unknown:  # What was last seen of these may be long gone.
+            own, foreign = ({ref: c for ref, c in found.items() if ref.type not in unknown} for found in (own, foreign))
+        self._listing, self.unknown = Listing(own, foreign), unknown
+
+    def of(self, kinds: Iterable[Kind]) -> Listing | Unknown:
+        missing = (self.unknown[kind] for kind in kinds if kind in self.unknown) if self.unknown else iter(())
+        return next(missing, None) or self._listing
+
+    def seen(self) -> Iterable[Copy]:
+        """Those of the fleet's objects that could be listed."""
+        return self._listing.own.values()
+
+
+def listings(members: Mapping[str, Inventory], kinds: Collection[Kind]) -> dict[str, Listing]:
+    """For these kinds, a member that cannot list them is like one that does not answer."""
+    return {name: found for name, held in members.items() if isinstance(found := held.of(kinds), Listing)}
 
 
 def read_copy(api_version: str, kind: str, raw: bytes) -> Copy:

@@ -34,6 +34,7 @@ class Delivery:
     notices: list[Notice] = field(default_factory=list)
     # Why each of these goes to no cluster.
     unsent: dict[Ref, str] = field(default_factory=dict)
+    leftovers: dict[str, list[Ref]] = field(default_factory=dict)
 
     def add_changes(self, changes: Iterable[Change]) -> None:
         if more := list(changes):
@@ -51,8 +52,12 @@ def deliver(
     with_secrets: bool,
     delete: Collection[Ref] = (),
     send: Send | None = None,
+    unlisted: Mapping[str, Collection[tuple[str, str]]] = {},
 ) -> Delivery:
-    """Raises InputError if an override does not apply."""
+    """`unlisted` are the kinds that the baseline lacks, because a cluster did not list them.
+
+    Raises InputError if an override does not apply.
+    """
     fleet, delivery = decision.scene.fleet, Delivery()
 
     def as_file(shipment: Shipment, target: int) -> tuple[Json, Action | None]:
@@ -95,12 +100,15 @@ def deliver(
                         f"{ref} is on hold, but there is no earlier copy for {name} to keep, so the inputs are used"
                     )
                     delivery.notices.append(Notice("HoldWithoutCopy", message))
-        for ref, fate in holdovers.fates(sent, named=delete).items():
+        for ref, fate in holdovers.fates(sent, named=delete, unlisted=unlisted.get(name, ())).items():
             if fate is Fate.DELETE:
                 delivery.changes.append(Change(name, "delete", ref))
             else:
                 objects[ref] = held[ref].body
-                stay[fate] += [f"{ref} on {name}"] * (ref.type != catalog.NAMESPACE)
+                if fate is not Fate.KEEP and ref.type != catalog.NAMESPACE:
+                    stay[fate].append(f"{ref} on {name}")
+                    if ref not in placements:
+                        delivery.leftovers.setdefault(name, []).append(ref)
 
     remaining = {ref for objects in delivery.objects.values() for ref in objects}
     changes = [

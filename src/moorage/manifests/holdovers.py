@@ -8,6 +8,7 @@ from moorage.engine.decision import Decision
 from moorage.engine.followers import FollowerGraph
 from moorage.engine.results import Placement
 from moorage.manifests.assignments import KEY
+from moorage.manifests.copies import Kind
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.progress import PROGRESS, is_progress
 from moorage.manifests.shipments import Shipment
@@ -74,7 +75,9 @@ class Holdovers:
             [ref for ref in self.held if ref in self.placements and self.placements[ref].state == "Held"]
         )
 
-    def fates(self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref]) -> dict[Ref, Fate]:
+    def fates(
+        self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref], unlisted: Collection[Kind] = ()
+    ) -> dict[Ref, Fate]:
         """For each object that is here and is not `sent`. `named` are those that the user asked to delete."""
         unsent = [ref for ref in self.held if ref not in sent]
         fates = {ref: self._placeholder_fate(ref) for ref in unsent if ref.namespace == NAMESPACE or ref in FIXTURES}
@@ -116,7 +119,18 @@ class Holdovers:
             if fate is not Fate.KEEP and catalog.is_precious(self.held[ref]):
                 fate = Fate.DELETE if ref in named else Fate.PRECIOUS
             fates[ref] = Fate.DELETE if fate is Fate.LEFTOVER and (options.prune or ref in options.deleted) else fate
+            if owner not in self.placements and unlisted and self._may_be_needed_by(ref, unlisted):
+                fates[ref] = Fate.KEEP
+            if ref in options.deleted and ref.group == catalog.RBAC:
+                fates[ref] = Fate.DELETE  # Access ends when it is revoked, whatever is held.
         return fates
+
+    def _may_be_needed_by(self, ref: Ref, unlisted: Collection[Kind]) -> bool:
+        """Anything may lead to a follower. One that was deleted on purpose stays only for a workload."""
+        kinds = self.scene.inputs.kinds
+        return ref not in self.scene.options.deleted or any(
+            kind in kinds and kinds[kind].components for kind in unlisted
+        )
 
     def backends(self, service: Ref) -> list[Ref]:
         """The workloads here whose pods a Service here selects."""

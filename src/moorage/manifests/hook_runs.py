@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from moorage.manifests.copies import Copy, Inventory
+from moorage.manifests.copies import Copy, Listing
 from moorage.manifests.progress import Progress
 from moorage.manifests.readiness import readiness
 from moorage.manifests.shipments import Shipment
@@ -20,7 +20,7 @@ class HookRuns:
 
     def __init__(
         self,
-        held: Inventory,
+        held: Listing,
         bodies: Mapping[Ref, Json],
         sent: Mapping[Ref, Shipment],
         note: Copy,
@@ -41,7 +41,7 @@ class HookRuns:
 
     def _run(self, hook: Hook) -> tuple[Step | None, Lack | None]:
         ref = hook.ref
-        copy = self._held.own.get(ref) or self._held.foreign.get(ref)
+        copy = self._held.find(ref)
 
         def waiting(what: str) -> Lack:
             return Lack(Prospect.WAITING, f"its hook {ref} {what}", ref)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from moorage.engine.decision import Decision
 from moorage.engine.holdings import Holding, total
-from moorage.manifests.copies import Copy, Inventory
+from moorage.manifests.copies import Copy, Inventory, Listing, listings
 from moorage.manifests.readiness import readiness
 from moorage.model.errors import InputError
 from moorage.model.objects import Ref
@@ -52,7 +52,9 @@ def moves_of(decision: Decision, members: Mapping[str, Inventory]) -> dict[Ref, 
     for ref, holding in decision.holdings.items():
         if holding.record and not (holding.paused or holding.reserved or holding.rules.for_shards):
             surplus = total(holding.lingering(part, grow_only=True) for part in holding.parts)
-            if surplus and (move := _move(decision, holding, set(surplus), members)).sources:
+            if not surplus:
+                continue
+            if (move := _move(decision, holding, set(surplus), listings(members, holding.workload.kinds))).sources:
                 moves[ref] = move
     return _joined(decision, moves)
 
@@ -96,7 +98,7 @@ def _too_weak(holding: Holding, ready: Mapping[int, int], awaiting: set[int]) ->
     return weak if after < min(before, needed) else set()
 
 
-def _move(decision: Decision, holding: Holding, surplus: set[int], members: Mapping[str, Inventory]) -> Move:
+def _move(decision: Decision, holding: Holding, surplus: set[int], members: Mapping[str, Listing]) -> Move:
     fleet, workload, counts = decision.scene.fleet, holding.workload, holding.counts()
     previous = total(part.previous for part in holding.parts)
     held = {t: members[name].own for t in (*surplus, *counts) if (name := fleet.names[t]) in members}

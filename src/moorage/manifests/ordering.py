@@ -1,15 +1,19 @@
 """What must wait on each member: releases for their hooks and waves, and webhooks for the pods behind them."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
 from moorage.engine.decision import Decision
-from moorage.manifests.copies import Copy, Inventory
+from moorage.engine.releases import Release
+from moorage.manifests.copies import Unknown, listings
 from moorage.manifests.delivery import Delivery
+from moorage.manifests.differences import differences
 from moorage.manifests.holdovers import Holdovers
+from moorage.manifests.progress import Progress, progress_ref
 from moorage.manifests.readiness import readiness
+from moorage.manifests.sending import Sender
 from moorage.manifests.shipments import backends_of
 from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.manifests.syncing import Sync
@@ -26,36 +30,78 @@ class Ordering:
         self,
         decision: Decision,
         delivery: Delivery,
-        members: Mapping[str, Inventory],
+        sender: Sender,
         *,
-        fleet: str,
-        conflicts: Mapping[str, Mapping[Ref, Copy]],
         retry: Collection[tuple[str, int]],
     ) -> None:
-        self._decision, self._delivery, self._members = decision, delivery, members
-        self.lacks: dict[str, dict[Ref, Lack]] = {name: {} for name in members}
-        self._late = {name: set(self._late_webhooks(name)) for name in members}
-        self.syncs = [
-            Sync(
-                decision,
-                delivery,
-                release,
-                name,
-                members[name],
-                fleet=fleet,
-                conflicts=conflicts.get(name, {}),
-                late=self._late[name],
-                retry=retry,
-            )
-            for release in decision.scene.releases
-            if release.is_ordered
-            for name in self._clusters_of(release.workloads)
-        ]
-        self._turns = [(sync, sync.turn()) for sync in self.syncs]
+        self._decision, self._delivery, self._members, self._sender = decision, delivery, sender.members, sender
+        self.lacks: dict[str, dict[Ref, Lack]] = {name: {} for name in self._members}
+        self._waiting = {name: set(self._late_webhooks(name)) for name in self._members}
+        self.syncs: list[Sync] = []
+        for release in (release for release in decision.scene.releases if release.is_ordered):
+            clusters = self._clusters_of(release.workloads)
+            sources = self._sources_of(release, clusters)
+            for name in clusters:
+                # Whether it has changed can be told only from all of it.
+                if isinstance(held := self._members[name].of(self._kinds_of(release, name)), Unknown):
+                    self.lacks[name] |= dict.fromkeys(release.workloads, Lack(Prospect.FAILED, held.reason))
+                    self._waiting[name] |= self._objects_of(release, name)
+                    continue
+                conflicts, late = sender.conflicts.get(name, {}), set(self._waiting[name])
+                self.syncs.append(
+                    Sync(
+                        decision,
+                        delivery,
+                        release,
+                        name,
+                        held,
+                        fleet=sender.fleet,
+                        conflicts=conflicts,
+                        late=late,
+                        retry=retry,
+                        sources=sources,
+                    )
+                )
+        in_use: dict[str, set[Ref]] = {name: set() for name in self._members}
+        for sync in self.syncs:
+            in_use[sync.cluster].update(hook.ref for hook in sync.due())
+        self._turns = [(sync, sync.turn(in_use[sync.cluster])) for sync in self.syncs]
         for sync, turn in self._turns:
-            for holding in sync.workloads if turn.lack else ():
-                assert turn.lack
-                self.lacks[sync.cluster][holding.workload.ref] = turn.lack
+            if turn.lack:
+                self.lacks[sync.cluster] |= {holding.workload.ref: turn.lack for holding in sync.workloads}
+        self._blocked = {name: set(self._without_followers(name)) for name in self._members}
+
+    def _sources_of(self, release: Release, staying: Collection[str]) -> list[Progress]:
+        ref = progress_ref(release)
+        notes = {name: Progress.of(held.own.get(ref)) for name, held in listings(self._members, [ref.type]).items()}
+        remaining = (note for name, note in notes.items() if note and name in staying)
+        if any(note.phase is Phase.DONE or "pre-install" not in note.events for note in remaining):
+            return []
+        return [note for name, note in notes.items() if note and name not in staying]
+
+    def _objects_of(self, release: Release, name: str) -> set[Ref]:
+        scene, found = self._decision.scene, {*release.objects, *(hook.ref for hook in release.hooks)}
+        for holding in (self._decision.holdings[ref] for ref in release.workloads):
+            found |= {holding.workload.ref, *(member.ref for member in holding.workload.members)}
+            found |= scene.following(holding.workload, holding.rules.policy, scene.fleet.index[name]).found
+        return found
+
+    def _kinds_of(self, release: Release, name: str) -> Iterator[tuple[str, str]]:
+        yield "", "ConfigMap"
+        yield from (ref.type for ref in self._objects_of(release, name))
+
+    def _without_followers(self, name: str) -> Iterator[Ref]:
+        """Each workload with a follower that could not be sent: it is somebody else's, or its kind is unknown."""
+        scene, unknown = self._decision.scene, self._sender.unknown.get(name, {})
+        unsendable = unknown.keys() | {ref for ref in self._sender.conflicts.get(name, ()) if ref.namespace}
+        target = scene.fleet.index[name]
+        for ref, holding in self._decision.holdings.items() if unsendable else ():
+            if target in holding.counts() and not (holding.paused or holding.reserved):
+                followers = scene.following(holding.workload, holding.rules.policy, target).found
+                if lacking := [ref] if ref in unknown else sorted(followers & unsendable):
+                    why = unknown[lacking[0]].reason if lacking[0] in unknown else f"{lacking[0]} is somebody else's"
+                    self.lacks[name][ref] = Lack(Prospect.FAILED, why)
+                    yield ref
 
     def _clusters_of(self, workloads: Iterable[Ref]) -> list[str]:
         names, holdings = self._decision.scene.fleet.names, (self._decision.holdings[ref] for ref in workloads)
@@ -64,16 +110,15 @@ class Ordering:
 
     def _late_webhooks(self, name: str) -> Iterator[Ref]:
         """A CRD is never late: the pods behind its webhook seldom start without it."""
-        own = self._members[name].own
-        for ref, shipment in self._delivery.sent[name].items():
-            if ref.type not in CLIENT_CONFIGS or ref.type == catalog.CRD or ref in own or shipment.hook:
+        sent = self._delivery.sent[name]
+        webhooks = {ref: shipment for ref, shipment in sent.items() if _is_webhook(ref) and not shipment.hook}
+        own = {copy.ref: copy for copy in self._members[name].seen()} if webhooks else {}
+        for ref, shipment in webhooks.items():
+            if ref in own:
                 continue
             for service in services_called(shipment.manifest):
-                backends = [
-                    h.workload
-                    for h in backends_of(self._decision, service)
-                    if h.workload.ref in self._delivery.objects[name]
-                ]
+                target = self._decision.scene.fleet.index[name]
+                backends = [h.workload for h in backends_of(self._decision, service) if target in h.counts()]
                 is_served = any(readiness(own.get(w.ref), w.kind).replicas for w in backends)
                 hooks = [h for w in backends for r in self._decision.scene.releases.of_workload(w.ref) for h in r.hooks]
                 if backends and not is_served and not _is_needed_sooner(ref, hooks):
@@ -84,16 +129,13 @@ class Ordering:
     def arrange(self, name: str, steps: list[Step]) -> list[Step]:
         """Of all the steps that a member's differences call for: those that are due now, with those of its hooks."""
         turns = [turn for sync, turn in self._turns if sync.cluster == name]
-        if waiting := self._late[name].union(*(turn.waiting for turn in turns)):
+        blocked = self._blocked[name]
+        steps = [step for step in steps if not (step.leader in blocked and _starts_something(step))]
+        if waiting := self._waiting[name].union(*(turn.waiting for turn in turns)):
             # A follower that it shares with a workload which does not wait must come all the same.
-            owners = {
-                ref
-                for sync, turn in self._turns
-                if sync.cluster == name and turn.lack
-                for ref in sync.release.workloads
-            }
-            others = (step for step in steps if step.leader and step.leader not in owners)
-            waiting -= {ref for step in others for ref in step.needs if ref not in self._members[name].own}
+            others = (step for step in steps if step.leader and step.leader not in waiting)
+            needed = {ref for step in others for ref in step.needs if not _is_webhook(ref)}
+            waiting -= {step.ref for step in steps if step.verb == "create" and step.ref in needed}
             steps = [step for step in steps if step.ref not in waiting]
         hook_steps = [step for turn in turns for step in turn.steps]
         if waiting or hook_steps:
@@ -104,12 +146,14 @@ class Ordering:
 
     def _webhooks_first(self, name: str, steps: list[Step]) -> list[Step]:
         """A webhook goes when the last pods behind it may go, and they go once it has."""
-        held = self._members[name].own
-        leaving = [
-            ref
-            for ref in held
-            if ref.type in CLIENT_CONFIGS and ref.type != catalog.CRD and ref not in self._delivery.objects[name]
-        ]
+        if not any(step.stage is Stage.SHRINK or _is_webhook(step.ref) for step in steps):
+            return steps
+        held = {copy.ref: copy for copy in self._members[name].seen()}
+        if any(kind in CLIENT_CONFIGS and kind != catalog.CRD for kind in self._members[name].unknown):
+            called = {s for found in self._decision.scene.inputs.passive.values() for s in services_called(found)}
+            behind = {holding.workload.ref for service in called for holding in backends_of(self._decision, service)}
+            steps = [step for step in steps if not (step.stage is Stage.SHRINK and step.ref in behind)]
+        leaving = [ref for ref in held if _is_webhook(ref) and ref not in self._delivery.objects[name]]
         if not leaving:
             return steps
         holdovers, by_ref = Holdovers(self._decision, {}, name, held), {step.ref: step for step in steps}
@@ -125,6 +169,17 @@ class Ordering:
                 by_ref[ref] = Step(Stage.WEBHOOK, "delete", ref, held[ref], awaits=awaits, leader=leader)
         arranged = (by_ref[step.ref] if step.ref in leaving else step for step in steps)
         return [step._replace(outlives=outlived.get(step.ref, ())) for step in arranged]
+
+
+def _is_webhook(ref: Ref) -> bool:
+    return ref.type in CLIENT_CONFIGS and ref.type != catalog.CRD
+
+
+def _starts_something(step: Step) -> bool:
+    """Whether pods may start from a spec that the cluster does not run yet. A copy may still be scaled."""
+    if step.body is None:
+        return False
+    return step.seen is None or any(found.path != "spec.replicas" for found in differences(step.seen, step.body))
 
 
 def _is_needed_sooner(webhook: Ref, hooks: Collection[Hook]) -> bool:

@@ -16,13 +16,16 @@ PROGRESS = "moorage.dev/hooks"
 
 
 class Progress(NamedTuple):
-    """`run` counts the changes and the retries. An install that is overtaken by a change is an upgrade too."""
+    """`revision` is of the copies here, and `manifests` of the release before overrides, as all clusters have it.
+
+    `run` counts the changes and the retries. `events` are Helm's names of the hooks that the run is to include.
+    """
 
     revision: str
+    manifests: str
     run: int
     phase: Phase
-    is_install: bool
-    is_upgrade: bool
+    events: frozenset[str]
     # The hook that has failed, in words.
     failed: str = ""
 
@@ -30,15 +33,14 @@ class Progress(NamedTuple):
     def of(cls, manifest: Manifest | None) -> "Progress | None":
         with suppress(KeyError, ValueError):
             if data := manifest and manifest.body.get("data"):
-                events = data["events"].split(",")
-                phase, failed = Phase[data["phase"]], data.get("failed", "")
-                return cls(data["revision"], int(data["run"]), phase, "install" in events, "upgrade" in events, failed)
+                events, phase = frozenset(data["events"].split(",")), Phase[data["phase"]]
+                return cls(data["revision"], data["manifests"], int(data["run"]), phase, events, data.get("failed", ""))
         return None
 
     def body(self, release: Release) -> Json:
         ref = progress_ref(release)
-        events = [name for name, holds in (("install", self.is_install), ("upgrade", self.is_upgrade)) if holds]
-        data = {"revision": self.revision, "run": str(self.run), "phase": self.phase.name, "events": ",".join(events)}
+        data = {"revision": self.revision, "manifests": self.manifests, "run": str(self.run), "phase": self.phase.name}
+        data["events"] = ",".join(sorted(self.events))
         return {
             "apiVersion": "v1",
             "kind": ref.kind,

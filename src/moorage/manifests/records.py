@@ -96,6 +96,7 @@ def _record(decision: Decision, holding: Holding, placement: Placement, *, with_
         "retiring": entries("retiring", placement.retiring, lingering) or None,
         "awaitsRelease": (holding.has_data and bool(placement.retiring)) or None,
         "tenant": dig(old, "/spec/tenant"),
+        "autoscaled": holding.has_hpa or (holding.workload.leaves_count and dig(old, "/spec/autoscaled")) or None,
         "reserved": holding.reserved or None,
         "finished": holding.finished or None,
         "unplaced": placement.unplaced or None,

@@ -1,9 +1,10 @@
 """Records brought in line with the copies that members hold, for when they are lost, old or cut short."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
+from functools import cache
 
-from moorage.manifests.copies import Copy, Inventory
+from moorage.manifests.copies import Copy, Inventory, listings
 from moorage.model.hooks import is_hook
 from moorage.model.inputs import Inputs, split_workloads
 from moorage.model.objects import Ref, dig
@@ -18,32 +19,40 @@ def recovered(inputs: Inputs, members: Mapping[str, Inventory]) -> Inputs:
     """`members` are those that answer. Whatever is recorded about the others stands."""
     copies: dict[Ref, dict[str, Copy]] = {}
     for name, held in members.items():
-        for ref, copy in held.own.items():
-            if (
-                (kind := inputs.kinds.get(ref.type))
-                and kind.components
-                and not (copy.is_deleting or is_hook(copy))
-                and ref.namespace != NAMESPACE
-            ):
-                copies.setdefault(ref, {})[name] = copy
+        for copy in held.seen():
+            kind = inputs.kinds.get(copy.ref.type)
+            if kind and kind.components and not (copy.is_deleting or is_hook(copy) or copy.ref.namespace == NAMESPACE):
+                copies.setdefault(copy.ref, {})[name] = copy
     records, counts = dict(inputs.records), _LiveCounts(inputs, members)
+    answering = cache(lambda kind: listings(members, [kind]).keys())
     for ref, found in copies.items():
         record = records.get(ref)
         if record and not record.spec.reserved and found.keys() <= {entry.name for entry in record.spec.entries}:
-            records[ref] = _with_excess_retiring(record, found, inputs, members)
+            records[ref] = _with_excess_retiring(record, found, inputs, answering(ref.type))
         elif live := {name: count for name in found if (count := counts.of(name, ref)) is not None}:
-            # A target that has left the inputs may be the very cluster on which these copies were found.
-            silent = {target.name for target in inputs.targets} - members.keys()
-            unseen = {e.name: e.replicas for e in record.spec.targets if e.name in silent} if record else {}
-            rebuilt = presumed_record(ref, next(iter(found.values())).api_version, unseen | live, record)
-            retiring = [e for e in dig(rebuilt.manifest.body, "/spec/retiring") or () if e["name"] in silent]
-            # It may have been in the middle of a move, so nothing shrinks until all that stays is ready.
-            records[ref] = rebuilt.with_spec(retiring=retiring, reserved=None, awaiting=sorted(unseen | live))
+            api_version = next(iter(found.values())).api_version
+            records[ref] = _rebuilt(ref, api_version, record, live, inputs, answering(ref.type))
     for ref, record in records.items():
         kind = inputs.kinds.get(ref.type)
-        if kind and runs_to_completion(kind) and record.spec.targets and _has_ended(record, kind, copies, members):
+        is_job = kind is not None and runs_to_completion(kind) and bool(record.spec.targets)
+        if kind and is_job and _has_ended(record, kind, copies.get(ref, {}), answering(ref.type)):
             records[ref] = record.with_spec(finished=True)
     return replace(inputs, records=records)
+
+
+def _rebuilt(
+    ref: Ref, api_version: str, record: Record | None, live: Mapping[str, int], inputs: Inputs, answering: Set[str]
+) -> Record:
+    # A target that has left the inputs may be the very cluster on which these copies were found, under a new name.
+    declared = {target.name for target in inputs.targets}
+    silent, entries = declared - answering, record.spec.targets if record else ()
+    unseen = {entry.name: entry.replicas for entry in entries if entry.name in silent}
+    former = {*(record.spec.former_targets if record else ()), *(entry.name for entry in entries)} - declared
+    rebuilt = presumed_record(ref, api_version, {**unseen, **live}, record)
+    retiring = [entry for entry in dig(rebuilt.manifest.body, "/spec/retiring") or () if entry["name"] in silent]
+    # It may have been in the middle of a move, so nothing shrinks until all that stays is ready.
+    awaiting = sorted({*unseen, *live})
+    return rebuilt.with_spec(retiring=retiring, reserved=None, awaiting=awaiting, formerTargets=sorted(former))
 
 
 class _LiveCounts:
@@ -54,20 +63,18 @@ class _LiveCounts:
     def of(self, member: str, ref: Ref) -> int | None:
         """None for an object that is a part of another workload."""
         if member not in self._found:
-            workloads = split_workloads(self._members[member].own, self._inputs.kinds)[0]
+            workloads = split_workloads({c.ref: c for c in self._members[member].seen()}, self._inputs.kinds)[0]
             self._found[member] = {ref: workload.replicas for ref, workload in workloads.items()}
         return self._found[member].get(ref)
 
 
-def _with_excess_retiring(
-    record: Record, copies: Mapping[str, Copy], inputs: Inputs, members: Mapping[str, Inventory]
-) -> Record:
+def _with_excess_retiring(record: Record, copies: Mapping[str, Copy], inputs: Inputs, answering: Set[str]) -> Record:
     """If one target runs more than is recorded while another runs less, putting that right is a move."""
     workload, spec = inputs.workloads.get(record.workload), record.spec
     if len(spec.targets) < 2 or not (workload and workload.divisible and (pointer := workload.components[0].pointer)):
         return record
     live = {name: count for name, copy in copies.items() if isinstance(count := dig(copy.body, pointer), int)}
-    behind = [e.name for e in spec.targets if e.name in members and live.get(e.name, 0) < e.replicas]
+    behind = [e.name for e in spec.targets if e.name in answering and live.get(e.name, 0) < e.replicas]
     retiring = {entry.name for entry in spec.retiring}
     excess = [
         {"name": entry.name, "replicas": live[entry.name] - entry.replicas}
@@ -85,14 +92,7 @@ def _is_autoscaled(ref: Ref, inputs: Inputs) -> bool:
     return any(scale and scale.min_replicas is not None for scale in scales)
 
 
-def _has_ended(
-    record: Record, kind: WorkloadKind, copies: Mapping[Ref, Mapping[str, Copy]], members: Mapping[str, Inventory]
-) -> bool:
+def _has_ended(record: Record, kind: WorkloadKind, found: Mapping[str, Copy], answering: Set[str]) -> bool:
     """A Job that was seen and is gone has been cleaned up after its end."""
-    found = copies.get(record.workload, {})
-    return all(
-        is_finished(found[entry.name], kind)
-        if entry.name in found
-        else entry.name in members.keys() & record.spec.started
-        for entry in record.spec.targets
-    )
+    gone = answering & set(record.spec.started)
+    return all(is_finished(found[e.name], kind) if e.name in found else e.name in gone for e in record.spec.targets)

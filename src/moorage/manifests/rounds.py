@@ -10,20 +10,20 @@ from msgspec import structs
 from moorage.engine.decision import Decision
 from moorage.engine.results import Change
 from moorage.manifests.assignments import tenant_moves
-from moorage.manifests.copies import Copy, Inventory
+from moorage.manifests.copies import Copy, Inventory, Listing, listings
 from moorage.manifests.deletion_costs import STEERABLE, spread_keys
 from moorage.manifests.delivery import Delivery, deliver
 from moorage.manifests.differences import differences
 from moorage.manifests.moves import Awaited, Move, moves_of
 from moorage.manifests.ordering import Ordering
-from moorage.manifests.placeholders import FIXTURES
+from moorage.manifests.placeholders import FIXTURES, KINDS
 from moorage.manifests.records import records_by_workload
 from moorage.manifests.sending import Sender
 from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.manifests.warmth import Warmth, still_warming, warmth_of
 from moorage.model import catalog
 from moorage.model.errors import Notice
-from moorage.model.objects import Json, Ref, dig, with_value
+from moorage.model.objects import GROUP, Json, Ref, dig, with_value
 from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.workloads import runs_to_completion
 
@@ -42,6 +42,8 @@ class Round:
     # By cluster: why each workload is not whole there, whatever its pods say.
     lacks: dict[str, dict[Ref, Lack]]
     unsent: dict[Ref, str]
+    # By cluster: the objects that are no longer sent, and stay until a person says otherwise.
+    leftovers: dict[str, list[Ref]]
 
     @cached_property
     def awaited(self) -> set[Ref]:
@@ -66,14 +68,15 @@ class Course:
     retry: Collection[tuple[str, int]] = ()
 
     def _order(self, decision: Decision, delivery: Delivery, sender: Sender) -> Ordering:
-        return Ordering(
-            decision, delivery, sender.members, fleet=self.fleet, conflicts=sender.conflicts, retry=self.retry
-        )
+        return Ordering(decision, delivery, sender, retry=self.retry)
 
     def _deliver(self, decision: Decision, members: Mapping[str, Inventory]) -> tuple[Delivery, Sender]:
         sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces)
-        baseline = {name: held.own for name, held in members.items()}
-        return deliver(decision, baseline, with_secrets=True, delete=self.delete, send=sender), sender
+        baseline = {name: {copy.ref: copy for copy in held.seen()} for name, held in members.items()}
+        unlisted = {name: held.unknown for name, held in members.items()}
+        return deliver(
+            decision, baseline, with_secrets=True, delete=self.delete, send=sender, unlisted=unlisted
+        ), sender
 
     def preview(self, members: Mapping[str, Inventory]) -> Delivery:
         """Every change up to the end, with the fields that differ."""
@@ -93,7 +96,8 @@ class Course:
                 delivery.notices.append(Notice("Conflict", f"{ref} on {name} {whose}; --adopt takes it over"))
         for placement in self.decision.plan.placements:
             for name in placement.previous.keys() & members.keys() - placement.targets.keys():
-                if placement.workload in members[name].foreign:
+                held = members[name].of([placement.workload.type])
+                if isinstance(held, Listing) and placement.workload in held.foreign:
                     message = f"{placement.workload} keeps running on {name}: it is not this fleet's to take away"
                     delivery.notices.append(Notice("NotOurs", message))
         return delivery
@@ -120,10 +124,19 @@ class Course:
             if change.target in members:
                 steps[change.target] += stepper.steps(change, _seen(members, change))
         for name, held in members.items():
-            kept = (copy for ref, copy in held.own.items() if copy.is_retiring and ref in delivery.objects[name])
+            kept = (copy for copy in held.seen() if copy.is_retiring and copy.ref in delivery.objects[name])
             steps[name] += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
             steps[name] = ordering.arrange(name, steps[name])
-        return Round(self._records(moves, members), steps, moves, sender.conflicts, warmth, lacks, delivery.unsent)
+        return Round(
+            self._records(moves, members),
+            steps,
+            moves,
+            sender.conflicts,
+            warmth,
+            lacks,
+            delivery.unsent,
+            delivery.leftovers,
+        )
 
     def _withheld(self, delivery: Delivery, members: Mapping[str, Inventory]) -> dict[str, dict[Ref, Lack]]:
         """The workloads that lack a follower which Moorage has and may not send."""
@@ -136,9 +149,11 @@ class Course:
             )
             for target in holding.counts() if withheld else ():
                 if (name := self.decision.scene.fleet.names[target]) in members:
-                    there = (delivery.sent[name], members[name].foreign)
                     for follower, why in withheld.items():
-                        if not any(follower in found for found in there):
+                        held = members[name].of([follower.type])
+                        if not (
+                            follower in delivery.sent[name] or (isinstance(held, Listing) and follower in held.foreign)
+                        ):
                             lacks.setdefault(name, {})[ref] = Lack(Prospect.FAILED, f"{follower} is withheld: {why}")
         return lacks
 
@@ -154,7 +169,7 @@ class Course:
             kind = scene.inputs.kinds.get(ref.type)
             # A Pod that is gone may have been evicted, so it is made again.
             if kind and runs_to_completion(kind) and ref.type != catalog.POD and ref in records:
-                there = {name for name in placement.targets if name in members and ref in members[name].own}
+                there = {n for n, held in listings(members, [ref.type]).items() if ref in held.own}
                 started = (there | set(earlier.spec.started if earlier else ())) & placement.targets.keys()
                 records[ref] = with_value(records[ref], "/spec/started", sorted(started) or None)
             if placement.state == "Removed" and earlier:
@@ -168,10 +183,13 @@ class Course:
 
     def _may_hold(self, name: str, ref: Ref, members: Mapping[str, Inventory]) -> bool:
         fleet, is_reserved = self.decision.scene.fleet, self.decision.scene.inputs.records[ref].spec.reserved
-        if name in members:
-            own = members[name].own
+        kinds = [ref.type, *(KINDS if is_reserved else ())]
+        if name in members and isinstance(held := members[name].of(kinds), Listing):
+            own = held.own
             return ref in own or (is_reserved and any(copy.labels.get(OWNER) == ref.digest for copy in own.values()))
-        return not fleet.is_shard[fleet.index[name]] and not fleet.unknown[fleet.index[name]]
+        if fleet.unknown[fleet.index[name]]:  # Its copy runs on, and only this record tells of it.
+            return ref.group != GROUP and name not in self.decision.scene.options.drain
+        return not fleet.is_shard[fleet.index[name]]
 
 
 def _until_whole(moves: dict[Ref, Move], lacks: Mapping[str, Mapping[Ref, Lack]]) -> dict[Ref, Move]:
@@ -185,8 +203,8 @@ def _until_whole(moves: dict[Ref, Move], lacks: Mapping[str, Mapping[Ref, Lack]]
 
 
 def _seen(members: Mapping[str, Inventory], change: Change) -> Copy | None:
-    held = members.get(change.target)
-    return held.own.get(change.object) or held.foreign.get(change.object) if held else None
+    held = members[change.target].of([change.object.type]) if change.target in members else None
+    return held.find(change.object) if isinstance(held, Listing) else None
 
 
 class _Stepper:

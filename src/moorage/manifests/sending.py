@@ -1,22 +1,28 @@
 """What to send to a live cluster for each shipment, given what it holds."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from moorage.engine.decision import Decision
 from moorage.engine.results import Action
-from moorage.manifests.copies import Copy, Inventory, stamped
+from moorage.manifests.copies import Copy, Inventory, Unknown, stamped
 from moorage.manifests.differences import differs, owns
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, copy_of
 from moorage.model import annotations, catalog
+from moorage.model.errors import FieldError
 from moorage.model.objects import Json, Ref, dig, with_value
 from moorage.model.units import parse_time
+
+_RESTARTED_AT = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt"
 
 
 @dataclass
 class Sender:
-    """`conflicts` gathers, for each cluster, the objects that are in the way and not ours."""
+    """`conflicts` gathers, for each cluster, the objects that are in the way and not ours; `unknown`, those of
+    which that cannot be told.
+    """
 
     decision: Decision
     members: Mapping[str, Inventory]
@@ -24,11 +30,17 @@ class Sender:
     adopt: bool = False
     shares_namespaces: bool = False
     conflicts: dict[str, dict[Ref, Copy]] = field(default_factory=dict)
+    unknown: dict[str, dict[Ref, Unknown]] = field(default_factory=dict)
 
     def __call__(self, shipment: Shipment, target: int) -> tuple[Json, Action | None] | None:
         """None: nothing is sent, and nothing of ours is there."""
         name, ref = self.decision.scene.fleet.names[target], shipment.manifest.ref
-        if (held := self.members.get(name)) is None:
+        if name not in self.members:
+            return None
+        if isinstance(
+            held := self.members[name].of([ref.type, catalog.JOB] if shipment.expiry else [ref.type]), Unknown
+        ):
+            self.unknown.setdefault(name, {})[ref] = held
             return None
         copy, other = held.own.get(ref), held.foreign.get(ref)
         adopts = self.adopt or annotations.switch(shipment.manifest, annotations.ADOPT)
@@ -55,6 +67,7 @@ class Sender:
         if shipment.hook:
             return body, None  # It is written when its turn comes.
         action: Action | None = "create" if not (copy or other) else "update"
+        body = _with_later_restart(body, copy)
         if copy and not differs(copy, body):
             action = None
         if shipment.free_count:
@@ -89,3 +102,12 @@ class Sender:
             return with_value(body, pointer, planned), True
         # A field that its only owner stops declaring goes back to its default, which is one replica.
         return with_value(body, pointer, live if owns(there, pointer) else None), False
+
+
+def _with_later_restart(body: Json, copy: Copy | None) -> Json:
+    """`kubectl rollout restart` on a member is no drift. Undoing it would restart the pods once more."""
+    if copy and (ours := dig(body, _RESTARTED_AT)) and (theirs := dig(copy.body, _RESTARTED_AT)):
+        with suppress(FieldError):
+            if parse_time(theirs) > parse_time(ours):
+                return dict(with_value(body, _RESTARTED_AT, theirs))
+    return body

@@ -9,10 +9,11 @@ from moorage.model.autoscalers import BOUNDS, read_autoscaler
 from moorage.model.objects import Json, Manifest, dig, with_value
 
 # Values for a copy, by JSON Pointer.
-Shares = tuple[tuple[str, int], ...]
+Shares = tuple[tuple[str, int | str], ...]
 COMPLETIONS = "/spec/completions"
 _MIN_AVAILABLE, _MAX_UNAVAILABLE = "/spec/minAvailable", "/spec/maxUnavailable"
 _FALLBACK = "/spec/fallback/replicas"
+_PAUSED = "/metadata/annotations/autoscaling.keda.sh~1paused-replicas"
 
 
 def share_of(whole: int, weights: Mapping[int, int], target: int) -> int:
@@ -37,9 +38,14 @@ def bounds(manifest: Manifest, counts: Counts, target: int) -> Shares:
     floor, ceiling = BOUNDS[manifest.ref.type]
     weights = {t: max(count, 1) for t, count in counts.items()}
     least = max(1, share_of(autoscaler.min_replicas, weights, target)) if autoscaler.min_replicas else 0
-    shares = [(floor, least), (ceiling, max(1, least, share_of(autoscaler.max_replicas, weights, target)))]
+    shares: list[tuple[str, int | str]] = [
+        (floor, least),
+        (ceiling, max(1, least, share_of(autoscaler.max_replicas, weights, target))),
+    ]
     if isinstance(fallback := dig(manifest.body, _FALLBACK), int) and fallback:
         shares.append((_FALLBACK, max(1, share_of(fallback, weights, target))))
+    if (paused := str(dig(manifest.body, _PAUSED))).isdecimal():
+        shares.append((_PAUSED, str(share_of(int(paused[:9]), weights, target))))
     return tuple(shares)
 
 
@@ -72,7 +78,7 @@ def _fewest(holding: Holding, counts: Counts, target: int | None) -> int:
     return sum(counts.values()) + holding.unplaced if target is None else counts[target]
 
 
-def with_shares(body: Json, shares: Iterable[tuple[str, int]], kind: tuple[str, str]) -> Json:
+def with_shares(body: Json, shares: Iterable[tuple[str, int | str]], kind: tuple[str, str]) -> Json:
     """`shares` lacks the fields that an override has set. A bound among those wins over its divided partner."""
     shared = dict(shares)
     for pointer, share in shared.items():

@@ -82,6 +82,8 @@ def shipments_of(
     shipper.add_selected()
     shipper.add_webhooks()
     shipper.add_namespaces()
+    for name in decision.scene.inputs.hubs:
+        shipper.shipments.pop(decision.scene.fleet.index[name], None)
     for target, placeholders in placeholders_of(decision, recorded=recorded):
         shipper.add_placeholders(target, placeholders, is_live=is_live)
     for target, mailbox in mailboxes_of(decision):
@@ -193,6 +195,9 @@ class _Shipper:
                     all(service in here for service in services) and all(self._serves(b, target) for b in backends)
                 ):
                     here.pop(ref, None)
+                    definition_of = self.scene.graph(None).definition_of
+                    for resource in [r for r in here if r in self.passive and definition_of(r) == ref]:
+                        del here[resource]
                 elif follows or (selecting and self.scene.rules(selecting).selected[target]):
                     self._add_all([ref], target)
 

@@ -11,7 +11,8 @@ import msgspec
 from moorage.engine.decision import Decision
 from moorage.engine.releases import Release
 from moorage.engine.results import Change
-from moorage.manifests.copies import Copy, Inventory, stamped
+from moorage.manifests.cleaning import portable
+from moorage.manifests.copies import Inventory, Listing, stamped
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.hook_runs import HookRuns
 from moorage.manifests.progress import Progress, is_progress, progress_ref
@@ -20,9 +21,12 @@ from moorage.manifests.shipments import Shipment, copy_of, is_paused
 from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.model import catalog
 from moorage.model.hooks import Hook, Phase, wave_of
-from moorage.model.objects import Manifest, Ref
+from moorage.model.objects import Manifest, Ref, with_value
 from moorage.model.releases import instance_of
 from moorage.model.workloads import is_finished
+
+_INSTALL = frozenset(("pre-install", "post-install"))
+_UPGRADE = frozenset(("pre-upgrade", "post-upgrade"))
 
 
 @dataclass
@@ -35,7 +39,10 @@ class Turn:
 
 
 class Sync:
-    """`late` are the webhooks that wait for a ready pod, and so hold nothing up. `retry` are failed runs to repeat."""
+    """`late` are the webhooks that wait for a ready pod, and so hold nothing up. `retry` are failed runs to repeat.
+
+    If the release is leaving every cluster that has it, `sources` are how far it had come on those.
+    """
 
     def __init__(
         self,
@@ -43,13 +50,15 @@ class Sync:
         delivery: Delivery,
         release: Release,
         cluster: str,
-        held: Inventory,
+        held: Listing,
         *,
         fleet: str,
         conflicts: Collection[Ref],
         late: Collection[Ref],
         retry: Collection[tuple[str, int]],
+        sources: Sequence[Progress],
     ) -> None:
+        self._sources = sources
         self._decision, self._scene, self.release, self.cluster = decision, decision.scene, release, cluster
         self._target, self._held, self._fleet = decision.scene.fleet.index[cluster], held, fleet
         self._bodies, self._sent = delivery.objects[cluster], delivery.sent[cluster]
@@ -76,21 +85,18 @@ class Sync:
         }
         return found | {ref: inputs.passive[ref] for ref in sorted(followers) if ref.type != catalog.NAMESPACE}
 
-    @cached_property
-    def _revision(self) -> str:
+    def _digest(self, *, with_overrides: bool) -> str:
         """Without replica counts, which moves change, and without the values of Secrets."""
-        digest, hooks = hashlib.sha256(), {hook.ref: hook.manifest for hook in self.release.hooks if hook.runs}
-        for ref, manifest in sorted((self._objects | hooks).items()):
+        passive, digest = self._scene.inputs.passive, hashlib.sha256()
+        hooks = {hook.ref: hook.manifest for hook in self.release.hooks if hook.runs}
+        needed = {ref: passive[ref] for found in self._needed_by_hooks.values() for ref in found}
+        for ref, manifest in sorted((self._objects | needed | hooks).items()):
+            body = copy_of(self._decision, Shipment(manifest), self._target) if with_overrides else portable(manifest)
             holding = self._decision.holdings.get(ref)
-            counts = (
-                tuple((c.pointer, 0) for c in holding.workload.components if c.pointer and c.holder == ref)
-                if holding
-                else ()
-            )
-            body = (
-                {} if ref.type == catalog.SECRET else copy_of(self._decision, Shipment(manifest, counts), self._target)
-            )
-            digest.update(msgspec.json.encode([ref, body], order="sorted"))
+            for component in holding.workload.components if holding else ():
+                if component.pointer and component.holder == ref:
+                    body = with_value(body, component.pointer, None)
+            digest.update(msgspec.json.encode([ref, {} if ref.type == catalog.SECRET else body], order="sorted"))
         return digest.hexdigest()[:16]
 
     def _is_written(self, ref: Ref) -> bool:
@@ -112,17 +118,25 @@ class Sync:
     @cached_property
     def progress(self) -> Progress:
         """The run that is due: the one that is noted, or the next."""
-        noted = Progress.of(self._note)
-        if noted and noted.revision == self._revision and not self._has_new_secret(noted):
+        noted, revision = Progress.of(self._note), self._digest(with_overrides=True)
+        if noted and noted.revision == revision and not self._has_new_secret(noted):
             assert self._note
             is_retried = noted.failed and (self._note.uid, noted.run) in self._retry
             return noted._replace(run=noted.run + 1, failed="") if is_retried else noted
-        is_there = any(found for ref in self.release.workloads if (found := self._copy(ref)) and not found.is_deleting)
-        is_install = not is_there or bool(noted and noted.is_install and noted.phase is not Phase.DONE)
-        return Progress(self._revision, noted.run + 1 if noted else 1, Phase.PRE_SYNC, is_install, is_there)
+        manifests = self._digest(with_overrides=False)
+        return Progress(
+            revision, manifests, noted.run + 1 if noted else 1, Phase.PRE_SYNC, self._events(noted, manifests)
+        )
 
-    def _copy(self, ref: Ref) -> Copy | None:
-        return self._held.own.get(ref) or self._held.foreign.get(ref)
+    def _events(self, noted: Progress | None, manifests: str) -> frozenset[str]:
+        is_there = any((found := self._held.find(ref)) and not found.is_deleting for ref in self.release.workloads)
+        # What an overtaken run has left undone is still to do.
+        undone = noted.events if noted and noted.phase is not Phase.DONE else frozenset()
+        if is_there or (noted and (noted.phase > Phase.SYNC or "pre-install" not in noted.events)):
+            return _UPGRADE | (undone & {"post-install"})
+        # A release that moves as it changes would be upgraded nowhere.
+        is_upgraded = not self._sources or any((p.manifests, p.phase) == (manifests, Phase.DONE) for p in self._sources)
+        return _INSTALL | undone if is_upgraded else _INSTALL | _UPGRADE
 
     def _has_new_secret(self, noted: Progress) -> bool:
         """A Secret's own copy tells of its change, so that no digest of its values is kept anywhere else."""
@@ -134,13 +148,12 @@ class Sync:
         return any(ref.type == catalog.SECRET and ref in self._held.own and not self._is_written(ref) for ref in among)
 
     def _hooks(self, phase: Phase) -> list[Hook]:
-        progress = self.progress
-        # Once its workloads are there, it is too late for what comes before an install.
-        installs = progress.is_install and not (progress.is_upgrade and phase is Phase.PRE_SYNC)
+        events, prefix = self.progress.events, "pre" if phase is Phase.PRE_SYNC else "post"
         due = (
             hook
             for hook in self.release.hooks
-            if (installs and phase in hook.on_install) or (progress.is_upgrade and phase in hook.on_upgrade)
+            if (f"{prefix}-install" in events and phase in hook.on_install)
+            or (f"{prefix}-upgrade" in events and phase in hook.on_upgrade)
         )
         return sorted(due, key=lambda hook: (hook.order, hook.ref))
 
@@ -157,7 +170,11 @@ class Sync:
         paused = [holding.workload.ref for holding in self.workloads if holding.paused]
         return min([*paused, *(hook.ref for hook in self.release.hooks if is_paused(hook.manifest))], default=None)
 
-    def turn(self) -> Turn:
+    def due(self) -> list[Hook]:
+        return [] if self.progress.failed else self._hooks(self.progress.phase)
+
+    def turn(self, in_use: Collection[Ref]) -> Turn:
+        """`in_use` are the hooks that are due here, for this release or for another that shares them."""
         progress, noted = self.progress, Progress.of(self._note)
         is_over = progress == noted and progress.phase is Phase.DONE
         if not is_over and (paused := self._on_hold()):
@@ -167,8 +184,10 @@ class Sync:
         assert self._note
         runs = HookRuns(self._held, self._bodies, self._sent, self._note, progress, self._needed_by_hooks)
         named = {found.ref for holding in self.workloads for found in holding.workload.references}
-        due = [] if progress.failed else self._hooks(progress.phase)
-        cleaning = runs.clean_up([hook for hook in self.release.hooks if hook not in due and hook.ref not in named])
+        due = self.due()
+        cleaning = runs.clean_up(
+            [hook for hook in self.release.hooks if hook.ref not in in_use and hook.ref not in named]
+        )
         if progress.failed:
             return Turn(cleaning, self._waiting(progress.phase), Lack(Prospect.FAILED, f"its hook {progress.failed}"))
         if cleaning:
@@ -199,14 +218,14 @@ class Sync:
         return {*self._objects, *(copy.ref for copy in own if copy.ref not in self._decision.holdings)}
 
     def _waiting(self, phase: Phase, among: Iterable[Ref] | None = None) -> set[Ref]:
-        """Definitions, and what a hook needs, may come early. Of what is there, only a hook's Secrets change early."""
+        """Definitions, and what a hook needs, may come early. What running workloads use does not, but for Secrets."""
         if phase > Phase.SYNC:
             return set()
         needed = set[Ref]().union(*(self._needed_by_hooks.get(hook.ref, ()) for hook in self._hooks(phase)))
 
         def is_early(ref: Ref) -> bool:
-            if self._copy(ref):
-                return ref in needed and ref.type == catalog.SECRET
+            if self._held.find(ref):
+                return ref in needed and (ref.type == catalog.SECRET or "pre-install" in self.progress.events)
             return ref in needed or ref.type == catalog.CRD
 
         return {ref for ref in (self._all() if among is None else among) if not is_early(ref)}
@@ -249,5 +268,5 @@ class Sync:
 
 
 def failed_runs(members: Mapping[str, Inventory]) -> frozenset[tuple[str, int]]:
-    notes = ((copy, Progress.of(copy)) for held in members.values() for copy in held.own.values() if is_progress(copy))
+    notes = ((copy, Progress.of(copy)) for held in members.values() for copy in held.seen() if is_progress(copy))
     return frozenset((copy.uid, progress.run) for copy, progress in notes if progress and progress.failed)

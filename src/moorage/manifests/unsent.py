@@ -59,6 +59,9 @@ def _why_unsent(
     for service in sorted(services_called(manifest)):
         where = "has pods on no cluster" if service in decision.scene.inputs.passive else "is not among the inputs"
         return f"it goes only with {service}, which {where}"
+    definition = decision.scene.graph(None).definition_of(manifest.ref)
+    if definition and definition not in sent and services_called(decision.scene.inputs.passive[definition]):
+        return f"it goes only with {definition}, whose conversion webhook has pods on no cluster"
     if leader:
         return f"it follows {leader.workload.ref}, which {_why_nowhere(leader)}"
     if releases := decision.scene.releases.labelled(manifest):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from moorage.engine.decision import Decision
-from moorage.manifests.copies import Inventory
+from moorage.manifests.copies import Inventory, Listing
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.readiness import readiness
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
@@ -27,7 +27,8 @@ def warmth_of(delivery: Delivery, members: Mapping[str, Inventory]) -> Warmth:
     for name, sent in delivery.sent.items():
         for ref, shipment in sent.items():
             if shipment.owner and ref.kind != "Job":
-                copy, wanted = members[name].own.get(ref), shipment.counts[0][1]
+                held, wanted = members[name].of([ref.type]), shipment.counts[0][1]
+                copy = held.own.get(ref) if isinstance(held, Listing) else None
                 found, so_far = (
                     readiness(copy, BUILT_IN_KINDS[ref.type]),
                     warmth.setdefault(shipment.owner, {}).get(name, Warm()),
@@ -50,9 +51,7 @@ def still_warming(decision: Decision, warmth: Warmth, members: Mapping[str, Inve
             rules = [hold.rules for hold in decision.holds.get(owner, ())] or [decision.holdings[owner].rules]
             leaving = set.intersection(*(set(found.evicts) for found in rules))
             for name in (decision.scene.fleet.names[target] for target in leaving):
-                own = members[name].own if name in members else {}
-                if any(
-                    ref.namespace == NAMESPACE and copy.labels.get(OWNER) == owner.digest for ref, copy in own.items()
-                ):
+                copies = members[name].seen() if name in members else ()
+                if any(c.ref.namespace == NAMESPACE and c.labels.get(OWNER) == owner.digest for c in copies):
                     warming.add((owner.digest, name))
     return warming

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from moorage.model.objects import GROUP, Json, Manifest, Ref, dig, dig_maps, group_of
+from moorage.model.authorship import is_made_by_kubernetes
+from moorage.model.objects import GROUP, Json, Manifest, Ref, dig, dig_all, dig_maps, group_of
 
 RBAC = "rbac.authorization.k8s.io"
 NAMESPACE = ("", "Namespace")
@@ -114,18 +115,25 @@ def is_export(body: Json) -> bool:
     return bool(body.get("status")) and "creationTimestamp" not in metadata
 
 
-def is_cluster_made(manifest: Manifest, inputs: Mapping[Ref, Manifest]) -> bool:
-    """Whether each cluster makes this object for itself, so that it must not be shipped."""
+def is_cluster_made(manifest: Manifest, inputs: Mapping[Ref, Manifest], *, on_hub: bool = False) -> bool:
+    """Whether a cluster makes this object for itself, so that it must not be shipped.
+
+    On a hub that is whatever a controller owns: its owner may just have been deleted, or be of a kind that is not read.
+    """
     ref, body = manifest.ref, manifest.body
     for owner in dig_maps(body, "/metadata/ownerReferences/*"):
         owner_ref = Ref(
             ref.namespace, str(owner.get("name")), str(owner.get("kind")), group_of(str(owner.get("apiVersion")))
         )
-        if owner.get("controller") and (ref.kind in _GENERATED_IF_OWNED or owner_ref in inputs):
+        if owner.get("controller") and (on_hub or ref.kind in _GENERATED_IF_OWNED or owner_ref in inputs):
             return True
     if ref.group not in _KUBERNETES:
         return False
+    if ref.kind != "ServiceAccount" and is_made_by_kubernetes(body):
+        return True
     match ref.kind:
+        case "PersistentVolumeClaim":
+            return is_export(body) and _is_of_stateful_set(ref, inputs)
         case "ConfigMap":
             return ref.name in CLUSTER_CONFIG_MAPS
         case "Secret":
@@ -146,6 +154,16 @@ def is_cluster_made(manifest: Manifest, inputs: Mapping[Ref, Manifest]) -> bool:
 def is_generated_name(secret: str, account: str) -> bool:
     """Kubernetes before 1.24, and OpenShift, make Secrets for accounts. The random part of a name has no vowels."""
     return bool(re.fullmatch(f"{re.escape(account)}-(token|dockercfg)-[bcdfghjklmnpqrstvwxz2456789]{{5}}", secret))
+
+
+def _is_of_stateful_set(claim: Ref, inputs: Mapping[Ref, Manifest]) -> bool:
+    """Such a claim is named TEMPLATE-SET-ORDINAL."""
+    stem, _, ordinal = claim.name.rpartition("-")
+    for dash in (found.start() for found in re.finditer("-", stem) if ordinal.isdecimal()):
+        owner = inputs.get(Ref(claim.namespace, stem[dash + 1 :], "StatefulSet", "apps"))
+        if owner and stem[:dash] in dig_all(owner.body, "/spec/volumeClaimTemplates/*/metadata/name"):
+            return True
+    return False
 
 
 def _is_manual_endpoint(manifest: Manifest, inputs: Mapping[Ref, Manifest]) -> bool:

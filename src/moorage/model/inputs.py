@@ -1,6 +1,6 @@
 """Everything that a plan is made from, sorted by role and checked."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -17,6 +17,7 @@ from moorage.model.annotations import (
     refuse_steering_in,
     switch,
 )
+from moorage.model.authorship import is_count_written, without_count
 from moorage.model.autoscalers import read_autoscaler
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Strict, decode
@@ -80,6 +81,10 @@ class Inputs:
     grants: list[GrantSpec] = field(default_factory=list)
     # For a namespace, the clusters on which its name is taken.
     foreign_namespaces: dict[str, set[str]] = field(default_factory=dict)
+    # For a cluster, the kinds that it does not list.
+    unlisted: dict[str, Collection[tuple[str, str]]] = field(default_factory=dict)
+    # The clusters that are the hub itself, and so get nothing but reserved pods and pools' assignments.
+    hubs: set[str] = field(default_factory=set)
     notices: list[Notice] = field(default_factory=list)
 
 
@@ -88,6 +93,7 @@ def assemble(
     *,
     check_policy: Callable[[PolicySpec], object] = lambda spec: None,
     known: Mapping[Ref, Workload] = {},
+    on_hub: bool = False,
 ) -> tuple[Inputs, list[Problem]]:
     """`manifests` have distinct identities.
 
@@ -104,10 +110,12 @@ def assemble(
                     raise FieldError(f"{NAMESPACE} is for reserved pods alone", "Use another.", "metadata", "namespace")
                 check_annotations(manifest)
                 check_passive(manifest)
+                if catalog.is_cluster_made(manifest, by_ref, on_hub=on_hub):
+                    continue
                 if is_hook(manifest):
                     hooks[ref] = read_hook(manifest)
-                elif not catalog.is_cluster_made(manifest, by_ref):
-                    plain[ref] = manifest
+                else:
+                    plain[ref] = without_count(manifest) if not on_hub and _has_default_count(manifest) else manifest
         except (FieldError, InvalidFieldsError) as error:
             problems += manifest.problems(error)
         except InputError as error:
@@ -119,6 +127,11 @@ def assemble(
     if cause := _fleet_limit_passed(inputs):
         problems.append(Problem("", 0, "", cause, "Lower maxNodes, or plan the fleet in parts."))
     return inputs, problems + unreadable
+
+
+def _has_default_count(manifest: Manifest) -> bool:
+    is_one = manifest.ref.group == "apps" and dig(manifest.body, "/spec/replicas") == 1
+    return is_one and catalog.is_export(manifest.body) and is_count_written(manifest) is False
 
 
 def _add_hooks(hooks: Iterable[Hook], inputs: Inputs) -> list[Problem]:

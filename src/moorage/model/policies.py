@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from moorage.model.annotations import CLAIM_FORM
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
-from moorage.model.objects import Manifest, Ref, group_of
+from moorage.model.objects import Manifest, Ref, dig_all, group_of
 from moorage.model.selectors import LabelSelector, Toleration
 from moorage.model.targets import MAX_COUNT, Count, Target
 from moorage.model.units import Duration
@@ -168,3 +168,9 @@ def check_reach(policy: Ref, select: tuple[ObjectSelector, ...]) -> None:
             cause = f'a {policy.kind} reaches only its own namespace, "{policy.namespace}"'
             remedy = f'Move it to "{entry.namespace}", or make it a Cluster{policy.kind}.'
             raise FieldError(cause, remedy, "spec", "select", index, "namespace")
+
+
+def targets_named(rule: Manifest) -> set[str]:
+    """The names of targets in a policy, an override, a reservation or a Grant."""
+    holders = ("/spec/targets", "/spec/preferences/*", "/spec/rules/*/targets")
+    return {str(name) for at in holders for key in ("names", "exclude") for name in dig_all(rule.body, f"{at}/{key}/*")}

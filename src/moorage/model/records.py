@@ -75,6 +75,10 @@ class RecordSpec(Lenient, frozen=True):
     policy: RecordedPolicy = RecordedPolicy()
     # The release with whose other workloads it was placed as one.
     release: str = ""
+    # Names under which its clusters were known, before they were renamed.
+    former_targets: tuple[str, ...] = ()
+    # An autoscaler has set its count, and no person has since.
+    autoscaled: bool = False
     finished: bool = False
     unplaced: Count = 0
     stranded: Count = 0

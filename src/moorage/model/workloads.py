@@ -70,6 +70,11 @@ class Workload(Struct, frozen=True):
         return sum(component.replicas for component in self.components)
 
     @property
+    def kinds(self) -> set[tuple[str, str]]:
+        """Its own, and those of its members."""
+        return {self.ref.type, *(member.ref.type for member in self.members)}
+
+    @property
     def leaves_count(self) -> bool:
         """Whether its manifest leaves its number of replicas to be set in the cluster."""
         return self.ref.group == "apps" and not self.is_daemon and dig(self.manifest.body, "/spec/replicas") is None

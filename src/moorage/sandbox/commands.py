@@ -22,7 +22,10 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
     tls = {"cert-file": certificate, "key-file": key, "trusted-ca-file": authority, "client-cert-auth": "true"}
     client = {"kubeconfig": home / "kubeconfig", "secure-port": 0, "leader-elect": "false"}
     client |= {"kube-api-qps": 200, "kube-api-burst": 400}
-    controllers = (_MEMBER_CONTROLLERS if plane.has_nodes else _HUB_CONTROLLERS).split()
+    is_ordinary_hub = description.settings.hub_controllers and not plane.has_nodes
+    controllers = (_MEMBER_CONTROLLERS if plane.has_nodes or is_ordinary_hub else _HUB_CONTROLLERS).split()
+    if is_ordinary_hub:
+        controllers += ["endpoints", "endpointslice"]
     flags: dict[str, dict[str, object]] = {
         "etcd": {
             "data-dir": home / "etcd",
@@ -55,6 +58,8 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
             "service-account-key-file": keys / "accounts.key",
             "service-account-signing-key-file": keys / "accounts.key",
             "service-cluster-ip-range": "10.96.0.0/16",
+            # A Service has no endpoints here, so a call to a webhook fails at once, and never leaves the machine.
+            "enable-aggregator-routing": "true",
             "feature-gates": "WatchList=false",
         },
         "kube-controller-manager": {
@@ -62,6 +67,8 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
             "controllers": ",".join(f"{name}-controller" for name in controllers),
             "service-account-private-key-file": keys / "accounts.key",
             "root-ca-file": authority,
+            # The hub's admission policies tell controllers by their accounts.
+            "use-service-account-credentials": str(is_ordinary_hub).lower(),
             # Simulated nodes send no heartbeats, so a frozen cluster wakes with all its pods.
             "node-monitor-grace-period": "8760h",
         },

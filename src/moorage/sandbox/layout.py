@@ -51,6 +51,7 @@ class Settings(Struct, frozen=True):
     # As in cluster-autoscaler, a new pod is given a moment.
     new_pod_delay: float = 2
     dense_scheduler: bool = False
+    hub_controllers: bool = False
 
 
 class Description(Struct, frozen=True):
