@@ -54,6 +54,10 @@ class Api:
             self._resources = {resource.kind: resource for resource in found}
         return self._resources[kind]
 
+    def serves(self, kind):
+        with suppress(KeyError):
+            return self.resource(kind)
+
     def get(self, kind, name, namespace=None):
         raw = run(self.client.get(self.resource(kind), namespace or self.namespace, name))
         return raw and json.loads(raw)

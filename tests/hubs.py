@@ -70,6 +70,7 @@ class Hub:
     def __init__(self, fleet, tokens):
         self.fleet, self.api, self.namespace, self.controllers = fleet, fleet.hub, fleet.namespace, []
         self.tokens = {"hub": (fleet.hub, tokens["hub"]), "a": (fleet.a, tokens["a"]), "b": (fleet.b, tokens["b"])}
+        self.runs_controllers = fleet.sandbox.description.settings.hub_controllers
         self.add_namespace(self.namespace)
 
     def add_namespace(self, name):

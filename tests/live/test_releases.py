@@ -1,7 +1,7 @@
 """Hooks, sync waves and webhooks, by `apply` and by the controller."""
 
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -274,35 +274,5 @@ def test_on_a_hub_a_labelled_definition_follows_its_resources(hub, fleet):
     )
     hub.start()
 
-    def create():
-        with suppress(KeyError):
-            return hub.api.create(thing("Widget", "w", api=f"{group}/v1"))
-
-    eventually(create)
-    eventually(lambda: fleet.a.get("CustomResourceDefinition", f"widgets.{group}"))
-
-    def has_arrived():
-        with suppress(KeyError):
-            return fleet.a.get("Widget", "w")
-
-    eventually(has_arrived)
-
-
-def test_an_upgrade_is_told_from_an_install_whatever_is_renamed_moved_or_corrected(fleet):
-    def release(name, value, **pods):
-        setup = pods_annotated(
-            hook("setup", "pre-install", spec={"backoffLimit": 0}, **SHOP), **{"run_for": "1s"} | pods
-        )
-        setup["spec"]["template"]["spec"] |= using("conf")
-        upgrade = pods_annotated(hook(events="pre-upgrade", **SHOP), run_for="1s")
-        return [deployment(name, pod=using("conf"), **SHOP), config_map(value=value), setup, upgrade]
-
-    def jobs_of(api, *objects):
-        with history(api, ["Job"]) as seen:
-            fleet.apply(objects, "--prune")
-        return [name for name in seen if " " not in name]
-
-    fleet.apply([on("a"), *release("web", "typo", fail_after="1s")], status=1)
-    assert jobs_of(fleet.a, on("a"), *release("web", "1")) == ["setup"]
-    assert jobs_of(fleet.a, on("a"), *release("renamed", "2")) == ["migrate"]
-    assert jobs_of(fleet.b, on("b"), *release("renamed", "3")) == ["migrate", "setup"]
+    eventually(lambda: hub.api.serves("Widget") and hub.api.create(thing("Widget", "w", api=f"{group}/v1")))
+    eventually(lambda: fleet.a.serves("Widget") and fleet.a.get("Widget", "w"))

@@ -1,5 +1,6 @@
 """The controller over long spans of virtual time."""
 
+import logging
 import random
 from contextlib import nullcontext
 
@@ -97,6 +98,10 @@ async def test_replicas_that_find_no_node_move_after_minutes(world):
 
 @simulated
 async def test_the_budget_stops_a_mass_deletion_until_it_is_raised(world):
+    logged = []
+    logging.getLogger("moorage.hub.reconciler").addFilter(
+        note := lambda record: logged.append(record.getMessage()) or True
+    )
     apps = [deployment(f"w{number}", pod=using("conf"), **SHOP) for number in range(8)]
     await declare(world, switches(deletionBudget="5"), on("a", **SHOP), config_map(**SHOP), *apps)
     for app in apps:
@@ -104,6 +109,8 @@ async def test_the_budget_stops_a_mass_deletion_until_it_is_raised(world):
     await world.pass_time(3600)
     assert [len(world.members["a"].objects[kind]) for kind in ("deployments", "configmaps")] == [8, 1]
     assert "deletion budget" in status(world, "w1")["conditions"][1]["message"]
+    logging.getLogger("moorage.hub.reconciler").removeFilter(note)
+    assert len([message for message in logged if "the deletion budget of 5 is exceeded" in message]) == 1
     await declare(world, apps[0], switches(deletionBudget="7"))
     assert list(world.members["a"].objects["deployments"]) == [("shop", "w0")]
 
@@ -311,3 +318,24 @@ async def test_a_clusters_status_says_which_generation_it_tells_of(world):
     assert dig(world.hub.get("clusters", "", "a"), "/status/observedGeneration") == 1
     await declare(world, thing("Cluster", "a", {"taints": DRAINING}))
     assert dig(world.hub.get("clusters", "", "a"), "/status/observedGeneration") == 2
+
+
+@simulated
+async def test_a_restored_hub_deletes_no_follower_that_has_yet_to_come_back(world):
+    conf, namespace = config_map(**SHOP), thing("Namespace", "shop", api="v1", labels={"moorage.dev/fleet": "true"})
+    await declare(world, on("a", **SHOP), conf, deployment(**SHOP))
+    world.stop()
+    for body in (conf, namespace):
+        world.remove(world.hub, body)
+    world.start(1)
+    await declare(world, namespace, seconds=120)
+    assert list(world.members["a"].objects["configmaps"]) == [("shop", "conf")]
+    await declare(world, conf)
+    world.stop()
+    world.remove(world.hub, conf)
+    world.partitioned = {"a"}
+    world.start(1)
+    await world.pass_time(2 * 3600)
+    world.partitioned = set()
+    await world.pass_time(60)
+    assert list(world.members["a"].objects["configmaps"]) == []

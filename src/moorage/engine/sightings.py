@@ -72,11 +72,12 @@ class Sightings:
             if _is_operated(workload):
                 self._learn_marks(ref, workload)
         for name, snapshot in sorted(inputs.snapshots.items()):
-            for key, scale in snapshot.scales.items():
+            is_hub = name in inputs.hubs  # A workload that is seen there is the input itself, and no copy.
+            for key, scale in () if is_hub else snapshot.scales.items():
                 if scaled := self._by_key.get(key):
                     self._sighting(scaled, name).scale = scale
             for group in snapshot.pods:
-                owner = self._owner(group)
+                owner = None if is_hub and group.namespace != NAMESPACE else self._owner(group)
                 (self._sighting(owner, name).groups if owner else self.foreign[name]).append(group)
         self.records = inputs.records | dict(self._presumed(inputs, selected))
         for ref, seen in self.own.items():

@@ -169,7 +169,8 @@ class Courier:
         ):
             raise _DelayError(Cause.FAILING, unknown[kind].reason)
         for ref in step.needs:
-            there = self.member.find(ref)
+            # Somebody else's Namespace or class will do. Their ConfigMap of the same name will not.
+            there = self.member.own.get(ref) if ref.namespace else self.member.find(ref)
             if there is None or there.is_deleting or (ref, "update") in self.steps:
                 is_hopeless = ref in self.delays and self.delays[ref].cause is Cause.REFUSED
                 raise _DelayError(Cause.REFUSED if is_hopeless else Cause.WAITING, f"it needs {ref}")

@@ -82,7 +82,11 @@ class Holdovers:
         unsent = [ref for ref in self.held if ref not in sent]
         fates = {ref: self._placeholder_fate(ref) for ref in unsent if ref.namespace == NAMESPACE or ref in FIXTURES}
         fates |= {ref: self._mailbox_fate(self.held[ref].labels[POOL]) for ref in unsent if self._is_mailbox(ref)}
-        fates |= {ref: self._progress_fate(self.held[ref]) for ref in unsent if is_progress(self.held[ref])}
+        fates |= {
+            ref: Fate.KEEP if unlisted else self._progress_fate(self.held[ref])
+            for ref in unsent
+            if is_progress(self.held[ref])
+        }
         unsent = [ref for ref in unsent if ref not in fates]
         if all(ref.type == catalog.NAMESPACE and ref not in named for ref in unsent):
             return fates | dict.fromkeys(unsent, Fate.PRECIOUS)
