@@ -290,7 +290,7 @@ class Reconciler:
         reports.take(outcome.course, found, unplaced)
         reports.take_reservations(decision, found)
         reports.of_shards = outcome.shards.statuses
-        reports.take_leftovers(decision, found)
+        reports.clusters.take_leftovers(decision, found)
         self.status_writer.look_at_plan([*reports.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)])
         if not (failed or capture.arriving):
             self.backlog.planned()

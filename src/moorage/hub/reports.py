@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 
 from moorage.engine.decision import Decision
 from moorage.engine.results import Placement
+from moorage.hub.cluster_status import ClusterReports
 from moorage.hub.placements import Placements
 from moorage.hub.reservation_status import Situation, reservation_events, reservation_status
 from moorage.hub.roster import CLUSTER, Roster
 from moorage.hub.settings import Settings
 from moorage.hub.shard_status import is_pin
-from moorage.hub.status import Event, Standing, Told, Verdict, conditions, events_of, status_of, with_generation
+from moorage.hub.status import Standing, Told, Verdict, conditions, events_of, status_of, with_generation
 from moorage.hub.status_writer import Report
 from moorage.hub.store import Entry, Store
 from moorage.hub.tenancy import Fault
@@ -20,11 +21,10 @@ from moorage.manifests.steps import Lack, Prospect
 from moorage.manifests.warmth import Warm, Warmth
 from moorage.model import annotations, catalog
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import Notice
 from moorage.model.inputs import Kinds
-from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref
+from moorage.model.objects import API_VERSION, GROUP, Json, Ref
 from moorage.model.reservations import RESERVATION
-from moorage.model.units import format_time
 
 _OF_RESERVATIONS = ("BadEvent", "CalendarFailed", "ClaimantQuota")
 _UNSELECTED = Fault("Unselected", "no policy selects it, or no Grant lists its namespace")
@@ -49,7 +49,7 @@ class Reports:
         self._leaders: dict[Ref, set[Ref]] = {}
         # The generation of each workload's Placement, as it was planned.
         self._planned: dict[Ref, int] = {}
-        self._left: dict[str, Json] = {}
+        self.clusters = ClusterReports(placements, roster)
 
     def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
         """Notes what a plan, whole or amended, says of its workloads."""
@@ -97,21 +97,6 @@ class Reports:
                     for follower in sorted(needed & written):
                         self._due.setdefault(ref, {}).setdefault(name, []).append(follower)
                         self._leaders.setdefault(follower, set()).add(ref)
-
-    def take_leftovers(self, decision: Decision, found: Round) -> None:
-        """What runs on each cluster and is in no other status."""
-        orphans: dict[str, list[Ref]] = {}
-        for placement in decision.plan.placements:
-            for name in placement.targets if not self._placements.entry(placement.workload) else ():
-                orphans.setdefault(name, []).append(placement.workload)
-        self._left = {
-            name: {
-                key: listed([str(ref) for ref in sorted(refs)], most=20)
-                for key, refs in (("orphans", orphans.get(name)), ("leftovers", found.leftovers.get(name)))
-                if refs
-            }
-            for name in found.steps
-        }
 
     def concerned_with(self, ref: Ref) -> list[Ref]:
         """The workloads whose status tells of a write to this object."""
@@ -189,7 +174,7 @@ class Reports:
             told = (c for c in others if c.get("type") == "Accepted")
             accepted = [("Accepted", c["status"] == "True", c["reason"], c["message"]) for c in told]
         if ref.type == CLUSTER:
-            return self._cluster(entry, accepted, now)
+            return self.clusters.report(entry, accepted, self.generations.get(ref), now)
         if ref not in self.generations or (fault and fault.reason == "Held"):
             return None
         generation = {"observedGeneration": self.generations[ref]}
@@ -255,29 +240,3 @@ class Reports:
         if record and record.spec.finished:
             return Standing(count, is_finished=True)
         return Standing(ready, found.lack if found else "it is of a kind that is not known")
-
-    def _cluster(self, entry: Entry, told: list[Told], now: int) -> Report | None:
-        seat, earlier = self._roster.seats.get(entry.manifest.ref.name), entry.status
-        # One failed probe is no outage.
-        if not (seat and seat.tried.is_set()) or (seat.failing_since and not seat.down_since):
-            return None
-        reason = "Ready" if not seat.trouble else "Unreachable" if seat.down_since else "Misconfigured"
-        reason = "HubCutOff" if seat.down_since and self._roster.is_cut_off else reason
-        unknown = "; ".join(found.reason for _, found in sorted(seat.unknown.items()))[:2000]
-        listing: Told = ("Listed", not unknown, "KindsUnknown" if unknown else "Listed", unknown)
-        told = [("Ready", not seat.trouble, reason, seat.trouble), *told, *([] if seat.trouble else [listing])]
-        status: Json = earlier | {"conditions": conditions(earlier, now, *told)}
-        if (left := self._left.get(seat.name)) is not None:
-            status = {key: value for key, value in status.items() if key not in ("orphans", "leftovers")} | left
-        if generation := self.generations.get(entry.manifest.ref):
-            status["observedGeneration"] = generation
-        if seat.down_since:
-            status["conditions"][0]["lastTransitionTime"] = format_time(seat.down_since)
-        if member := seat.member:
-            kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in member.own} | set(earlier.get("kinds", ()))
-            status |= {"uid": member.uid, "nodes": len(member.observer.mirrors["Node"].items), "kinds": sorted(kinds)}
-        was = next((c.get("reason") for c in earlier.get("conditions", ()) if c.get("type") == "Ready"), "Ready")
-        events: list[tuple[Manifest, Event]] = [
-            (entry.manifest, Event(reason, seat.trouble or "It answers again", bool(seat.trouble)))
-        ]
-        return entry, status, events * (reason != was)

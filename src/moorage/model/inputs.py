@@ -9,13 +9,9 @@ from msgspec.structs import replace
 from moorage.model import catalog
 from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
 from moorage.model.annotations import (
-    DRY_RUN,
-    RESERVED,
-    SAFETY,
     check_annotations,
     refuse_safety_annotations,
     refuse_steering_in,
-    switch,
 )
 from moorage.model.authorship import is_count_written, without_count
 from moorage.model.autoscalers import read_autoscaler
@@ -24,6 +20,7 @@ from moorage.model.decoding import Strict, decode
 from moorage.model.errors import MOST_PROBLEMS, FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
 from moorage.model.grants import GrantSpec
 from moorage.model.hooks import Hook, is_hook, read_hook
+from moorage.model.ignored_annotations import ignored_annotations
 from moorage.model.objects import API_VERSION, GROUP, SET_BY_CLUSTERS, Manifest, Origin, Ref, dig, natural, ref_order
 from moorage.model.overrides import Override, OverrideSpec
 from moorage.model.policies import Policy, PolicySpec, check_reach
@@ -121,7 +118,9 @@ def assemble(
         except InputError as error:
             problems += error.problems
     inputs.workloads, inputs.passive, unreadable = split_workloads(plain, inputs.kinds, known)
-    problems += _add_hooks(hooks.values(), inputs) + _ignored_annotations(inputs)
+    problems += _add_hooks(hooks.values(), inputs) + ignored_annotations(
+        inputs.workloads.values(), inputs.passive.values(), inputs.hooks.values()
+    )
     _match_snapshots(inputs)
     inputs.targets.sort(key=lambda target: natural(target.name))
     if cause := _fleet_limit_passed(inputs):
@@ -146,29 +145,6 @@ def _add_hooks(hooks: Iterable[Hook], inputs: Inputs) -> list[Problem]:
             inputs.hooks[hook.ref] = replace(hook, workload=workload)
         except InputError as error:
             problems += error.problems
-    return problems
-
-
-def _ignored_annotations(inputs: Inputs) -> list[Problem]:
-    """Safety annotations that would let their object ship all the same."""
-    problems: list[Problem] = []
-
-    def refuse(manifest: Manifest, cause: str, remedy: str, keys: tuple[str, ...] = SAFETY) -> None:
-        try:
-            refuse_safety_annotations(manifest, cause, remedy, keys)
-        except FieldError as fault:
-            problems.extend(manifest.problems(fault))
-
-    for manifest in inputs.passive.values():
-        if RESERVED in manifest.annotations:
-            cause = f"Moorage knows of no pods of a {manifest.ref.kind}, so it has nothing to reserve"
-            refuse(manifest, cause, f"Describe its pods in a WorkloadKind, or use {DRY_RUN}.", (RESERVED,))
-    for hook in inputs.hooks.values():
-        refuse(hook.manifest, "a hook holds no room", "Annotate the workloads of its release.", (RESERVED,))
-    for workload in inputs.workloads.values():
-        for member in workload.members:
-            unmatched = tuple(key for key in SAFETY if not switch(workload.manifest, key))
-            refuse(member, f"this is placed with {workload.ref}, as one", "Annotate that.", unmatched)
     return problems
 
 

@@ -1,0 +1,59 @@
+"""A Cluster's status: whether it answers, which kinds it does not list, and what is left on it."""
+
+from moorage.engine.decision import Decision
+from moorage.hub.placements import Placements
+from moorage.hub.roster import Roster
+from moorage.hub.status import Event, Told, conditions
+from moorage.hub.status_writer import Report
+from moorage.hub.store import Entry
+from moorage.manifests.rounds import Round
+from moorage.model.errors import listed
+from moorage.model.objects import Json, Manifest, Ref
+from moorage.model.units import format_time
+
+
+class ClusterReports:
+    def __init__(self, placements: Placements, roster: Roster) -> None:
+        self._placements, self._roster = placements, roster
+        self._left: dict[str, Json] = {}
+
+    def take_leftovers(self, decision: Decision, found: Round) -> None:
+        """What runs on each cluster and is in no other status."""
+        orphans: dict[str, list[Ref]] = {}
+        for placement in decision.plan.placements:
+            for name in placement.targets if not self._placements.entry(placement.workload) else ():
+                orphans.setdefault(name, []).append(placement.workload)
+        self._left = {
+            name: {
+                key: listed([str(ref) for ref in sorted(refs)], most=20)
+                for key, refs in (("orphans", orphans.get(name)), ("leftovers", found.leftovers.get(name)))
+                if refs
+            }
+            for name in found.steps
+        }
+
+    def report(self, entry: Entry, told: list[Told], generation: int | None, now: int) -> Report | None:
+        seat, earlier = self._roster.seats.get(entry.manifest.ref.name), entry.status
+        # One failed probe is no outage.
+        if not (seat and seat.tried.is_set()) or (seat.failing_since and not seat.down_since):
+            return None
+        reason = "Ready" if not seat.trouble else "Unreachable" if seat.down_since else "Misconfigured"
+        reason = "HubCutOff" if seat.down_since and self._roster.is_cut_off else reason
+        unknown = "; ".join(found.reason for _, found in sorted(seat.unknown.items()))[:2000]
+        listing: Told = ("Listed", not unknown, "KindsUnknown" if unknown else "Listed", unknown)
+        told = [("Ready", not seat.trouble, reason, seat.trouble), *told, *([] if seat.trouble else [listing])]
+        status: Json = earlier | {"conditions": conditions(earlier, now, *told)}
+        if (left := self._left.get(seat.name)) is not None:
+            status = {key: value for key, value in status.items() if key not in ("orphans", "leftovers")} | left
+        if generation:
+            status["observedGeneration"] = generation
+        if seat.down_since:
+            status["conditions"][0]["lastTransitionTime"] = format_time(seat.down_since)
+        if member := seat.member:
+            kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in member.own} | set(earlier.get("kinds", ()))
+            status |= {"uid": member.uid, "nodes": len(member.observer.mirrors["Node"].items), "kinds": sorted(kinds)}
+        was = next((c.get("reason") for c in earlier.get("conditions", ()) if c.get("type") == "Ready"), "Ready")
+        events: list[tuple[Manifest, Event]] = [
+            (entry.manifest, Event(reason, seat.trouble or "It answers again", bool(seat.trouble)))
+        ]
+        return entry, status, events * (reason != was)
