@@ -3,13 +3,17 @@
 import asyncio
 import json
 import os
+import socket
 import ssl
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 import pytest
 import yaml
 from aiohttp import web
+from cryptography import x509
+from msgspec import structs
 
 from moorage.kube.client import Client
 from moorage.kube.config import Kubeconfig, untrusted_access
@@ -18,7 +22,7 @@ from moorage.kube.errors import ApiError, ConfigError, KubeError, UnreachableErr
 from moorage.kube.http import CONCURRENCY
 from moorage.kube.mirror import Mirror
 from moorage.kube.transport import Request
-from moorage.sandbox.certificates import Authority
+from moorage.sandbox.certificates import Authority, _name
 
 ASK = Request("GET", "/")
 
@@ -35,8 +39,8 @@ def kubeconfig(server, user=None, name="c", **cluster):
 
 
 @asynccontextmanager
-async def serving(handler, folder, user=None, **cluster):
-    authority, tls = Authority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+async def serving(handler, folder, user=None, authority=None, **cluster):
+    authority, tls = authority or Authority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     (folder / "ca.crt").write_bytes(authority.certificate)
     (folder / "server.pem").write_bytes(b"".join(authority.issue("server")))
     tls.load_cert_chain(folder / "server.pem")
@@ -165,6 +169,12 @@ async def test_requests_are_bounded_in_number_and_in_time(folder):
             await client.probe(0.2)
 
 
+async def pump(source, sink):
+    while data := await source.read(65536):
+        sink.write(data)
+    sink.close()
+
+
 @asynchronous
 async def test_a_proxy_is_used(folder):
     tunnels = []
@@ -173,12 +183,6 @@ async def test_a_proxy_is_used(folder):
         tunnels.append(host := (await reader.readuntil(b"\r\n\r\n")).split()[1].decode())
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(host.partition(":")[2]))
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-
-        async def pump(source, sink):
-            while data := await source.read(65536):
-                sink.write(data)
-            sink.close()
-
         await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer), return_exceptions=True)
 
     proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
@@ -197,7 +201,7 @@ async def test_a_list_that_fails_half_way_changes_nothing(folder):
             "items": [{"metadata": {"name": name, "resourceVersion": "5"}}],
         }
 
-    answers = [page("old"), page("new", "next"), 410, {"kind": "Status"}]
+    answers = [page("old"), page("new", "next"), 500, page("new", "next"), 410, 410, {"kind": "Status"}]
 
     async def handler(request):
         answer = answers.pop(0)
@@ -206,7 +210,7 @@ async def test_a_list_that_fails_half_way_changes_nothing(folder):
     async with serving(handler, folder) as client:
         mirror = Mirror(client, PODS, bytes)
         await mirror.refresh()
-        for _ in range(2):
+        for _ in range(3):
             with pytest.raises(KubeError):
                 await mirror.refresh()
             assert (list(mirror.items), mirror.current) == ([("", "old")], False)
@@ -279,3 +283,138 @@ async def test_an_exec_plugin_that_gives_nothing_is_an_error(folder):
     async with serving(accepting([]), folder, {"exec": plugin}) as client:
         with pytest.raises(UnreachableError, match="gave no credential"):
             await client.transport.send(ASK)
+
+
+@asynchronous
+async def test_a_list_that_expires_between_pages_starts_again(folder):
+    def page(version, names, more=""):
+        items = [{"metadata": {"name": name, "resourceVersion": version}} for name in names]
+        return web.json_response({"metadata": {"resourceVersion": version, "continue": more}, "items": items})
+
+    async def handler(request):
+        if "continue" in request.query:
+            return web.json_response({"reason": "Expired"}, status=410)
+        return page("5", ["deleted", "kept"], "next") if "limit" in request.query else page("9", ["kept", "new"])
+
+    async with serving(handler, folder) as client:
+        assert [json.loads(raw)["metadata"]["name"] for raw in await client.list(PODS)] == ["kept", "new"]
+        mirror = Mirror(client, PODS, lambda raw: json.loads(raw)["metadata"]["resourceVersion"])
+        await mirror.refresh()
+        assert (mirror.items, mirror.current) == ({("", "kept"): "9", ("", "new"): "9"}, True)
+
+
+class Intermediate(Authority):
+    def __init__(self, root):
+        super().__init__()
+        self._name = _name("intermediate")
+        self.certificate = root._sign(self._name, self._key, x509.BasicConstraints(ca=True, path_length=0))
+
+
+@asynchronous
+async def test_the_authority_may_be_an_intermediate_certificate(folder):
+    root = Authority()
+    async with serving(accepting(["t"]), folder, {"token": "t"}, Intermediate(root)) as client:
+        assert await client.transport.send(ASK) == b""
+    async with serving(accepting(["t"]), folder, {"token": "t"}, Intermediate(root)) as client:
+        (folder / "ca.crt").write_bytes(Intermediate(root).certificate)
+        with pytest.raises(UnreachableError, match="not trusted"):
+            await client.transport.send(ASK)
+
+
+COUNTING_PLUGIN = """
+import json, pathlib, sys
+runs = pathlib.Path(sys.argv[1])
+with runs.open("a") as file:
+    file.write("x")
+print(json.dumps({"status": {"token": runs.read_text()}}))
+sys.exit(int(sys.argv[2]))
+"""
+
+
+def counting_plugin(folder, status=0, **fields):
+    args = ["-c", COUNTING_PLUGIN, str(folder / "runs"), str(status)]
+    return {"exec": {"command": sys.executable, "args": args, "apiVersion": "client.authentication.k8s.io/v1"} | fields}
+
+
+@asynccontextmanager
+async def three_contexts(tokens, folder, user):
+    async with AsyncExitStack() as stack:
+        for name in "abc":
+            (folder / name).mkdir()
+        clients = [await stack.enter_async_context(serving(accepting(tokens), folder / name, user)) for name in "abc"]
+        yield lambda: asyncio.gather(*(client.transport.send(ASK) for client in clients), return_exceptions=True)
+
+
+@asynchronous
+async def test_contexts_that_share_an_exec_plugin_run_it_once(folder):
+    tokens = []
+    async with three_contexts(tokens, folder, counting_plugin(folder)) as ask_all:
+        for token in ("x", "x", "xx"):
+            tokens.append(token)
+            assert (await ask_all(), (folder / "runs").read_text()) == ([b""] * 3, token)
+
+
+@asynchronous
+async def test_a_shared_exec_plugin_fails_once_and_is_tried_again(folder):
+    async with three_contexts([], folder, counting_plugin(folder, status=3)) as ask_all:
+        for runs in ("x", "xx"):
+            assert [str(error).endswith("status 3") for error in await ask_all()] == [True] * 3
+            assert (folder / "runs").read_text() == runs
+
+
+@asynchronous
+async def test_an_exec_plugin_that_is_told_the_cluster_runs_for_each(folder):
+    async with three_contexts([], folder, counting_plugin(folder, status=3, provideClusterInfo=True)) as ask_all:
+        await ask_all()
+    assert (folder / "runs").read_text() == "xxx"
+
+
+@asynccontextmanager
+async def socks_proxy():
+    """Its port, and the password and host of each call. Every host is on loopback."""
+    calls = []
+
+    async def tunnel(reader, writer):
+        async def counted():
+            return await reader.readexactly((await reader.readexactly(1))[0])
+
+        await reader.readexactly(1)
+        await counted()
+        writer.write(b"\5\2")
+        await reader.readexactly(1)
+        _, password = await counted(), await counted()
+        writer.write(b"\1\0")
+        is_name = (await reader.readexactly(4))[3] == 3
+        calls.append((password, await counted() if is_name else await reader.readexactly(4)))
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int.from_bytes(await reader.readexactly(2)))
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer), return_exceptions=True)
+
+    proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+    try:
+        yield proxy.sockets[0].getsockname()[1], calls
+    finally:
+        proxy.close()
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h"])
+def test_a_socks_proxy_resolves_the_name_and_the_certificate_is_checked(tmp_path, scheme):
+    async def run():
+        async with serving(accepting(["t"]), tmp_path, {"token": "t"}), socks_proxy() as (port, calls):
+            direct = Kubeconfig.load(tmp_path / "config").access()
+
+            async def ask(server_name, proxy=f"{scheme}://me:p%40ss@127.0.0.1:{port}"):
+                address = direct.server.server.replace("127.0.0.1", "api.localhost")
+                server = structs.replace(direct.server, server=address, proxy_url=proxy, tls_server_name=server_name)
+                async with Client.to(replace(direct, server=server)) as client:
+                    return await client.transport.send(ASK)
+
+            assert (await ask("localhost"), calls) == (b"", [(b"p@ss", b"api.localhost")])
+            with pytest.raises(UnreachableError, match="not trusted"):
+                await ask("")
+            with socket.socket() as unheard:
+                unheard.bind(("127.0.0.1", 0))
+                with pytest.raises(UnreachableError, match="SOCKS proxy"):
+                    await ask("", f"{scheme}://127.0.0.1:{unheard.getsockname()[1]}")
+
+    asyncio.run(run())

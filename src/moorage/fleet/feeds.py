@@ -8,6 +8,8 @@ from urllib.parse import urljoin
 import aiohttp
 from yarl import URL
 
+from moorage.kube.proxies import proxy_for
+from moorage.kube.sessions import SOCKS_ERRORS, session_through
 from moorage.model.calendars import MAX_FEED_BYTES, text_of
 from moorage.model.errors import FieldError
 
@@ -19,12 +21,15 @@ _MOST_REDIRECTS = 5
 async def fetch(address: str, is_allowed: Callable[[str], bool] = lambda host: True) -> bytes | str:
     """The calendar, or why there is none, in words that hold no part of the address."""
     try:
-        async with aiohttp.ClientSession(trust_env=True) as session, asyncio.timeout(_SECONDS):
+        async with asyncio.timeout(_SECONDS):
             for _ in range(_MOST_REDIRECTS + 1):
                 url = URL(address)
                 if url.scheme not in ("http", "https") or not is_allowed(url.host_port_subcomponent or ""):
                     return "its host, or one that it redirects to, is not among those that the controller may ask"
-                async with session.get(url, allow_redirects=False) as response:
+                async with (
+                    session_through(proxy_for(url)) as session,
+                    session.get(url, allow_redirects=False) as response,
+                ):
                     if response.status in (301, 302, 303, 307, 308):
                         address = urljoin(address, response.headers.get("Location", ""))
                         continue
@@ -37,7 +42,7 @@ async def fetch(address: str, is_allowed: Callable[[str], bool] = lambda host: T
                     return feed
     except FieldError as fault:
         return fault.cause
-    except (aiohttp.ClientError, OSError, ValueError):
+    except (aiohttp.ClientError, OSError, ValueError, *SOCKS_ERRORS):
         return "its server cannot be reached, or does not answer in time"
     return f"it passes the limit of {_MOST_REDIRECTS} redirects"
 

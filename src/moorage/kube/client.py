@@ -1,9 +1,9 @@
 """The verbs of the API. Answers are bytes, for the caller to decode into as narrow a Struct as will do."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -20,6 +20,7 @@ _APPLY = "application/apply-patch+yaml"
 # JSON allows these characters bare. YAML refuses them, or takes them for line breaks.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 Body = Mapping[str, Any]
+T = TypeVar("T")
 
 
 class _ListMetadata(msgspec.Struct, rename="camel"):
@@ -74,11 +75,17 @@ class Client:
         labels: str = "",
         fields: str = "",
         metadata_only: bool = False,
+        is_paged: bool = True,
     ) -> AsyncIterator[Page]:
         """Together the pages are one consistent list. If one fails, so does the whole."""
         accept, more = accepting(metadata_only=metadata_only, kind="PartialObjectMetadataList"), ""
         while True:
-            query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields, "continue": more}
+            query = {
+                "limit": str(PAGE) if is_paged else "",
+                "labelSelector": labels,
+                "fieldSelector": fields,
+                "continue": more,
+            }
             request = Request("GET", resource.path(namespace), {k: v for k, v in query.items() if v}, accept=accept)
             try:
                 page = msgspec.json.decode(await self.transport.send(request), type=Page)
@@ -88,8 +95,28 @@ class Client:
             if not (more := page.metadata.more):
                 return
 
+    async def read_list(
+        self, resource: Resource, namespace: str, read: Callable[[msgspec.Raw], T], **narrowing: Any
+    ) -> tuple[list[T], str]:
+        """What `read` makes of each object of one consistent list, and that list's resourceVersion."""
+
+        async def attempt(*, is_paged: bool) -> tuple[list[T], str]:
+            items, version = list[T](), ""
+            async for page in self.pages(resource, namespace, is_paged=is_paged, **narrowing):
+                items += map(read, page.items or ())
+                version = page.metadata.resource_version
+            return items, version
+
+        try:
+            return await attempt(is_paged=True)
+        except ApiError as error:
+            if error.status != 410:
+                raise
+        # The list was compacted away between two pages. As in client-go, the next is in one piece, so it cannot be.
+        return await attempt(is_paged=False)
+
     async def list(self, resource: Resource, namespace: str = "", **narrowing: Any) -> list[bytes]:
-        return [bytes(item) async for page in self.pages(resource, namespace, **narrowing) for item in page.items or ()]
+        return (await self.read_list(resource, namespace, bytes, **narrowing))[0]
 
     async def get(self, resource: Resource, namespace: str, name: str) -> bytes | None:
         try:

@@ -2,42 +2,25 @@
 
 import asyncio
 import base64
-import os
 import ssl
-import sys
 import tempfile
 import time
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
-from moorage.kube.config import Access, Plugin
-from moorage.kube.errors import ConfigError, UnreachableError
+from moorage.kube.config import Access
+from moorage.kube.errors import ConfigError
+from moorage.kube.exec_plugins import Issued, issue
 
 # Files are rotated in place, as a pod's token is.
 _REREAD_SECONDS = 60
-_EARLY_SECONDS = 10
-_PLUGIN_SECONDS = 120
 
 
 class Proof(NamedTuple):
     headers: tuple[tuple[str, str], ...]
     tls: ssl.SSLContext
     expires: float
-
-
-class _Issued(msgspec.Struct, rename="camel"):
-    token: str = ""
-    client_certificate_data: str = ""
-    client_key_data: str = ""
-    expiration_timestamp: datetime | None = None
-
-
-class _ExecCredential(msgspec.Struct):
-    status: _Issued
+    issued: Issued | None
 
 
 class Credentials:
@@ -51,27 +34,20 @@ class Credentials:
         """Many requests that were refused with one proof renew it once."""
         async with self._lock:
             if self._proof is None or self._proof is refused or time.time() >= self._proof.expires:
-                self._proof = await self._renew()
+                self._proof = await self._renew(refused.issued if refused else None)
             return self._proof
 
-    async def _renew(self) -> Proof:
+    async def _renew(self, refused: Issued | None) -> Proof:
         user = self._access.user
         token = self._bytes("", user.token_file).decode(errors="replace").strip() or user.token
         certificate = self._bytes(user.client_certificate_data, user.client_certificate)
         key = self._bytes(user.client_key_data, user.client_key)
-        expires = time.time() + _REREAD_SECONDS
+        expires, issued = time.time() + _REREAD_SECONDS, None
         if user.exec and not (token or certificate):
-            issued = await self._run(user.exec)
-            token, certificate, key = (
-                issued.token,
-                issued.client_certificate_data.encode(),
-                issued.client_key_data.encode(),
-            )
-            expires = (
-                issued.expiration_timestamp.timestamp() - _EARLY_SECONDS
-                if issued.expiration_timestamp
-                else float("inf")
-            )
+            cluster = self._cluster() if user.exec.wants_cluster else {}
+            issued = await issue(user.exec, cluster, self._access.file, refused=refused)
+            token, expires = issued.token, issued.expires
+            certificate, key = issued.client_certificate_data.encode(), issued.client_key_data.encode()
         if not (token.isascii() and token.isprintable()):
             raise ConfigError(
                 self._access.file, "the token holds a line break or another odd character", "Copy it again."
@@ -83,7 +59,8 @@ class Credentials:
             ("Impersonate-Uid", user.as_uid),
             *(("Impersonate-Group", group) for group in user.as_groups),
         ]
-        return Proof(tuple(header for header in headers if header[1]), self._context(certificate, key), expires)
+        sent = tuple(header for header in headers if header[1])
+        return Proof(sent, self._context(certificate, key), expires, issued)
 
     def _bytes(self, data: str, path: str) -> bytes:
         try:
@@ -110,38 +87,8 @@ class Credentials:
                 ) from None
         return self._tls[1]
 
-    async def _run(self, plugin: Plugin) -> _Issued:
-        interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
-        request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": self._spec(plugin, interactive)}
-        env = os.environ | {entry.get("name", ""): entry.get("value", "") for entry in plugin.env}
-        try:
-            # Its standard error is the user's to see: that is where it asks them to log in.
-            process = await asyncio.create_subprocess_exec(
-                plugin.command,
-                *plugin.args,
-                env=env | {"KUBERNETES_EXEC_INFO": msgspec.json.encode(request).decode()},
-                stdin=None if interactive else asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-            )
-        except OSError:
-            remedy = " ".join(plugin.install_hint.split()) or "Install it."
-            raise ConfigError(self._access.file, f"cannot run the credential plugin {plugin.command}", remedy) from None
-        try:
-            output, _ = await asyncio.wait_for(process.communicate(), _PLUGIN_SECONDS)
-            if process.returncode:
-                raise UnreachableError(f"the credential plugin {plugin.command} ended with status {process.returncode}")
-            issued = msgspec.json.decode(output, type=_ExecCredential).status
-            if not (issued.token or (issued.client_certificate_data and issued.client_key_data)):
-                raise UnreachableError(f"the credential plugin {plugin.command} gave no credential")
-            return issued
-        except (TimeoutError, msgspec.DecodeError):
-            raise UnreachableError(f"the credential plugin {plugin.command} gave no credential") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    process.kill()
-
-    def _spec(self, plugin: Plugin, interactive: bool) -> dict[str, object]:
+    def _cluster(self) -> dict[str, object]:
+        """As an exec plugin is told of it."""
         server = self._access.server
         settings = (
             e.get("extension") for e in server.extensions if e.get("name") == "client.authentication.k8s.io/exec"
@@ -154,12 +101,13 @@ class Credentials:
             "proxy-url": server.proxy_url,
             "config": next(settings, None),
         }
-        told = {"cluster": {key: value for key, value in cluster.items() if value}} if plugin.wants_cluster else {}
-        return {"interactive": interactive, **told}
+        return {key: value for key, value in cluster.items() if value}
 
 
 def tls_context(authority: bytes, certificate: bytes, key: bytes, *, verify: bool = True) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in Go, a trusted certificate ends the chain, whether or not it is a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif authority:

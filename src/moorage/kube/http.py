@@ -1,10 +1,9 @@
 """The transport over HTTP."""
 
 import asyncio
-import ipaddress
-import urllib.request
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import aiohttp
 from yarl import URL
@@ -12,6 +11,8 @@ from yarl import URL
 from moorage.kube.config import Access
 from moorage.kube.credentials import Credentials, Proof
 from moorage.kube.errors import ConfigError, UnreachableError
+from moorage.kube.proxies import proxy_for
+from moorage.kube.sessions import SOCKS_ERRORS, session_through
 from moorage.kube.transport import Request, refusal
 
 CONCURRENCY = 16
@@ -25,11 +26,13 @@ class HttpTransport:
         address = access.server.server
         try:
             self._base = URL(address if "://" in address else f"https://{address}").with_user(None)
-            self._proxy = access.server.proxy_url or _proxy_from_environment(self._base)
         except ValueError:
             raise ConfigError(access.file, "the server's address is not a URL", "Correct it.") from None
-        if self._proxy and not self._proxy.startswith(("http://", "https://")):
-            raise ConfigError(access.file, "only HTTP and HTTPS proxies are supported", "Use one, or forward a port.")
+        try:
+            self._proxy = proxy_for(self._base, access.server.proxy_url)
+        except ValueError:
+            remedy = "Start proxy-url or HTTPS_PROXY with http://, https:// or socks5://."
+            raise ConfigError(access.file, "the proxy's address is not valid", remedy) from None
         self._server_name = access.server.tls_server_name or None
         self._credentials = Credentials(access)
         self._turns = asyncio.Semaphore(concurrency)
@@ -70,20 +73,20 @@ class HttpTransport:
                     raise error
         except TimeoutError:
             raise UnreachableError(f"no answer within {request.seconds:g}s") from None
-        except aiohttp.ClientConnectorCertificateError:
-            raise UnreachableError(f"the certificate of {self._base.host} is not trusted") from None
+        except SOCKS_ERRORS:
+            raise UnreachableError(f"cannot connect to {self._base.host} through the SOCKS proxy") from None
         except aiohttp.ClientHttpProxyError as error:
             raise UnreachableError(f"the proxy answered HTTP {error.status}") from None
-        except aiohttp.ClientConnectorError as error:
-            raise UnreachableError(f"cannot connect to {error.host}:{error.port}") from None
-        except (aiohttp.ClientError, OSError):
+        except (aiohttp.ClientError, OSError) as error:
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+                raise UnreachableError(f"the certificate of {self._base.host} is not trusted") from None
+            if isinstance(error, aiohttp.ClientConnectorError):
+                raise UnreachableError(f"cannot connect to {error.host}:{error.port}") from None
             raise UnreachableError("the connection was lost") from None
 
     async def _ask(self, request: Request, proof: Proof) -> aiohttp.ClientResponse:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-            )
+            self._session = session_through(self._proxy, self._server_name)
         headers = [("Accept", request.accept), ("Content-Type", request.content_type), ("User-Agent", "moorage")]
         return await self._session.request(
             request.method,
@@ -93,7 +96,6 @@ class HttpTransport:
             headers=[*headers, *proof.headers] if self._base.scheme == "https" else headers,
             ssl=proof.tls,
             server_hostname=self._server_name,
-            proxy=self._proxy or None,
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(total=request.seconds),
         )
@@ -104,18 +106,3 @@ def _told_to_wait(response: aiohttp.ClientResponse) -> float | None:
     if header.isdecimal() and (response.status == 429 or response.status >= 500):
         return int(header[:6])
     return 1 if response.status == 429 else None
-
-
-def _proxy_from_environment(server: URL) -> str:
-    """As in Go: loopback is never proxied, and NO_PROXY may list networks."""
-    proxies, host = urllib.request.getproxies_environment(), server.host or ""
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        for entry in ["127.0.0.0/8", "::1", *proxies.get("no", "").split(",")]:
-            with suppress(ValueError):
-                if address in ipaddress.ip_network(entry.strip(), strict=False):
-                    return ""
-    if host == "localhost" or urllib.request.proxy_bypass_environment(f"{host}:{server.port}", proxies):  # type: ignore[attr-defined]
-        return ""
-    proxy = proxies.get(server.scheme, "")
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"

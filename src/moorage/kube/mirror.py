@@ -113,16 +113,14 @@ class Mirror(Generic[T]):
                 self.note(raw)
 
     async def _list(self) -> tuple[dict[Key, tuple[str, T]], str]:
-        fresh, position = {}, ""
-        async for page in self.client.pages(
-            self.resource, self._namespace, labels=self._labels, fields=self._fields, metadata_only=self._metadata_only
-        ):
-            position = page.metadata.resource_version
-            for raw in page.items or ():
-                key, version = self._identify(raw)
-                is_known = key in self.items and self._versions[key] == version
-                fresh[key] = version, self.items[key] if is_known else self._read(bytes(raw))
-        return fresh, position
+        def read(raw: msgspec.Raw) -> tuple[Key, tuple[str, T]]:
+            key, version = self._identify(raw)
+            is_known = key in self.items and self._versions[key] == version
+            return key, (version, self.items[key] if is_known else self._read(bytes(raw)))
+
+        narrowing = {"labels": self._labels, "fields": self._fields, "metadata_only": self._metadata_only}
+        fresh, position = await self.client.read_list(self.resource, self._namespace, read, **narrowing)
+        return dict(fresh), position
 
     def _identify(self, raw: bytes | msgspec.Raw) -> tuple[Key, str]:
         head = _read_head(raw).metadata
