@@ -8,6 +8,8 @@ resources:
   requests: {cpu: 200m, memory: 384Mi}
 # A kubernetes.io/tls Secret in moorage-system. With it, the controller serves HTTPS alone. It is read at the start.
 tlsSecret: ""
+# A Secret in moorage-system whose keys any Shard may name as files, and send to any URL. A Shard's own secretRef is safer.
+shardCredentialsSecret: ""
 extraArgs: []
 # A second scheduler for this cluster, named moorage-dense, that fills node after node.
 denseScheduler:

@@ -6,6 +6,9 @@
 {{- if .Values.tlsSecret }}
 {{- $args = concat $args (list "--tls-cert=/etc/moorage-tls/tls.crt" "--tls-key=/etc/moorage-tls/tls.key") }}
 {{- end }}
+{{- if .Values.shardCredentialsSecret }}
+{{- $args = append $args "--shard-credentials-dir=/etc/moorage-shards" }}
+{{- end }}
 {{- $args = concat $args .Values.extraArgs }}
 {{- $scheme := join " " $args | contains " --tls-cert" | ternary ", scheme: HTTPS" "" }}
 {{- if .Values.shared }}
@@ -45,9 +48,15 @@ spec:
         {{- if .Values.tlsSecret }}
         - {name: tls, mountPath: /etc/moorage-tls}
         {{- end }}
+        {{- if .Values.shardCredentialsSecret }}
+        - {name: shards, mountPath: /etc/moorage-shards}
+        {{- end }}
       volumes:
       - {name: kubeconfig, secret: {secretName: {{ $name }}-kubeconfig, optional: true}}
       - {name: tmp, emptyDir: {medium: Memory}}
+      {{- with .Values.shardCredentialsSecret }}
+      - {name: shards, secret: {secretName: {{ quote . }}}}
+      {{- end }}
       {{- with .Values.tlsSecret }}
       - {name: tls, secret: {secretName: {{ quote . }}}}
       {{- end }}

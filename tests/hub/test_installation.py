@@ -55,6 +55,14 @@ def test_the_probes_use_tls_when_the_controller_does(programs, setting):
     assert [container[probe]["httpGet"]["scheme"] for probe in ("livenessProbe", "readinessProbe")] == ["HTTPS"] * 2
 
 
+def test_the_shards_credentials_are_read_where_their_secret_is_mounted(programs):
+    pod = controller_pod(programs, "shardCredentialsSecret=loads")
+    (container,) = pod["containers"]
+    (volume,) = (v["name"] for v in pod["volumes"] if v.get("secret") == {"secretName": "loads"})
+    (folder,) = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == volume)
+    assert f"--shard-credentials-dir={folder}" in container["args"]
+
+
 def test_the_certificate_is_read_where_its_secret_is_mounted(programs):
     pod = controller_pod(programs, "tlsSecret=serving")
     (container,) = pod["containers"]

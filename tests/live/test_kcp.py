@@ -15,6 +15,7 @@ from moorage.kube.transport import Request
 from moorage.model.objects import dig
 
 HOME = "moorage-system"
+FOR_SHARDS = {"moorage.dev/shard-credentials": "true"}
 CORDON = "experimental.core.kcp.io/unschedulable"
 WORKSPACES = "/apis/tenancy.kcp.io/v1alpha1/workspaces"
 
@@ -41,7 +42,7 @@ class Kcp:
     def start(self, **options):
         hub, api = self.hub, self.api
         config = {"kubeconfig": admin_of(hub.fleet, "b")}
-        hub.api.create(thing("Secret", self.pool, api="v1", namespace=HOME, stringData=config))
+        hub.api.create(thing("Secret", self.pool, api="v1", namespace=HOME, labels=FOR_SHARDS, stringData=config))
         kcp = {"connection": {"secretRef": {"namespace": HOME, "name": self.pool}}, **options}
         hub.put(thing("ShardPool", self.pool, {"capacity": 100, "kcp": kcp}))
         authority = certify("ca", "server")

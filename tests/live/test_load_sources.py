@@ -1,4 +1,5 @@
 import ssl
+from pathlib import Path
 
 import pytest
 from builders import policy, shard, tenant, thing
@@ -99,13 +100,19 @@ def test_a_plan_and_the_controller_read_all_four_sources(fleet, hub, agent, site
         return [dig(hub.api.get("Shard", body["metadata"]["name"]), f"/status/load/{field}") for body in shards]
 
     shards = four_shards(fleet, agent, url, {"secretRef": {"namespace": HOME, "name": fleet.namespace}})
-    hub.api.create(
-        thing("Secret", fleet.namespace, api="v1", namespace=HOME, stringData={"kubeconfig": admin_of(fleet, "a")})
-    )
+    keys = {"kubeconfig": admin_of(fleet, "a"), "hosts": f"127.0.0.1:{agent.port}"}
+    files = {"ca.crt": "ca.crt", "tls.crt": "client.crt", "tls.key": "client.key"}
+    keys |= {key: Path(file).read_text() for key, file in files.items()}
+    mark = {"moorage.dev/shard-credentials": "true"}
+    hub.api.create(thing("Secret", fleet.namespace, api="v1", namespace=HOME, labels=mark, stringData=keys))
     shards[-1]["spec"]["load"]["staleAfter"] = "3s"
     hub.put(*shards, policy("Scored"))
     hub.grant()
     hub.start()
+    eventually(lambda: "Use secretRef, or start it with --shard-credentials-dir" in str(loads("doubt")[2]))
+    assert loads("reported")[2] is None
+    named = {"tls": None, "secretRef": {"namespace": HOME, "name": fleet.namespace}}
+    hub.api.patch("Shard", "endpoint", {"spec": {"load": {"endpoint": named}}})
     eventually(lambda: loads("reported") == [3, 3, 3, 5])
     fleet.a.create(*things(3, 8))
     eventually(lambda: loads("reported") == [8, 8, 8, 5])

@@ -1,6 +1,7 @@
 """moorage controller"""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -34,6 +35,12 @@ def controller(
     calendar_host: Annotated[
         list[str] | None, typer.Option(metavar="HOST[:PORT]", help="A host that calendars may come from. Repeatable.")
     ] = None,
+    shard_credentials_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", exists=True, file_okay=False, help="A folder of files that any Shard may send to its URL."
+        ),
+    ] = None,
     log_level: Annotated[Level, typer.Option(help="How much to log.")] = Level.INFO,
 ) -> None:
     """Keep a fleet as it is declared on a hub. Several may run: one leads."""
@@ -60,6 +67,7 @@ def controller(
         lease_seconds=lease,
         probe_seconds=probe,
         calendar_hosts=frozenset(name.lower() for name in calendar_host or ()),
+        shard_credentials_dir=shard_credentials_dir,
         hub=access,
     )
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlsplit
 
 import msgspec
 
@@ -16,7 +16,6 @@ from moorage.kube.errors import KubeError
 from moorage.kube.mirror import Mirror
 from moorage.kube.tasks import stop
 from moorage.kube.transport import Request
-from moorage.model.connections import Connection
 from moorage.model.errors import FieldError
 from moorage.model.loads import Load, WebSource
 from moorage.model.objects import dig
@@ -157,26 +156,42 @@ def _whole(value: object) -> int:
     return math.ceil(value)
 
 
-def source_of(load: Load, access_to: Callable[[Connection], Access], dial: Dial) -> Source:
+def source_of(load: Load, client: Client) -> Source:
     """Raises KubeError."""
     if field := load.status:
-        return StatusField(
-            dial(access_to(field.connection)), (field.api_version, field.kind), field.namespace, field.name, field.path
-        )
+        if (field.api_version, field.kind) == ("v1", "Secret"):  # The count is shown to those who may not read it.
+            raise KubeError("a load is not read from a Secret. Publish it in another kind of object")
+        return StatusField(client, (field.api_version, field.kind), field.namespace, field.name, field.path)
     if index := load.index:
-        return Index(dial(access_to(index.connection)), (index.api_version, index.kind))
+        return Index(client, (index.api_version, index.kind))
     if metric := load.metrics:
-        return Metric(*_web(metric, dial), metric.metric, metric.labels)
+        return Metric(client, _request(metric.url), metric.metric, metric.labels)
     assert load.endpoint
-    return Endpoint(*_web(load.endpoint, dial), load.endpoint.path)
+    return Endpoint(client, _request(load.endpoint.url), load.endpoint.path)
 
 
-def _web(source: WebSource, dial: Dial) -> tuple[Client, Request]:
+def access_from_files(source: WebSource) -> Access:
+    """For a Shard that the administrator gave as a file, and which may name any other."""
+    if source.secret_ref:
+        raise KubeError("only the controller reads a secretRef. In a file, use tls, token or tokenFile")
+    tls = source.tls
+    user = User(token=source.token, token_file=source.token_file, client_certificate=tls.cert, client_key=tls.key)
+    return Access("its load", Server(origin_of(source.url), certificate_authority=tls.ca), user)
+
+
+def origin_of(address: str) -> str:
+    url = _split(address)
+    return f"{url.scheme}://{url.netloc}"
+
+
+def _request(address: str) -> Request:
+    url = _split(address)
+    path = quote(url.path or "/", safe="/%:@!$&'()*+,;=", errors="replace")
+    return Request("GET", path, dict(parse_qsl(url.query)), seconds=_SECONDS)
+
+
+def _split(address: str) -> SplitResult:
     try:
-        url, tls = urlsplit(source.url), source.tls
+        return urlsplit(address)
     except ValueError:
         raise KubeError("its address is not a URL") from None
-    user = User(token=source.token, token_file=source.token_file, client_certificate=tls.cert, client_key=tls.key)
-    access = Access("its load", Server(server=f"{url.scheme}://{url.netloc}", certificate_authority=tls.ca), user)
-    path = quote(url.path or "/", safe="/%:@!$&'()*+,;=", errors="replace")
-    return dial(access), Request("GET", path, dict(parse_qsl(url.query)), seconds=_SECONDS)

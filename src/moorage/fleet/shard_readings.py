@@ -7,11 +7,13 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
-from moorage.fleet.load_sources import Dial, Index, Metric, Source, StatusField, source_of
+from moorage.fleet.load_sources import Dial, Index, Metric, Source, StatusField, access_from_files, source_of
+from moorage.kube.client import Client
 from moorage.kube.config import Access
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import KubeError
@@ -20,7 +22,7 @@ from moorage.kube.transport import Request
 from moorage.model.connections import Connection
 from moorage.model.errors import Notice
 from moorage.model.inputs import Inputs
-from moorage.model.loads import LoadStatus
+from moorage.model.loads import Load, LoadStatus, WebSource
 from moorage.model.objects import Json, dig, natural
 from moorage.model.shard_pools import Kcp, ShardPool
 from moorage.model.targets import ShardSpec, Target
@@ -42,29 +44,47 @@ class Readings:
     troubles: dict[str, str] = field(default_factory=dict)
 
 
+class _Recipe(NamedTuple):
+    """A source is kept for as long as its `key` and its access stay the same."""
+
+    key: object
+    access: Callable[[], Access]
+    source: Callable[[Client], Source]
+
+
 class ShardReader:
-    def __init__(self, access_to: Callable[[Connection], Access], dial: Dial, now: Callable[[], float]) -> None:
+    """The defaults trust the Shards, as those of files are. A hub's need a `web_access` and a `check_address`."""
+
+    def __init__(
+        self,
+        access_to: Callable[[Connection], Access],
+        dial: Dial,
+        now: Callable[[], float],
+        *,
+        web_access: Callable[[WebSource], Access] = access_from_files,
+        check_address: Callable[[Connection, str], None] = lambda connection, address: None,
+    ) -> None:
         self._access_to, self._dial, self._now = access_to, dial, now
+        self._web_access, self._check_address = web_access, check_address
         self.readings = Readings()
         self._sources: dict[str, tuple[object, Source]] = {}
 
     async def read(self, targets: Iterable[Target], pools: Collection[ShardPool]) -> None:
         """A reading that fails leaves the last good one, which then grows stale."""
-        makers: dict[str, tuple[object, Callable[[], Source]]] = {}
+        recipes: dict[str, _Recipe] = {}
         for target in targets:
             if isinstance(target.spec, ShardSpec) and (load := target.spec.load):
-                makers[target.name] = load, partial(source_of, load, self._access_to, self._dial)
+                recipes[target.name] = _Recipe(load, partial(self._access, load), partial(source_of, load))
         await together(self._discover(pool, pool.spec.kcp) for pool in pools if pool.spec.kcp)
         for pool in pools:
             for body in self.readings.kcp.get(pool.name, ()) if pool.spec.kcp else ():
                 assert pool.spec.kcp
                 name, address = body["metadata"]["name"], str(dig(body, "/spec/baseURL") or "").rstrip("/")
-                makers.setdefault(
-                    name, ((pool.spec.kcp, address), partial(self._kcp_source, pool.spec.kcp, name, address))
-                )
-        for name in [name for name, (key, _) in self._sources.items() if name not in makers or makers[name][0] != key]:
-            await self._sources.pop(name)[1].close()
-        await in_batches((self._read(name, *maker) for name, maker in makers.items()), at_once=256)
+                access = partial(self._kcp_access, pool.spec.kcp, address)
+                recipes.setdefault(name, _Recipe(pool.spec.kcp, access, partial(_kcp_source, pool.spec.kcp, name)))
+        for name in sorted(self._sources.keys() - recipes.keys()):
+            await self._drop(name)
+        await in_batches((self._read(name, recipe) for name, recipe in recipes.items()), at_once=256)
 
     async def _discover(self, pool: ShardPool, kcp: Kcp) -> None:
         try:
@@ -74,30 +94,56 @@ class ShardReader:
         except (KubeError, TimeoutError) as error:
             self.readings.troubles[pool.name] = str(error) or "it does not answer"
 
-    def _kcp_source(self, kcp: Kcp, name: str, address: str) -> Source:
+    def _access(self, load: Load) -> Access:
+        if of_cluster := load.status or load.index:
+            return self._access_to(of_cluster.connection)
+        web = load.metrics or load.endpoint
+        assert web
+        return self._web_access(web)
+
+    def _kcp_access(self, kcp: Kcp, address: str) -> Access:
         access = self._access_to(kcp.connection)
         if kcp.load == "status":
-            return StatusField(self._dial(access), _KCP_SHARDS, "", name, "/status/used/workspaces")
+            return access
+        self._check_address(kcp.connection, address)
         suffix = "/clusters/*" if kcp.load == "index" else ""
-        client = self._dial(
-            replace(access, server=structs.replace(access.server, server=address + suffix, tls_server_name=""))
-        )
-        if kcp.load == "index":
-            return Index(client, _LOGICAL_CLUSTERS)
-        return Metric(client, Request("GET", "/metrics"), "kcp_logicalcluster_count", {"shard": name})
+        return replace(access, server=structs.replace(access.server, server=address + suffix, tls_server_name=""))
 
-    async def _read(self, name: str, key: object, make: Callable[[], Source]) -> None:
+    async def _read(self, name: str, recipe: _Recipe) -> None:
         started, loads = Time(self._now()), self.readings.loads
         try:
-            if name not in self._sources:
-                self._sources[name] = key, make()
+            source = await self._source(name, recipe)
             async with asyncio.timeout(_READ_SECONDS):
-                loads[name] = LoadStatus(await self._sources[name][1].read(), started)
+                loads[name] = LoadStatus(await source.read(), started)
         except (KubeError, TimeoutError) as error:
             loads[name] = structs.replace(loads.get(name, LoadStatus()), trouble=str(error) or "it does not answer")
 
+    async def _source(self, name: str, recipe: _Recipe) -> Source:
+        """Credentials are looked up for each reading, so that none is used after it was replaced or revoked."""
+        try:
+            access = recipe.access()
+        except KubeError:
+            await self._drop(name)
+            raise
+        if name not in self._sources or self._sources[name][0] != (recipe.key, access):
+            await self._drop(name)
+            self._sources[name] = (recipe.key, access), recipe.source(self._dial(access))
+        return self._sources[name][1]
+
+    async def _drop(self, name: str) -> None:
+        if name in self._sources:
+            await self._sources.pop(name)[1].close()
+
     async def close(self) -> None:
         await together(source.close() for _, source in self._sources.values())
+
+
+def _kcp_source(kcp: Kcp, name: str, client: Client) -> Source:
+    if kcp.load == "status":
+        return StatusField(client, _KCP_SHARDS, "", name, "/status/used/workspaces")
+    if kcp.load == "index":
+        return Index(client, _LOGICAL_CLUSTERS)
+    return Metric(client, Request("GET", "/metrics"), "kcp_logicalcluster_count", {"shard": name})
 
 
 def add_shards(inputs: Inputs, readings: Readings, facts: Mapping[str, Facts], now: int) -> dict[str, PodShards]:

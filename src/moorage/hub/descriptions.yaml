@@ -183,11 +183,13 @@ staleAfter: How old a report may be, and how long it may take to show a decision
 statefulSet: The StatefulSet whose pods are the shards.
 status: A field of an object.
 tenant: The Tenant, if it was placed on request.
-tls: Certificates, as files of the controller.
-token: A bearer token.
-tokenFile: The file of a bearer token.
+tls: Certificates, as files. On a hub they are in the controller's --shard-credentials-dir.
+token: A bearer token. On a hub, use secretRef.
+tokenFile: The file of a bearer token. On a hub it is in the controller's --shard-credentials-dir.
 url: The address.
 Autoscale.max: The most pods.
 Autoscale.min: The fewest pods. Default, 1.
+EndpointSource.secretRef: &forShards A Secret in moorage-system, labelled moorage.dev/shard-credentials=true, with the keys hosts and any of token, ca.crt, tls.crt and tls.key.
 MetricsSource.labels: Labels that a series must have.
+MetricsSource.secretRef: *forShards
 Tls.key: The file of the client's key.

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from moorage.hub.kinds import DEFAULT_FLEET
@@ -26,6 +27,8 @@ class Settings:
     resync_seconds: float = 30
     calendar_seconds: float = 60
     calendar_hosts: frozenset[str] = frozenset()
+    # The only files that Shards may name.
+    shard_credentials_dir: Path | None = None
     # How the hub is reached, for when it is a member too.
     hub: Access | None = None
     now: Callable[[], float] = time.time

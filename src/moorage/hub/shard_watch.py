@@ -10,6 +10,7 @@ import msgspec
 from moorage.fleet.shard_readings import Readings, ShardReader
 from moorage.hub.roster import Roster
 from moorage.hub.settings import Settings
+from moorage.hub.shard_credentials import ShardCredentials
 from moorage.kube.client import Client, Version
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import KubeError
@@ -29,7 +30,14 @@ class ShardWatch:
         self, roster: Roster, settings: Settings, check: Callable[[], None], changed: Callable[[bool], None]
     ) -> None:
         self._roster, self._settings, self._check, self._changed = roster, settings, check, changed
-        self._reader = ShardReader(roster.access_to, lambda access: Client(settings.dial(access)), settings.now)
+        allowed = ShardCredentials(roster._store.find, roster.access_to, settings.shard_credentials_dir)
+        self._reader = ShardReader(
+            allowed.access_to,
+            lambda access: Client(settings.dial(access)),
+            settings.now,
+            web_access=allowed.web_access,
+            check_address=allowed.check_address,
+        )
         self._shards: Sequence[Target] = ()
         self._pools: Sequence[ShardPool] = ()
         self._sizes: dict[PodSet, tuple[int, int]] = {}

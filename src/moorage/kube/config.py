@@ -174,6 +174,7 @@ def reloading(path: Path | None) -> Callable[[], Kubeconfig]:
     return lambda: load(tuple((found, found.stat().st_mtime_ns) for found in _paths(path) if found.exists()))
 
 
+@lru_cache(maxsize=1024)  # It is asked for at each plan, and at each reading of a shard.
 def untrusted_access(data: bytes, origin: str) -> Access:
     """A kubeconfig from somebody who must not be able to run programs or read files here."""
     config = Kubeconfig()

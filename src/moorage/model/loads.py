@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from moorage.model.connections import Connection
+from moorage.model.connections import Connection, SecretRef
 from moorage.model.decoding import Lenient, Strict
 from moorage.model.errors import FieldError
 from moorage.model.units import Duration, Time
@@ -40,12 +40,15 @@ class WebSource(Strict, frozen=True):
     tls: Tls = Tls()
     token: str = ""
     token_file: str = ""
+    secret_ref: SecretRef | None = None
 
     def __post_init__(self) -> None:
         if not self.url.startswith(("https://", "http://")):
             raise FieldError("the address is not one of HTTP", "Start it with https://.", "url")
-        if self.url.startswith("http://") and (self.token or self.token_file or self.tls.cert):
+        if self.url.startswith("http://") and (self.token or self.token_file or self.tls.cert or self.secret_ref):
             raise FieldError("credentials are not sent in the clear", "Use https://.", "url")
+        if self.secret_ref and (self.token or self.token_file or self.tls != Tls()):
+            raise FieldError("credentials come from one place", "Remove tls, token and tokenFile.", "secretRef")
 
 
 class MetricsSource(WebSource, frozen=True, kw_only=True):
