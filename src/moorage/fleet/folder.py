@@ -2,11 +2,13 @@
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
-from moorage.fleet.staging import File, replace_files
+from moorage.fleet import journal
+from moorage.fleet.staging import File
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.records import records_from_copies
 from moorage.model import catalog
@@ -42,22 +44,25 @@ class Folder:
 
     @classmethod
     def read(cls, path: Path) -> "Folder":
-        """A folder that does not exist is empty. Raises InputError."""
+        """As the last whole render left it. A folder that does not exist is empty. Raises InputError."""
         folder, problems = cls(path), []
         try:
-            for entry in sorted(path.iterdir()) if os.path.lexists(path) else ():
-                if entry.name == RECORDS_FILE:
-                    problems += folder._read_records(entry)
-                elif entry.is_dir() and not (entry.name.startswith(".") or entry.is_symlink()):
-                    problems += folder._read_cluster(entry)
+            before = journal.before_unfinished(path)
+            for holder, paths in groupby(sorted({*_candidates(path), *before}), key=lambda found: found.parent):
+                contents = ((found, before[found] if found in before else found.read_bytes()) for found in paths)
+                present = ((found, data) for found, data in contents if data is not None)
+                if holder != path:
+                    problems += folder._read_cluster(holder.name, present)
+                elif (data := dict(present).get(path / RECORDS_FILE)) is not None:
+                    problems += folder._read_records(path / RECORDS_FILE, data)
         except OSError as error:
             problems.append(_failure(error, path, "read"))
         if problems:
             raise InputError(problems)
         return folder
 
-    def _read_records(self, path: Path) -> list[Problem]:
-        reading, data = Reading(), path.read_bytes()
+    def _read_records(self, path: Path, data: bytes) -> list[Problem]:
+        reading = Reading()
         reading.add_bytes(data, str(path), "default")
         manifests, problems = identify(reading.documents)
         is_ours = b"Placement" in data.replace(b"\0", b"") or is_rendered(data) or not data.strip()
@@ -68,11 +73,10 @@ class Folder:
         self.records, self.own_files[path] = inputs.records, data.decode(errors="replace")
         return reading.problems + problems + unsound
 
-    def _read_cluster(self, folder: Path) -> list[Problem]:
+    def _read_cluster(self, name: str, files: Iterable[tuple[Path, bytes]]) -> list[Problem]:
         problems, texts = [], {}
         reading = Reading()
-        for path in sorted(folder.glob("*.yaml")):
-            data = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+        for path, data in files:
             if is_rendered(data):
                 texts[path] = data.decode(errors="replace")
                 if path.name == _KUSTOMIZATION:
@@ -84,7 +88,7 @@ class Folder:
             problems += unidentified
             for manifest in manifests:
                 if (path := Path(manifest.origin.file)).name == file_name(manifest.ref):
-                    self.objects.setdefault(folder.name, {})[manifest.ref] = manifest
+                    self.objects.setdefault(name, {})[manifest.ref] = manifest
                     self.own_files[path] = texts[path]
         return reading.problems + problems
 
@@ -109,7 +113,7 @@ class Folder:
         return replace(inputs, records=records_from_copies(copies) | inputs.records | self.records)
 
     def write(self, delivery: Delivery, records: list[Json], *, with_kustomizations: bool = False) -> None:
-        """Records go last. A run that is cut short leaves the old ones, from which the next run makes the same plan."""
+        """All or nothing, so that the run after one that was cut short makes the same plan."""
         files = [
             File(self.path / name / file_name(ref), RENDERED_MARK + write_documents([body]), ref.type == catalog.SECRET)
             for name, objects in delivery.objects.items()
@@ -120,15 +124,11 @@ class Folder:
         listings = self._kustomizations(wanted, is_asked=with_kustomizations)
         files, wanted = files + listings, wanted | {file.path for file in listings}
         record_file = File(self.path / RECORDS_FILE, RENDERED_MARK + write_documents(records))
-        self._check_free(files)
         try:
-            replace_files(file for file in files if self.own_files.get(file.path) != file.text)
-            for path in self.own_files.keys() - wanted - {record_file.path}:
-                path.unlink()
-                with suppress(OSError):
-                    path.parent.rmdir()
-            if self.own_files.get(record_file.path) != record_file.text:
-                replace_files([record_file], durable=True)
+            journal.roll_back(self.path)
+            self._check_free(files)
+            changed = [file for file in (*files, record_file) if self.own_files.get(file.path) != file.content]
+            journal.change(self.path, changed, sorted(self.own_files.keys() - wanted - {record_file.path}))
         except OSError as error:
             raise InputError([_failure(error, self.path, "write")]) from None
 
@@ -159,6 +159,14 @@ class Folder:
                 problems.append(Problem(str(folder), 0, "", cause, "Move that away, or rename the cluster."))
         if problems:
             raise InputError(problems)
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    for entry in folder.iterdir() if os.path.lexists(folder) else ():
+        if entry.name == RECORDS_FILE:
+            yield entry
+        elif entry.is_dir() and not (entry.name.startswith(".") or entry.is_symlink()):
+            yield from (path for path in entry.glob("*.yaml") if path.is_file() and not path.is_symlink())
 
 
 def _failure(error: OSError, path: Path, verb: str) -> Problem:
