@@ -1,5 +1,6 @@
 """The `moorage` command. Each subcommand imports its machinery only when it runs."""
 
+import errno
 import gc
 import os
 import sys
@@ -27,6 +28,8 @@ from moorage.cli import (
 from moorage.cli.output import fail
 from moorage.kube.errors import KubeError
 from moorage.model.errors import MoorageError
+
+_OUT_OF_MEMORY = b"error: Moorage ran out of memory. Give it more, or give it fewer inputs at a time.\n"
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,3 +77,15 @@ def main() -> None:
     except (MoorageError, KubeError) as error:
         fail(error)
         sys.exit(1)
+    except (MemoryError, OSError, ImportError) as error:
+        if not _is_lack_of_memory(error):
+            raise
+        # Whatever else would be done on the way out needs memory too.
+        os.write(2, _OUT_OF_MEMORY)
+        os._exit(1)
+
+
+def _is_lack_of_memory(error: Exception) -> bool:
+    if isinstance(error, ImportError):
+        return "failed to map segment" in str(error)
+    return not isinstance(error, OSError) or error.errno == errno.ENOMEM

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from moorage.kube.errors import ConfigError
 
 _IN_POD = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _MAX_BYTES = 32 * 2**20
+_CHUNK = 2**16
 _MAX_VALUES = 500_000
 _MAX_DEPTH = 100
 _SLIPS = (
@@ -25,7 +27,7 @@ _SLIPS = (
 T = TypeVar("T")
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class _Loader(yaml.CSafeLoader):
     """Every scalar but null stays text, so that a context named 1.10 or `no` keeps its name."""
 
     yaml_implicit_resolvers = {
@@ -116,7 +118,9 @@ class Kubeconfig:
         for candidate in _paths(path):
             try:
                 with candidate.open("rb") as file:
-                    config.add(file.read(_MAX_BYTES + 1), str(candidate))
+                    # One read of the most that is allowed would ask for that much memory.
+                    chunks = islice(iter(partial(file.read, _CHUNK), b""), _MAX_BYTES // _CHUNK + 1)
+                    config.add(b"".join(chunks), str(candidate))
             except OSError as error:
                 cause = f"cannot read it: {(error.strerror or '').lower()}"
                 raise ConfigError(str(candidate), cause, "Check --kubeconfig and KUBECONFIG.") from None

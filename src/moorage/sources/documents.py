@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from moorage.model.objects import MAX_DEPTH, Origin
 from moorage.sources.lines import Lines
 from moorage.sources.scalars import as_json_number
-from moorage.sources.yaml_reader import TOO_DEEP, Aliases, TextError, read_documents
+from moorage.sources.yaml_reader import MAX_SCALAR_BYTES, TOO_DEEP, TOO_LONG, Aliases, TextError, read_documents
 
 MAX_VALUES = 8_000_000
 MAX_OBJECTS = 500_000
@@ -86,6 +86,8 @@ def _json_values(text: str) -> Iterator[tuple[Any, Lines]]:
             _check_value(body, 0)
         except RecursionError:
             raise TextError(line + 1, *TOO_DEEP) from None
+        except OverflowError:
+            raise TextError(line + 1, *TOO_LONG) from None
         except json.JSONDecodeError:
             raise
         except ValueError:
@@ -109,6 +111,8 @@ def _check_value(value: Any, depth: int) -> None:
     for entry in (*value, *value.values()) if type(value) is dict else value if type(value) is list else ():
         if type(entry) is not str:
             _check_value(entry, depth + 1)
+        elif len(entry) > MAX_SCALAR_BYTES:
+            raise OverflowError
         elif not entry.isascii() and _LONE_SURROGATE.search(entry):
             raise ValueError
 

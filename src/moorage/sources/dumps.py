@@ -25,6 +25,7 @@ from moorage.model.objects import Origin, group_of
 from moorage.sources.documents import MAX_VALUES, decode_text, most_values, parse
 from moorage.sources.facts import last_heard
 from moorage.sources.files import MAX_FILE_BYTES
+from moorage.sources.intake import screened
 from moorage.sources.observation import READERS
 from moorage.sources.yaml_reader import TextError
 
@@ -82,7 +83,10 @@ class Dumps:
 
     def add(self, stream: BinaryIO, file: str) -> None:
         """Raises InputError."""
-        data = _without_indentation(stream, file)
+        try:
+            data = _without_indentation(stream, file)
+        except TextError as error:
+            raise InputError([Problem(file, error.line, "", error.cause, _HOW)]) from None
         if data.count(b'"metadata"') > MAX_DUMP_OBJECTS:
             cause = f"the dump passes the limit of {MAX_DUMP_OBJECTS:,} objects and templates"
             raise InputError([Problem(file, 0, "", cause, _SPLIT)])
@@ -145,7 +149,7 @@ def _without_indentation(stream: BinaryIO, file: str) -> bytearray:
     known = 0
     with suppress(OSError):  # A file is refused unread. A pipe has no size.
         known = os.fstat(stream.fileno()).st_size
-    while chunk := stream.read(_CHUNK) + stream.readline(_CHUNK):
+    for chunk in screened(iter(lambda: stream.read(_CHUNK) + stream.readline(_CHUNK), b"")):
         chunk = chunk if size else chunk.removeprefix(BOM_UTF8)
         is_json = chunk.startswith((b"{\n", b"{\r\n")) if is_json is None else is_json
         if max(known, size := size + len(chunk)) > MAX_DUMP_BYTES:

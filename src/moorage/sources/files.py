@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from moorage.model.errors import Notice, Problem, closest, listed
 from moorage.sources.documents import MAX_VALUES, Document, decode_text, most_values, parse
+from moorage.sources.intake import read_up_to
 from moorage.sources.yaml_reader import Aliases, TextError
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -44,8 +45,9 @@ class Reading:
             elif given and Path(given).is_dir():
                 self._add_folder(Path(given), namespace)
             else:
-                with open(given, "rb") as file:  # noqa: PTH123 - Path would turn an empty name into "."
-                    self.add_bytes(file.read(MAX_FILE_BYTES + 1), given, namespace)
+                self.add_bytes(_content(given), given, namespace)
+        except TextError as error:
+            self.problems.append(_refused(error, "<stdin>" if given == "-" else given))
         except OSError as error:
             self.problems.append(unreadable(error, given))
 
@@ -55,7 +57,7 @@ class Reading:
         if passed := _limit_passed(len(data), most_values(data) if most < len(data) <= MAX_FILE_BYTES else 0, most):
             self.problems.append(Problem(file, 0, "", f"the file passes the limit of {passed}", "Split it."))
             return True
-        if not data.strip():
+        if not data or data.isspace():
             self.notices.append(Notice("EmptyFile", f"{file} is empty"))
         try:
             text = decode_text(data)
@@ -65,7 +67,7 @@ class Reading:
         except TextError as error:
             if found_in_folder and not re.search(rb"\b(apiVersion|kind)\b", data.replace(b"\0", b"")):
                 return False
-            self.problems.append(Problem(file, error.line, "", error.cause, error.remedy))
+            self.problems.append(_refused(error, file))
             return True
         if found_in_folder and documents and not any(_looks_like_object(document.body) for document in documents):
             return False
@@ -81,8 +83,8 @@ class Reading:
             self.problems.append(Problem("<stdin>", 0, "", "standard input is named twice", "Give -f - once."))
             return
         self._read_stdin = True
-        data = stdin.read(MAX_FILE_BYTES + 1)
-        if not data.strip():
+        data = read_up_to(stdin, MAX_FILE_BYTES)
+        if not data or data.isspace():
             # A failed `helm template` prints nothing, and that must not read as "no workloads".
             remedy = "Check that the command before the pipe succeeded."
             self.problems.append(Problem("<stdin>", 0, "", "standard input is empty", remedy))
@@ -100,6 +102,9 @@ class Reading:
                 data = _content(path)
             except OSError as error:
                 self.problems.append(unreadable(error, path))
+                continue
+            except TextError as error:
+                self.problems.append(_refused(error, path))
                 continue
             if data.startswith(_RENDERED):
                 skipped.append(path)
@@ -140,8 +145,15 @@ def _limit_passed(size: int, values: int, most: int) -> str:
 
 
 def _content(path: str) -> bytes:
-    with open(path, "rb") as file:  # noqa: PTH123 - a Path costs as much as reading a small file
-        return file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1)
+    """Raises OSError and TextError."""
+    with open(path, "rb") as file:  # noqa: PTH123 - a Path costs as much as reading a small file, and makes "" into "."
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise TextError(0, f"the file passes the limit of {MAX_FILE_BYTES // 2**20} MiB", "Split it.")
+        return read_up_to(file, MAX_FILE_BYTES)
+
+
+def _refused(error: TextError, file: str) -> Problem:
+    return Problem(file, error.line, "", error.cause, error.remedy)
 
 
 def _walk(folder: Path) -> Iterator[str]:

@@ -10,7 +10,6 @@ import yaml
 from moorage.model.errors import FieldPath
 from moorage.sources.scalars import as_key, resolve
 
-_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # Past this a line is not worth the wait. The error still names its object.
 _MOST_EVENTS = 3_000_000
 
@@ -39,7 +38,7 @@ class Lines:
         stack: list[tuple[_Tree, bool]] = []
         tree, is_mapping, key, line = root, False, None, 0
         with suppress(yaml.YAMLError):  # Some JSON is not YAML. The lines found so far still serve.
-            events: Any = iter(_Parser(self._text).get_event, None)
+            events: Any = iter(yaml.CBaseLoader(self._text).get_event, None)
             for event in islice(events, _MOST_EVENTS):
                 if isinstance(event, yaml.CollectionEndEvent):
                     tree, is_mapping = stack.pop()

@@ -3,7 +3,7 @@
 import base64
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,9 @@ from moorage.sources.scalars import as_key, resolve
 
 MAX_ALIASED_VALUES = 2_000_000
 TOO_DEEP = f"the nesting passes the limit of {MAX_DEPTH} levels", "Flatten it."
+MAX_SCALAR_BYTES = 16 * 2**20
+TOO_LONG = f"a value passes the limit of {MAX_SCALAR_BYTES // 2**20} MiB", "Keep it out of the manifests."
 
-_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 _NO_KEY, _MERGE = object(), object()
@@ -53,14 +54,32 @@ def read_documents(text: str, aliases: Aliases | None = None) -> Iterator[Any]:
         ) from None
 
 
+def check_nesting(start: bytes) -> None:
+    """Raises TextError if the start of a file, YAML or JSON, is too deep. Other faults may come of where it was cut."""
+    depth = 0
+    try:
+        for event in yaml.parse(start, yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH + 1:
+                raise _at(event, *TOO_DEEP)
+    except yaml.YAMLError as error:
+        if isinstance(error, yaml.MarkedYAMLError) and _is_too_deep(error):
+            raise TextError(error.problem_mark.line + 1 if error.problem_mark else 0, *TOO_DEEP) from None
+
+
+def _is_too_deep(error: yaml.MarkedYAMLError) -> bool:
+    """Some builds of libyaml notice it first."""
+    return "nesting depth" in (error.problem or "")
+
+
 def _explained(error: yaml.MarkedYAMLError, text: str) -> TextError:
     unfinished = error.context_mark is not None and "while scanning" in (error.context or "")
     mark = error.context_mark if unfinished else error.problem_mark
+    if _is_too_deep(error):
+        return TextError(mark.line + 1 if mark else 0, *TOO_DEEP)
     lines = text.split("\n")
     number = min(mark.line if mark else 0, len(lines) - 1)
     found_on = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-    if "nesting depth" in (error.problem or ""):  # Some builds of libyaml notice it first.
-        return TextError(number + 1, *TOO_DEEP)
     if lines[found_on].lstrip(" ").startswith("\t"):
         number, remedy = found_on, "Indent with spaces, not tabs."
     elif fence := re.search("(?m)^```", text):
@@ -88,14 +107,37 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> TextError:
 _TEMPLATE_REMEDY = "If this is a template, render it first: helm template CHART | moorage plan -f -"
 
 
+class _Feed:
+    """Hands libyaml the text. It gathers a value whole before it tells of it, so a huge one must be stopped here."""
+
+    def __init__(self, text: str, last_event: Callable[[], Any]) -> None:
+        self._text, self._last_event = text, last_event
+        self._position = self._unanswered = 0
+        self._event: Any = None
+
+    def read(self, size: int) -> bytes:
+        if (event := self._last_event()) is not self._event:
+            self._event, self._unanswered = event, 0
+        if self._unanswered > MAX_SCALAR_BYTES:
+            raise TextError(event.end_mark.line + 1 if event else 1, *TOO_LONG)
+        piece = self._text[self._position : self._position + size]
+        self._position += len(piece)
+        # kubectl ends the last line, so a block of text there keeps its line break.
+        is_open = piece and self._position == len(self._text) and not piece.endswith("\n")
+        data = (f"{piece}\n" if is_open else piece).encode()
+        self._unanswered += len(data)
+        return data
+
+
 class _Builder:
     def __init__(self, aliases: Aliases) -> None:
         self._aliases = aliases
 
     def documents(self, text: str) -> Iterator[Any]:
         """One flat loop, since it runs once for every value of every file."""
-        # kubectl ends the last line, so a block of text there keeps its line break.
-        next_event = _Parser(text.encode() + (b"" if text.endswith("\n") else b"\n")).get_event
+        event: Any = None
+        feed: Any = _Feed(text, lambda: event)
+        next_event: Callable[[], Any] = yaml.CBaseLoader(feed).get_event
         has_odd_spaces = not text.isascii() and any(space in text for space in _ODD_SPACES)
         scalar, mapping, sequence = yaml.ScalarEvent, yaml.MappingStartEvent, yaml.SequenceStartEvent
         ends = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
