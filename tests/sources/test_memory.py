@@ -96,3 +96,19 @@ def test_running_out_of_memory_is_an_error_like_any_other(write, spare, head, en
     write(head, entry * 600_000, tail)
     done = capped(spare, *PLAN)
     assert (done.returncode, done.stderr.partition(".")[0]) == (1, "error: Moorage ran out of memory"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "is_memory"),
+    [
+        ("SystemError('<ufunc> returned NULL without setting an exception')", True),
+        ("ImportError('a.so: failed to map segment from shared object')", True),
+        ("OSError(12, 'Cannot allocate memory')", True),
+        ("ImportError('No module named a')", False),
+        ("OSError(5, 'Input/output error')", False),
+    ],
+)
+def test_other_ways_to_run_out_of_memory_are_told_from_other_faults(error, is_memory):
+    program = f"import moorage.cli as cli\ndef app(): raise {error}\ncli.app = app\ncli.main()"
+    told = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120).stderr
+    assert ("ran out of memory" in told, "Traceback" in told) == (is_memory, not is_memory)

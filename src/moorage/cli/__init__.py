@@ -1,6 +1,7 @@
 """The `moorage` command. Each subcommand imports its machinery only when it runs."""
 
 import errno
+import faulthandler
 import gc
 import os
 import sys
@@ -65,6 +66,8 @@ def _root(
 
 
 def main() -> None:
+    # A library in C may crash where it is refused memory, and that must not be silent.
+    faulthandler.enable(2)
     # Moorage does no linear algebra, and starting the thread pool for it costs more than a small plan.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Inputs are millions of small objects without cycles, which the collector would scan again and again.
@@ -77,7 +80,7 @@ def main() -> None:
     except (MoorageError, KubeError) as error:
         fail(error)
         sys.exit(1)
-    except (MemoryError, OSError, ImportError) as error:
+    except (MemoryError, OSError, ImportError, SystemError) as error:
         if not _is_lack_of_memory(error):
             raise
         # Whatever else would be done on the way out needs memory too.
@@ -86,6 +89,7 @@ def main() -> None:
 
 
 def _is_lack_of_memory(error: Exception) -> bool:
-    if isinstance(error, ImportError):
-        return "failed to map segment" in str(error)
+    """The loader of libraries and numpy each have their own way to say it."""
+    if isinstance(error, ImportError | SystemError):
+        return any(sign in str(error) for sign in ("failed to map segment", "NULL without setting an exception"))
     return not isinstance(error, OSError) or error.errno == errno.ENOMEM
