@@ -319,7 +319,7 @@ spec:
                         description: The address.
                         type: string
                       tls:
-                        description: Certificates, as files of the controller.
+                        description: Certificates, as files. On a hub they are in the controller's --shard-credentials-dir.
                         type: object
                         properties:
                           ca:
@@ -332,11 +332,24 @@ spec:
                             description: The file of the client's key.
                             type: string
                       token:
-                        description: A bearer token.
+                        description: A bearer token. On a hub, use secretRef.
                         type: string
                       tokenFile:
-                        description: The file of a bearer token.
+                        description: The file of a bearer token. On a hub it is in the controller's --shard-credentials-dir.
                         type: string
+                      secretRef:
+                        description: A Secret in moorage-system, labelled moorage.dev/shard-credentials=true, with the keys hosts and any of token, ca.crt, tls.crt and tls.key.
+                        type: object
+                        properties:
+                          namespace:
+                            description: The namespace.
+                            type: string
+                          name:
+                            description: The name.
+                            type: string
+                        required:
+                        - namespace
+                        - name
                       metric:
                         description: The metric's name.
                         type: string
@@ -356,7 +369,7 @@ spec:
                         description: The address.
                         type: string
                       tls:
-                        description: Certificates, as files of the controller.
+                        description: Certificates, as files. On a hub they are in the controller's --shard-credentials-dir.
                         type: object
                         properties:
                           ca:
@@ -369,11 +382,24 @@ spec:
                             description: The file of the client's key.
                             type: string
                       token:
-                        description: A bearer token.
+                        description: A bearer token. On a hub, use secretRef.
                         type: string
                       tokenFile:
-                        description: The file of a bearer token.
+                        description: The file of a bearer token. On a hub it is in the controller's --shard-credentials-dir.
                         type: string
+                      secretRef:
+                        description: A Secret in moorage-system, labelled moorage.dev/shard-credentials=true, with the keys hosts and any of token, ca.crt, tls.crt and tls.key.
+                        type: object
+                        properties:
+                          namespace:
+                            description: The namespace.
+                            type: string
+                          name:
+                            description: The name.
+                            type: string
+                        required:
+                        - namespace
+                        - name
                       path:
                         description: A JSON Pointer.
                         type: string

@@ -40,7 +40,9 @@ def show_data(data: object, *, as_yaml: bool) -> None:
     else:
         import msgspec
 
-        text = msgspec.json.format(msgspec.json.encode(data), indent=2)
+        # Into a buffer of Python's, since msgspec's own crashes where memory runs out.
+        msgspec.json.Encoder().encode_into(data, buffer := bytearray())
+        text = msgspec.json.format(buffer, indent=2)
         if not text.isascii() or b"\x7f" in text:
             text = printable_json(text.decode()).encode()
         sys.stdout.flush()

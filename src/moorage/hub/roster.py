@@ -73,7 +73,7 @@ class Seat:
 
 class Roster:
     def __init__(self, store: Store, settings: Settings, listener: Listener, check: Callable[[], None]) -> None:
-        self._store, self._settings, self._listener, self._check = store, settings, listener, check
+        self.store, self._settings, self._listener, self._check = store, settings, listener, check
         self.seats: dict[str, Seat] = {}
         self._members: dict[str, Member] = {}
         self._kinds = set(_COMMON_KINDS)
@@ -83,7 +83,7 @@ class Roster:
 
     async def sync(self) -> None:
         """Follows the Cluster objects and their credentials."""
-        entries = {entry.manifest.ref.name: entry for entry in self._store.of_kind(CLUSTER)}
+        entries = {entry.manifest.ref.name: entry for entry in self.store.of_kind(CLUSTER)}
         wanted = {name: self._access(entry) for name, entry in entries.items()}
         self.is_own_fleet = not entries and self._settings.hub is not None
         if self.is_own_fleet and self._settings.hub:
@@ -117,7 +117,7 @@ class Roster:
     def access_to(self, connection: Connection, default_context: str = "") -> Access:
         """Raises KubeError."""
         if named := connection.secret_ref:
-            secret = self._store.find(Ref(named.namespace, named.name, "Secret", ""))
+            secret = self.store.find(Ref(named.namespace, named.name, "Secret", ""))
             data = (secret.manifest.body.get("data") or {}) if secret else {}
             if not (text := data.get("kubeconfig") or data.get("value")):
                 raise KubeError(f'there is no Secret {named.namespace}/{named.name} with the key "kubeconfig"')
@@ -190,11 +190,11 @@ class Roster:
         """A move between two names of one cluster would delete its only copy. The older Cluster keeps it."""
 
         def age(name: str) -> tuple[str, str]:
-            entry = self._store.find(Ref("", name, CLUSTER[1], GROUP))
+            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
             return str(entry and dig(entry.manifest.body, "/metadata/creationTimestamp")), name
 
         def uid(name: str) -> object:
-            entry = self._store.find(Ref("", name, CLUSTER[1], GROUP))
+            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
             return (name in self._members and self._members[name].uid) or (entry and entry.status.get("uid"))
 
         first = min((name for name in self.seats if member.uid and uid(name) == member.uid), key=age, default=seat.name)

@@ -30,7 +30,7 @@ class ShardWatch:
         self, roster: Roster, settings: Settings, check: Callable[[], None], changed: Callable[[bool], None]
     ) -> None:
         self._roster, self._settings, self._check, self._changed = roster, settings, check, changed
-        allowed = ShardCredentials(roster._store.find, roster.access_to, settings.shard_credentials_dir)
+        allowed = ShardCredentials(roster.store.find, roster.access_to, settings.shard_credentials_dir)
         self._reader = ShardReader(
             allowed.access_to,
             lambda access: Client(settings.dial(access)),
