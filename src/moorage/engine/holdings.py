@@ -69,8 +69,8 @@ class Holding(Struct, eq=False):
 
     def is_on(self, target: int) -> bool:
         """A copy without replicas will do only if none is wanted, or an autoscaler will add them."""
-        count = self.counts().get(target)
-        return bool(count) or (count == 0 and (self.autoscaler is not None or not self.whole(target)))
+        counts = [part.count[target] for part in self.parts if target in part.count]
+        return any(counts) or (bool(counts) and (self.autoscaler is not None or not self.whole(target)))
 
     def wanted(self) -> int:
         """The replicas of a divided workload. An autoscaler's count is the one recorded."""

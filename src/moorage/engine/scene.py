@@ -82,6 +82,7 @@ class Scene:
         self._unserved: dict[tuple[str, str], dict[int, Obstacle]] = {}
         self._graphs: dict[tuple[int, ...], FollowerGraph] = {}
         self._following: dict[tuple[Ref, tuple[int, ...]], Following] = {}
+        self._out_of_reach: dict[Ref, frozenset[Ref]] = {}
 
     def rules(self, policy: Policy, *, for_shards: bool = False) -> Rules:
         key = (policy.ref, for_shards)
@@ -119,13 +120,13 @@ class Scene:
         scene.inputs, scene.options = inputs, replace(self.options, now=now)
         scene.is_narrowed, scene.releases = True, Releases(inputs, self.selection)
         scene.variants.forget(inputs.workloads)
-        scene._graphs, scene._following = {}, {}
+        scene._graphs, scene._following, scene._out_of_reach = {}, {}, {}
         return scene
 
     def add_passive(self, objects: Mapping[Ref, Manifest]) -> None:
         if objects:
             self.inputs.passive.update(objects)
-            self._graphs, self._following = {}, {}
+            self._graphs, self._following, self._out_of_reach = {}, {}, {}
 
     def graph(self, target: int | None) -> FollowerGraph:
         """The objects that run no pods, as a target would get them. None: as they were written."""
@@ -156,8 +157,10 @@ class Scene:
         """What would follow it, if its policy reached beyond its namespace."""
         if not (policy.ref.namespace and policy.spec.followers and self.inputs.passive):
             return frozenset()
-        followers = self.graph(None).of_workload(workload, cluster_wide=True).found
-        return followers - self.following(workload, policy, None).found
+        if workload.ref not in self._out_of_reach:
+            followers = self.graph(None).of_workload(workload, cluster_wide=True).found
+            self._out_of_reach[workload.ref] = followers - self.following(workload, policy, None).found
+        return self._out_of_reach[workload.ref]
 
     def withheld(self, workload: Workload, policy: Policy) -> dict[Ref, str]:
         """Why each follower that it cannot do without is not sent. For a class, its pods will tell."""

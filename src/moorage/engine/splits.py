@@ -57,7 +57,7 @@ def _absent_services(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[
     running = [holding for holding in holdings.values() if _is_running(holding)]
     served: dict[Ref, set[int]] = {}
     for holding in holdings.values():
-        for ref in scene.graph(None).of_workload(holding.workload, cluster_wide=False).found:
+        for ref in scene.following(holding.workload, holding.rules.policy, None).found:
             if ref.type == catalog.SERVICE and selects(scene, ref, holding.workload):
                 served.setdefault(ref, set()).update(holding.counts() if _is_running(holding) else ())
     for holding in running if served else ():

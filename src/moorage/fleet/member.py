@@ -49,11 +49,19 @@ class Member:
     @property
     def unknown(self) -> dict[Kind, Unknown]:
         """The kinds that cannot be listed now: a right is missing, or their API or conversion webhook is broken."""
-        errors = {kind: str(m.error or "not listed yet") for kind, m in self._mirrors.items() if not m.current}
+        errors: dict[Kind, KubeError | str | None] = {
+            kind: m.error for kind, m in self._mirrors.items() if not m.current
+        }
         for kind in self.kinds - self._mirrors.keys():
             if kind[0] in self.served.failing or kind in self.served.managed:
-                errors[kind] = "its API does not answer" if kind[0] in self.served.failing else "not listed yet"
-        return {kind: Unknown(f"its {kind[1]} objects cannot be listed: {why}") for kind, why in errors.items()}
+                errors[kind] = "its API does not answer" if kind[0] in self.served.failing else None
+        return {
+            kind: Unknown(
+                f"its {kind[1]} objects cannot be listed: {error or 'not yet'}",
+                is_forbidden=isinstance(error, ApiError) and error.status == 403,
+            )
+            for kind, error in errors.items()
+        }
 
     @property
     def is_current(self) -> bool:

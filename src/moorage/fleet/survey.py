@@ -59,8 +59,11 @@ class Survey:
         async def track(member: Member) -> None:
             member.fleet = state.fleet
             await member.track(kinds | state.kinds)
-            for unknown in member.unknown.values():
-                self._notices.append(Notice("Forbidden", f"{member.name} keeps what it has, since {unknown.reason}"))
+            for kind, unknown in member.unknown.items():
+                if unknown.is_forbidden and (self._for_writing or kind in inputs.kinds):
+                    raise KubeError(unknown.reason)
+                message = f"changes to {kind[1]} objects on {member.name} are not shown, since {unknown.reason}"
+                self._notices.append(Notice("Forbidden" if unknown.is_forbidden else "Unreachable", message))
 
         await self._on_each(track)
         if is_new and (silent := [member for member in self.members.values() if not member.is_current]):
@@ -75,7 +78,11 @@ class Survey:
             replace(inputs, records=records, notices=[*inputs.notices, *self._notices]), self.members, now
         )
         holdings = self.holdings()
-        inputs.unlisted = {name: held.unknown.keys() for name, held in holdings.items() if held.unknown}
+        # Whoever only plans may lack rights that whoever applies has.
+        broken = {
+            name: [k for k, why in held.unknown.items() if not why.is_forbidden] for name, held in holdings.items()
+        }
+        inputs.unlisted = {name: kinds for name, kinds in broken.items() if kinds}
         self._check_renames(inputs)
         return recovered(inputs, holdings)
 

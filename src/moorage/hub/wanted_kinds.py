@@ -34,7 +34,11 @@ def wanted_kinds(store: Store) -> Iterator[Kind]:
 
 def member_kinds(objects: Mapping[Ref, Manifest], records: Mapping[Ref, Record]) -> set[Kind]:
     """Those that members may hold copies of."""
-    sendable = (ref for ref, manifest in objects.items() if not catalog.is_cluster_made(manifest, objects, on_hub=True))
+    sendable = (
+        ref
+        for ref, manifest in objects.items()
+        if ref.group == GROUP or not catalog.is_cluster_made(manifest, objects, on_hub=True)
+    )
     kinds = {ref.type for ref in (*sendable, *records)}
     is_reserving = RESERVATION in kinds or any(RESERVED in manifest.annotations for manifest in objects.values())
     return {kind for kind in kinds if kind[0] != GROUP} | (placeholders.KINDS if is_reserving else set())

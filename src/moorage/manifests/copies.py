@@ -63,6 +63,7 @@ class Unknown(NamedTuple):
     """In place of the objects of a kind that could not be listed."""
 
     reason: str
+    is_forbidden: bool = False
 
 
 class Listing(NamedTuple):

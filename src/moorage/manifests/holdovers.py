@@ -22,6 +22,9 @@ from moorage.model.shard_pools import POOL
 from moorage.model.webhooks import services_called
 from moorage.model.workloads import Workload
 
+# Kinds that name nothing.
+_LEAVES = (catalog.SECRET, ("", "ConfigMap"))
+
 
 class Fate(Enum):
     DELETE = "the plan takes it away"
@@ -130,8 +133,10 @@ class Holdovers:
         return fates
 
     def _may_be_needed_by(self, ref: Ref, unlisted: Collection[Kind]) -> bool:
-        """Anything may lead to a follower. One that was deleted on purpose stays only for a workload."""
+        """Nearly anything may lead to a follower. One that was deleted on purpose stays only for a workload."""
         kinds = self.scene.inputs.kinds
+        if all(kind in _LEAVES for kind in unlisted):
+            return False
         return ref not in self.scene.options.deleted or any(
             kind in kinds and kinds[kind].components for kind in unlisted
         )

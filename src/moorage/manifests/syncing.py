@@ -23,6 +23,7 @@ from moorage.model import catalog
 from moorage.model.hooks import Hook, Phase, wave_of
 from moorage.model.objects import Manifest, Ref, with_value
 from moorage.model.releases import instance_of
+from moorage.model.webhooks import CLIENT_CONFIGS
 from moorage.model.workloads import is_finished
 
 _INSTALL = frozenset(("pre-install", "post-install"))
@@ -72,7 +73,9 @@ class Sync:
     def _objects(self) -> dict[Ref, Manifest]:
         """All that the release has here, but for its hooks."""
         inputs, found = self._scene.inputs, dict[Ref, Manifest]()
-        followers = {ref for ref in self.release.objects if ref in self._bodies or ref in self._conflicts}
+        # A webhook counts even while it is away, or a scale to zero would pass for a change.
+        present = (self._bodies, self._conflicts)
+        followers = {r for r in self.release.objects if r.type in CLIENT_CONFIGS or any(r in some for some in present)}
         for holding in self.workloads:
             workload = holding.workload
             found |= {manifest.ref: manifest for manifest in (workload.manifest, *workload.members)}
