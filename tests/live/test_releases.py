@@ -236,6 +236,26 @@ def test_the_controller_runs_hooks_though_they_reach_the_hub_last(shop, fleet):
     eventually(lambda: fleet.a.names("ConfigMap") == fleet.a.names("Job") == [])
 
 
+def test_a_failed_hook_holds_up_no_revocation_and_no_deletion_outside_its_release(shop, fleet):
+    def binding(name, **metadata):
+        role = {"apiGroup": RBAC, "kind": "Role", "name": "reader"}
+        subjects = [{"kind": "ServiceAccount", "name": "app"}]
+        return thing("RoleBinding", name, api=f"{RBAC}/v1", roleRef=role, subjects=subjects, **metadata)
+
+    shop.grant("RBAC")
+    shop.put(thing("Role", "reader", api=f"{RBAC}/v1"), binding("own", **SHOP), binding("other"))
+    shop.put(on("a", broadcast=True), config_map("notes"), *app("1"))
+    shop.ready("a: 2")
+    eventually(lambda: fleet.a.names("RoleBinding") == ["other", "own"] and fleet.a.get("ConfigMap", "notes"))
+    shop.api.delete("Job", "migrate", propagationPolicy="Background")
+    shop.put(*app("2", fail_after="1s"))
+    eventually(lambda: dig(shop.status(), "/conditions/1/reason") == "Failed")
+    for kind, name in (("RoleBinding", "other"), ("ConfigMap", "notes"), ("RoleBinding", "own")):
+        shop.api.delete(kind, name)
+        eventually(lambda kind=kind, name=name: not fleet.a.get(kind, name))
+    assert version(fleet.a) == ("app:1", "1")
+
+
 def test_a_workload_whose_role_or_hook_is_withheld_is_not_ready(shop, fleet):
     role = thing(
         "Role", "app", api=f"{RBAC}/v1", rules=[{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]

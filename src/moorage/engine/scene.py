@@ -48,6 +48,8 @@ class Options:
     deleted: frozenset[Ref] = frozenset()
     # Objects whose deletion would delete data, and that nobody has named. They run on, and keep their room.
     spared: frozenset[Ref] = frozenset()
+    # Workloads that are left out of the inputs for want of their hooks. Their followers must not change meanwhile.
+    held: frozenset[Ref] = frozenset()
 
 
 class Scene:

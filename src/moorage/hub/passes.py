@@ -108,13 +108,13 @@ def plan_fleet(capture: Capture) -> Outcome:
     found_there = recovered(read, members) if has_strangers else read
     faults = dict(beyond_grants(found_there, tenancy)) | faults
     faults = dict(under_old_names(found_there)) | faults
-    faults = dict(without_their_hooks(read, capture.objects, faults)) | faults
-    faults = dict(still_arriving(read, capture.arriving)) | faults
+    unhooked = dict(still_arriving(read, capture.arriving)) | dict(without_their_hooks(read, capture.objects, faults))
+    faults = unhooked | faults
     _observe(read, capture)
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
     of_pods = add_shards(read, capture.readings, facts, capture.now)
     spared = precious_among({copy.ref: copy for copy in held.seen()} for held in members.values())
-    options = Options(now=capture.now, deleted=capture.deleted, spared=spared)
+    options = Options(now=capture.now, deleted=capture.deleted, spared=spared, held=frozenset(unhooked))
     while True:
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)

@@ -74,9 +74,8 @@ class Holdovers:
     @cached_property
     def frozen(self) -> set[Ref]:
         """Held workloads and their followers, shared ones too."""
-        return self._with_followers(
-            [ref for ref in self.held if ref in self.placements and self.placements[ref].state == "Held"]
-        )
+        on_hold = (ref for ref in self.held if ref in self.placements and self.placements[ref].state == "Held")
+        return self._with_followers([*on_hold, *(self.scene.options.held & self.held.keys())])
 
     def fates(
         self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref], unlisted: Collection[Kind] = ()

@@ -12,7 +12,7 @@ from moorage.engine.decision import Decision
 from moorage.engine.releases import Release
 from moorage.engine.results import Change
 from moorage.manifests.cleaning import portable
-from moorage.manifests.copies import Inventory, Listing, stamped
+from moorage.manifests.copies import Copy, Inventory, Listing, stamped
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.hook_runs import HookRuns
 from moorage.manifests.progress import Progress, is_progress, progress_ref
@@ -20,6 +20,7 @@ from moorage.manifests.readiness import readiness
 from moorage.manifests.shipments import Shipment, copy_of, is_paused
 from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.model import catalog
+from moorage.model.annotations import FOLLOWER
 from moorage.model.hooks import Hook, Phase, wave_of
 from moorage.model.objects import Manifest, Ref, with_value
 from moorage.model.releases import instance_of
@@ -215,10 +216,16 @@ class Sync:
 
     def _all(self) -> set[Ref]:
         """With what it is to lose: an old ConfigMap stays until the change that drops it is made."""
-        name, namespace = self.release.name, self.release.namespace
         leaving = (copy for ref, copy in self._held.own.items() if ref not in self._bodies)
-        own = (c for c in leaving if (instance_of(c) == name if instance_of(c) else c.ref.namespace == namespace))
-        return {*self._objects, *(copy.ref for copy in own if copy.ref not in self._decision.holdings)}
+        return {*self._objects, *(copy.ref for copy in leaving if self._leaves_with_change(copy))}
+
+    def _leaves_with_change(self, copy: Copy) -> bool:
+        is_revoked = copy.ref.group == catalog.RBAC and copy.ref in self._scene.options.deleted
+        if is_revoked or copy.ref in self._decision.holdings:
+            return False
+        if name := instance_of(copy):
+            return name == self.release.name
+        return copy.ref.namespace == self.release.namespace and (not self.release.name or FOLLOWER in copy.annotations)
 
     def _waiting(self, phase: Phase, among: Iterable[Ref] | None = None) -> set[Ref]:
         """Definitions, and what a hook needs, may come early. What running workloads use does not, but for Secrets."""
