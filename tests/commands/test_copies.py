@@ -106,7 +106,8 @@ def test_an_override_that_breaks_a_workload_is_the_one_blamed(cli):
 
 
 def test_an_export_loses_what_its_cluster_allocated(cli):
-    noise = {"deployment.kubernetes.io/revision": "7", "kubectl.kubernetes.io/last-applied-configuration": "{}"}
+    applied = '{"spec": {"replicas": 1}}'
+    noise = {"deployment.kubernetes.io/revision": "7", "kubectl.kubernetes.io/last-applied-configuration": applied}
     assert copy(cli, exported(deployment(), **noise)) == deployment(namespace="default")
 
 

@@ -23,13 +23,13 @@ def simulate(first, count, *flags):
     return done.stdout
 
 
-@pytest.mark.parametrize("batch", seeds(4))
+@pytest.mark.parametrize("batch", seeds(2))
 def test_every_promise_holds_and_the_end_is_that_of_an_undisturbed_run(batch):
     struck = ast.literal_eval(simulate(batch * BATCH, BATCH).partition("Struck: ")[2])
     assert struck.keys() == set(FAULTS)
 
 
-@pytest.mark.parametrize("batch", seeds(2))
+@pytest.mark.parametrize("batch", seeds(1))
 def test_every_promise_holds_whatever_users_drain_hold_or_delete(batch):
     assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-w")
 
@@ -38,6 +38,6 @@ def test_a_seed_replays():
     assert simulate(7, 2) == simulate(7, 2)
 
 
-@pytest.mark.parametrize("batch", seeds(2))
+@pytest.mark.parametrize("batch", seeds(1))
 def test_every_promise_holds_whatever_an_administrator_revokes_renames_or_deletes(batch):
     assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-a")

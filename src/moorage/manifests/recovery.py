@@ -1,10 +1,10 @@
 """Records brought in line with the copies that members hold, for when they are lost, old or cut short."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from functools import cache
 
-from moorage.manifests.copies import Copy, Inventory, listings
+from moorage.manifests.copies import Copy, Inventory, Kind, listings
 from moorage.model.hooks import is_hook
 from moorage.model.inputs import Inputs, split_workloads
 from moorage.model.objects import Ref, dig
@@ -32,12 +32,20 @@ def recovered(inputs: Inputs, members: Mapping[str, Inventory]) -> Inputs:
         elif live := {name: count for name in found if (count := counts.of(name, ref)) is not None}:
             api_version = next(iter(found.values())).api_version
             records[ref] = _rebuilt(ref, api_version, record, live, inputs, answering(ref.type))
+    records = {r: found for r, found in records.items() if r in copies or not _is_baseless(found, inputs, answering)}
     for ref, record in records.items():
         kind = inputs.kinds.get(ref.type)
         is_job = kind is not None and runs_to_completion(kind) and bool(record.spec.targets)
         if kind and is_job and _has_ended(record, kind, copies.get(ref, {}), answering(ref.type)):
             records[ref] = record.with_spec(finished=True)
     return replace(inputs, records=records)
+
+
+def _is_baseless(record: Record, inputs: Inputs, answering: Callable[[Kind], Set[str]]) -> bool:
+    """Of a record without copies: whether only copies ever told of it, as those in a stale list may have."""
+    spec, ref = record.spec, record.workload
+    is_rebuilt = bool(spec.awaiting) and not (spec.policy.name or spec.removed or spec.reserved)
+    return is_rebuilt and ref not in inputs.workloads and {entry.name for entry in spec.entries} <= answering(ref.type)
 
 
 def _rebuilt(
