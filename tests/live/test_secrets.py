@@ -23,6 +23,7 @@ def test_nothing_that_moorage_shows_or_keeps_holds_a_secret(hub, fleet):
             on("a"),
             deployment(pod=using("key", kind="secretRef")),
             shard("s", load=load),
+            shard("tokenless", load={"endpoint": {"url": load["endpoint"]["url"]}}),
             planted_secret("feed", stringData={"url": f"{url}/{SECRET}"}, metadata={"name": "feed"}),
             reservation(count=0, windows=[{"urlSecretRef": {"name": "feed", "key": "url"}}]),
         ]
@@ -96,7 +97,8 @@ def of_the_controller(hub, objects, url):
     controller = hub.start(more=["--calendar-host", url.removeprefix("http://")])
     viewer = account(api, "viewer", {"placements": ["list"]}, everywhere=True)
     eventually(lambda: "left out for a Secret" in str(hub.status()) + controller.log.read_text(), 20)
-    eventually(lambda: "cannot connect" in str(api.get("Shard", "s").get("status")), 20)
+    eventually(lambda: "a token is not taken" in str(api.get("Shard", "s").get("status")), 20)
+    eventually(lambda: "cannot connect" in str(api.get("Shard", "tokenless").get("status")), 20)
     eventually(lambda: "Unauthorized" in str(api.get("Cluster", "b").get("status")), 20)
     eventually(lambda: "&lt;b&gt;" in call(controller.port, "GET", "/view", token=viewer).text, 20)
     done = hub.fleet.cli.run("status", "--fleet", hub.namespace)

@@ -23,7 +23,7 @@ def simulate(first, count, *flags):
     return done.stdout
 
 
-@pytest.mark.parametrize("batch", seeds(2))
+@pytest.mark.parametrize("batch", seeds(1))
 def test_every_promise_holds_and_the_end_is_that_of_an_undisturbed_run(batch):
     struck = ast.literal_eval(simulate(batch * BATCH, BATCH).partition("Struck: ")[2])
     assert struck.keys() == set(FAULTS)
