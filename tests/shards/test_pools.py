@@ -76,7 +76,7 @@ class Pool:
         seen = {"facts": self.facts(), "served": [("v1", "ConfigMap")], "holdings": Inventory(dict(self.copies))}
         views = {"a": ClusterView(TargetStatus(), **(seen if self.answers else {}))}
         objects = {found.ref: found for found in map(manifest, bodies)}
-        outcome = plan_fleet(Capture("fleet", self.now, objects, records, views))
+        outcome = plan_fleet(Capture(fleet="fleet", now=self.now, objects=objects, records=records, clusters=views))
         assert outcome.faults == {}
         self.plan, steps = outcome.course.decision.plan, outcome.round.steps.get("a", [])
         self.records = {r: Record(manifest(b), decode(RecordSpec, b["spec"])) for r, b in outcome.round.records.items()}

@@ -40,7 +40,7 @@ async def course_of(
     survey: Survey, inputs: Inputs, options: Options, say: Say, **choices: Unpack[Choices]
 ) -> tuple[Course, Delivery]:
     start = await survey.starting_point(inputs, options.now, fleet=choices["fleet"], adopt=choices["adopt"])
-    held = {name: {copy.ref: copy for copy in holdings.seen()} for name, holdings in survey.holdings().items()}
+    held = {name: holdings.seen_by_ref for name, holdings in survey.holdings().items()}
     options, named = planning.sparing(options, choices["delete"], held, choices["namespace"])
     course = Course(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
     course.retry = failed_runs(survey.holdings())

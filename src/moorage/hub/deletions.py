@@ -10,16 +10,13 @@ from operator import itemgetter
 
 from moorage.hub.confirming import were_deleted
 from moorage.hub.kinds import HOME, INVENTORY
+from moorage.hub.notes import CONFIG_MAPS, write_note
 from moorage.hub.store import Entry, Kind, Store
 from moorage.kube.client import Version
-from moorage.kube.discovery import Resource
-from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
 from moorage.model import catalog
-from moorage.model.annotations import FLEET
-from moorage.model.objects import GROUP, Json, Ref
+from moorage.model.objects import GROUP, Ref
 
-_CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 # What a ConfigMap can hold. The deletion of a further object leaves its copies as leftovers.
 _MOST_OBJECTS = 80_000
 # A creation may still be under way to a member when its object is deleted.
@@ -80,23 +77,8 @@ class Deletions:
         kept = sorted(items)[:_MOST_OBJECTS]
         if not uid or set(kept) == self._noted(namespace):
             return
-        metadata: Json = {"namespace": HOME, "name": ref.name, "labels": {FLEET: self._store.label}}
-        data = {kind: " ".join(digest for _, digest in same) for kind, same in groupby(kept, itemgetter(0))} | {
-            _UID: uid
-        }
-        client, entry = self._store.client, self._store.find(ref)
-        self._check()
-        try:
-            if entry:
-                body = {"metadata": metadata | {"resourceVersion": entry.version}, "data": data}
-                raw = await client.replace(_CONFIG_MAPS, {"apiVersion": "v1", "kind": ref.kind} | body)
-            else:
-                raw = await client.create(_CONFIG_MAPS, {"metadata": metadata, "data": data})
-        except ApiError as error:
-            if error.status == 403:
-                raise KubeError(f"cannot write {ref}: {error}. Run `moorage install`") from None
-            raise
-        self._store.note(_CONFIG_MAPS, raw)
+        data = {kind: " ".join(digest for _, digest in same) for kind, same in groupby(kept, itemgetter(0))}
+        await write_note(self._store, ref, data | {_UID: uid}, self._check)
 
     async def among(self, held: Iterable[Ref]) -> frozenset[Ref]:
         """Of the objects that members hold: those that the hub had, and says that it has no more."""
@@ -127,4 +109,4 @@ class Deletions:
         ref = entry.manifest.ref
         if await self._store.fetch(Ref("", ref.name.rpartition(".")[2], "Namespace", "")) is None:
             self._check()
-            await self._store.client.delete(_CONFIG_MAPS, HOME, ref.name, Version(entry.uid, entry.version))
+            await self._store.client.delete(CONFIG_MAPS, HOME, ref.name, Version(entry.uid, entry.version))

@@ -50,7 +50,7 @@ class ClusterView:
     holdings: Inventory | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Capture:
     """The hub and the members at one moment. Nothing changes it, so a thread may plan from it."""
 
@@ -108,14 +108,15 @@ def plan_fleet(capture: Capture) -> Outcome:
     found_there = recovered(read, members) if has_strangers else read
     faults = dict(beyond_grants(found_there, tenancy)) | faults
     faults = dict(under_old_names(found_there)) | faults
-    unhooked = dict(still_arriving(read, capture.arriving)) | dict(without_their_hooks(read, capture.objects, faults))
-    faults = unhooked | faults
+    unhooked = dict(still_arriving(read, capture.arriving))
     _observe(read, capture)
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
     of_pods = add_shards(read, capture.readings, facts, capture.now)
-    spared = precious_among({copy.ref: copy for copy in held.seen()} for held in members.values())
-    options = Options(now=capture.now, deleted=capture.deleted, spared=spared, held=frozenset(unhooked))
+    spared = precious_among(held.seen_by_ref for held in members.values())
     while True:
+        unhooked |= without_their_hooks(read, capture.objects, faults)
+        faults = unhooked | faults
+        options = Options(now=capture.now, deleted=capture.deleted, spared=spared, held=frozenset(unhooked))
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)
         try:
@@ -135,7 +136,6 @@ def plan_fleet(capture: Capture) -> Outcome:
             if found.keys() <= faults.keys():
                 raise
             faults |= found
-            faults = dict(without_their_hooks(read, capture.objects, faults)) | faults
 
 
 def _as_meant(manifest: Manifest, capture: Capture) -> Manifest:

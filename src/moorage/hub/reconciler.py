@@ -21,6 +21,7 @@ from moorage.hub.news import News
 from moorage.hub.own_cluster import LOCAL, own_cluster
 from moorage.hub.passes import Capture, Outcome, plan_fleet
 from moorage.hub.placements import Placements
+from moorage.hub.renames import Renames
 from moorage.hub.reports import Reports
 from moorage.hub.reservation_status import next_moment
 from moorage.hub.roster import Roster, Seat
@@ -81,6 +82,7 @@ class Reconciler:
         self.is_paused = False
         self._amender: Amender | None = None
         self._deletions = Deletions(self.store, check)
+        self._renames = Renames(self.store, check)
         self._discovered = self._clock()
 
     @property
@@ -151,6 +153,8 @@ class Reconciler:
         await self.placements.record_removals()
         await self.roster.prepare(member_kinds(store.manifests(), self.placements.reindex()) | self._deletions.kinds())
         deleted = await self._deletions.among(ref for ref in self._held() if not self.placements.record(ref))
+        uids = {name: seat.member.uid if seat.member else "" for name, seat in self.roster.seats.items()}
+        renames = await self._renames.find(uids, self.placements.reindex())
 
         declared = assemble(
             entry.manifest for kind in ("Shard", "ShardPool") for entry in store.of_kind((GROUP, kind))
@@ -168,6 +172,8 @@ class Reconciler:
             return
         generations = {ref: entry.generation for ref in objects if (entry := store.find(ref))}
         records, views = self.placements.reindex(), self.roster.views(now)
+        if renames:
+            records = {ref: record.renamed(renames) for ref, record in records.items()}
         objects = self.placements.tenants() | objects
         if self.roster.is_own_fleet:
             local = own_cluster((views[LOCAL].facts or {}).get("Node", {}).values())
@@ -178,18 +184,18 @@ class Reconciler:
         arriving = self._arrivals.unsettled(self._clock())
         in_doubt = {ref for ref in objects if (entry := store.find(ref)) and entry.has_count_in_doubt}
         capture = Capture(
-            settings.fleet,
-            now,
-            objects,
-            records,
-            views,
-            deleted,
-            known,
-            readings,
-            calendars,
-            accepted,
-            set(arriving),
-            in_doubt,
+            fleet=settings.fleet,
+            now=now,
+            objects=objects,
+            records=records,
+            clusters=views,
+            deleted=deleted,
+            known=known,
+            readings=readings,
+            calendars=calendars,
+            accepted=accepted,
+            arriving=set(arriving),
+            counts_in_doubt=in_doubt,
         )
         namespaces = set(store.namespaces)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))

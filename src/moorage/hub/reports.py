@@ -157,11 +157,9 @@ class Reports:
             status = with_generation(status, self._planned.get(ref))
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
-            yield (
-                entry,
-                status,
-                [(subject, event) for event in events_of(entry.status, status) if ref.type != RESERVATION],
-            )
+            record = self._placements.record(ref)
+            events = events_of(entry.status, status, record.spec.former_targets if record else ())
+            yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
         is_own = ref.group == GROUP and ref.type != catalog.TENANT
         if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):
             yield report

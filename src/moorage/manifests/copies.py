@@ -94,6 +94,10 @@ class Inventory:
         """Those of the fleet's objects that could be listed."""
         return self._listing.own.values()
 
+    @property
+    def seen_by_ref(self) -> Mapping[Ref, Copy]:
+        return self._listing.own
+
 
 def listings(members: Mapping[str, Inventory], kinds: Collection[Kind]) -> dict[str, Listing]:
     """For these kinds, a member that cannot list them is like one that does not answer."""

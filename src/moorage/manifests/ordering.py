@@ -112,7 +112,7 @@ class Ordering:
         """A CRD is never late: the pods behind its webhook seldom start without it."""
         sent = self._delivery.sent[name]
         webhooks = {ref: shipment for ref, shipment in sent.items() if _is_webhook(ref) and not shipment.hook}
-        own = {copy.ref: copy for copy in self._members[name].seen()} if webhooks else {}
+        own = self._members[name].seen_by_ref if webhooks else {}
         for ref, shipment in webhooks.items():
             if ref in own:
                 continue
@@ -148,7 +148,7 @@ class Ordering:
         """A webhook goes when the last pods behind it may go, and they go once it has."""
         if not any(step.stage is Stage.SHRINK or _is_webhook(step.ref) for step in steps):
             return steps
-        held = {copy.ref: copy for copy in self._members[name].seen()}
+        held = self._members[name].seen_by_ref
         if any(kind in CLIENT_CONFIGS and kind != catalog.CRD for kind in self._members[name].unknown):
             called = {s for found in self._decision.scene.inputs.passive.values() for s in services_called(found)}
             behind = {holding.workload.ref for service in called for holding in backends_of(self._decision, service)}

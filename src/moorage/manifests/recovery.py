@@ -71,7 +71,7 @@ class _LiveCounts:
     def of(self, member: str, ref: Ref) -> int | None:
         """None for an object that is a part of another workload."""
         if member not in self._found:
-            workloads = split_workloads({c.ref: c for c in self._members[member].seen()}, self._inputs.kinds)[0]
+            workloads = split_workloads(self._members[member].seen_by_ref, self._inputs.kinds)[0]
             self._found[member] = {ref: workload.replicas for ref, workload in workloads.items()}
         return self._found[member].get(ref)
 

@@ -72,7 +72,7 @@ class Course:
 
     def _deliver(self, decision: Decision, members: Mapping[str, Inventory]) -> tuple[Delivery, Sender]:
         sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces)
-        baseline = {name: {copy.ref: copy for copy in held.seen()} for name, held in members.items()}
+        baseline = {name: held.seen_by_ref for name, held in members.items()}
         unlisted = {name: held.unknown for name, held in members.items()}
         return deliver(
             decision, baseline, with_secrets=True, delete=self.delete, send=sender, unlisted=unlisted

@@ -124,6 +124,21 @@ class Record(Struct, frozen=True):
         }
         return Record(replace(self.manifest, body=self.manifest.body | {"spec": spec}), decode(RecordSpec, spec))
 
+    def renamed(self, names: Mapping[str, str]) -> "Record":
+        """With each target that is in `names` under its new name."""
+        former = {entry.name for entry in self.spec.entries} & names.keys()
+        if not former:
+            return self
+        spec, fields = self.manifest.body["spec"], dict[str, object]()
+        for key in ("targets", "retiring"):
+            by_name = {entry["name"]: entry for entry in spec.get(key) or ()}
+            moved = {names[name]: entry | {"name": names[name]} for name, entry in by_name.items() if name in names}
+            entries = moved | {name: entry for name, entry in by_name.items() if name not in names}
+            fields[key] = [entries[name] for name in sorted(entries)]
+        for key in ("awaiting", "started"):
+            fields[key] = sorted({names.get(name, name) for name in spec.get(key) or ()})
+        return self.with_spec(formerTargets=sorted({*former, *self.spec.former_targets}), **fields)
+
     def with_counts(self, counts: Mapping[str, int]) -> "Record":
         """Its targets become these. What was noted about one that stays is kept."""
         earlier = {entry["name"]: entry for entry in self.manifest.body["spec"]["targets"]}
