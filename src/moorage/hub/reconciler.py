@@ -173,6 +173,7 @@ class Reconciler:
         generations = {ref: entry.generation for ref in objects if (entry := store.find(ref))}
         records, views = self.placements.reindex(), self.roster.views(now)
         if renames:
+            self.reports.renames |= renames
             records = {ref: record.renamed(renames) for ref, record in records.items()}
         objects = self.placements.tenants() | objects
         if self.roster.is_own_fleet:

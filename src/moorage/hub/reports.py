@@ -33,6 +33,7 @@ _UNSELECTED = Fault("Unselected", "no policy selects it, or no Grant lists its n
 class Reports:
     def __init__(self, store: Store, placements: Placements, roster: Roster, settings: Settings) -> None:
         self._store, self._placements, self._roster, self._settings = store, placements, roster, settings
+        self.renames: dict[str, str] = {}
         self.verdicts: dict[Ref, Verdict] = {}
         self.faults: Mapping[Ref, Fault] = {}
         self.generations: dict[Ref, int] = {}
@@ -157,8 +158,7 @@ class Reports:
             status = with_generation(status, self._planned.get(ref))
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
-            record = self._placements.record(ref)
-            events = events_of(entry.status, status, record.spec.former_targets if record else ())
+            events = events_of(entry.status, status, self.renames)
             yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
         is_own = ref.group == GROUP and ref.type != catalog.TENANT
         if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):

@@ -1,6 +1,6 @@
 """What a Placement's status says, and which events a change of it is worth."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from moorage.engine.placements import UNTIL_PRUNED
@@ -117,16 +117,12 @@ def with_generation(status: Json, generation: int | None) -> Json:
     return status | observed | {"conditions": [condition | observed for condition in status["conditions"]]}
 
 
-def events_of(earlier: Json, status: Json, former_targets: Collection[str] = ()) -> Iterator[Event]:
+def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterator[Event]:
     before, after = ({t["name"]: t["replicas"] for t in found.get("targets", ())} for found in (earlier, status))
+    before = {name if name in after else renames.get(name, name): count for name, count in before.items()}
     state, reason = status["state"], status.get("reason", "")
     (scheduled, ready), was = status["conditions"], {c["type"]: c for c in earlier.get("conditions", ())}
-    if (
-        after != before
-        and after
-        and before.keys().isdisjoint(former_targets)
-        and state in ("Placed", "Partial", "Reserved")
-    ):
+    if after != before and after and state in ("Placed", "Partial", "Reserved"):
         yield (
             Event("Moved", f"From {where(before)} to {where(after)}")
             if is_move(before, after)
