@@ -132,7 +132,7 @@ def test_no_node_is_overcommitted():
             out_of_reach = "retiring" in record["spec"] or any("status" in entry for entry in world)
             assert unnoted <= record["spec"].get("stranded", 0) or out_of_reach, case
         for (name, node, resource), amount in taken.items():
-            group_name, number = node.split("-")
+            group_name, number = node.partition("@")[0].split("-")
             group = groups[name, group_name]
             usable = quantities(group["allocatable"]).get(resource, 1000) - quantities(group["overhead"]).get(
                 resource, 0

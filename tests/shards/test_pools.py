@@ -15,7 +15,8 @@ from moorage.model.objects import Manifest, Origin, Ref, group_of
 from moorage.model.records import Record, RecordSpec
 from moorage.model.targets import TargetStatus
 from moorage.model.units import format_time
-from moorage.sources.facts import controller_fact, node_fact, pod_fact
+from moorage.sources.facts import controller_fact, pod_fact
+from moorage.sources.node_facts import node_fact
 
 OVER_ZONES = [{"topologyKey": ZONE}]
 OVER_ALL = [{"topologyKey": key} for key in (ZONE, HOST, "moorage.dev/target")]

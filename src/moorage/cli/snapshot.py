@@ -2,15 +2,20 @@
 
 import sys
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from moorage.cli import options as flag
 from moorage.cli import output
-from moorage.model.errors import InputError, MoorageError, Problem
-from moorage.model.objects import Json
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError, MoorageError, Problem
+from moorage.model.objects import Json, dig
+
+if TYPE_CHECKING:
+    from moorage.model.node_groups import ObservedGroup
 
 EXAMPLES = (
     "moorage snapshot -f fleet.yaml --out snapshots",
@@ -34,12 +39,25 @@ def snapshot(
     if bool(dumps) != bool(cluster) or (dumps and files):
         raise typer.BadParameter("give either -f, or --from-dump with --cluster")
     if dumps and cluster:
-        _write(out, _from_dumps(dumps, cluster, now))
+        _write(out, _from_dumps(dumps, cluster, now, _earlier(out, cluster)))
     else:
         _from_clusters(files or [], kubeconfig, out)
 
 
-def _from_dumps(dumps: list[str], cluster: str, now: int | None) -> Json:
+def _earlier(out: Path, cluster: str) -> "Sequence[ObservedGroup]":
+    """The Snapshot that is about to be replaced knows the shape of a group that has no nodes now."""
+    import msgspec
+
+    from moorage.model.decoding import decode
+    from moorage.model.node_groups import ObservedGroup
+
+    with suppress(OSError, msgspec.DecodeError, FieldError, InvalidFieldsError):
+        body = msgspec.json.decode((out / f"{cluster}.json").read_bytes())
+        return decode(tuple[ObservedGroup, ...], dig(body, "/spec/nodeGroups") or [])
+    return ()
+
+
+def _from_dumps(dumps: list[str], cluster: str, now: int | None, earlier: "Sequence[ObservedGroup]") -> Json:
     from moorage.sources.dumps import Dumps
     from moorage.sources.files import unreadable
     from moorage.sources.identities import TARGET_NAME
@@ -59,7 +77,8 @@ def _from_dumps(dumps: list[str], cluster: str, now: int | None) -> Json:
         except OSError as error:
             raise InputError([unreadable(error, name)]) from None
     output.warn(read.check(", ".join(dumps)))
-    return snapshot_of(cluster, read.facts, int(read.last_heard or written) if now is None else now)
+    now = int(read.last_heard or written) if now is None else now
+    return snapshot_of(cluster, read.facts, now, earlier=earlier, last_heard=read.last_heard)
 
 
 def _from_clusters(files: list[str], kubeconfig: Path | None, out: Path) -> None:
@@ -73,7 +92,7 @@ def _from_clusters(files: list[str], kubeconfig: Path | None, out: Path) -> None
             output.warn(contact.contact_notices(members.values()))
             for member in members.values():
                 if member.is_current:
-                    _write(out, contact.snapshot(member, int(time.time())))
+                    _write(out, contact.snapshot(member, int(time.time()), _earlier(out, member.name)))
             if silent := [name for name, member in members.items() if not member.is_current]:
                 raise MoorageError(f"there is no new snapshot of {', '.join(silent)}. Any earlier one is kept.")
 

@@ -7,7 +7,7 @@ from moorage.engine.arrays import Mask
 from moorage.engine.grouping import assign_groups
 from moorage.engine.holdings import Holding
 from moorage.engine.hooks import close_to_hooks
-from moorage.engine.parts import Counts, DaemonPart, Part, Variant
+from moorage.engine.parts import Counts, DaemonPart, GatedPart, Part, Variant
 from moorage.engine.room.shortage import Obstacle
 from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
@@ -149,8 +149,9 @@ def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
         sets = list(scene.variants.alike(involved, relevant)) if scene.variants.differ(involved) else []
     if scene.admission.differs(workload):
         sets = [found for _, same in sets or [(0, relevant)] for found in scene.admission.alike(workload, same)]
-    for target, same in sets:
-        components = {c.name: c for c in scene.variants.workload_at(workload, target).components}
+    copies = [scene.variants.workload_at(workload, target) for target, _ in sets]
+    for (target, same), copy in zip(sets, copies, strict=True):
+        components = {c.name: c for c in copy.components}
         for name in variants | components:
             if component := components.get(name):
                 variant = Variant(ledger.pods(scene.admission.shape(component, target), namespace), component.replicas)
@@ -159,9 +160,16 @@ def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
             first = variants.setdefault(name, [variant._replace(replicas=0)])[0]
             if variant.pods is not first.pods or variant.replicas != first.replicas:
                 variants[name].append(variant._replace(targets=same))
-    kind = DaemonPart if workload.is_daemon else Part
+    copies = copies or [workload]
+    is_suspended = all(copy.is_suspended for copy in copies)
     siblings: dict[str, Spots] = {}
-    parts = [kind(ledger, name, found, siblings) for name, found in variants.items()]
+    parts: list[Part] = []
+    for name, found in variants.items():
+        if is_suspended:  # It has no pods, so it uses no quota either.
+            found = [variant._replace(pods=ledger.pods(variant.pods.shape, "")) for variant in found]
+        is_gated = all(c.pod.scheduling_gates for copy in copies for c in copy.components if c.name == name)
+        kind = DaemonPart if workload.is_daemon else GatedPart if is_suspended or is_gated else Part
+        parts.append(kind(ledger, name, found, siblings))
     for part, known in zip(parts, workload.components, strict=False):
         part.labels = marks_of(workload, known)
     return parts

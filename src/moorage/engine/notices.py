@@ -23,6 +23,7 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding], *, is_whole: bool) ->
     if is_whole:
         yield from _about_policies(scene, holdings)
         yield from _about_targets(scene)
+        yield from scene.growth.notices
         yield from slip_notices(scene, holdings)
     yield from _about_followers(scene, holdings.values())
     patterns = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 import numpy as np
 
 from moorage.engine.arrays import Mask, merged
-from moorage.engine.parts import Counts, DaemonPart, Part
+from moorage.engine.parts import Counts, DaemonPart, GatedPart, Part
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.packing import choose_nodes
 from moorage.engine.room.stock import Pods
@@ -40,13 +40,18 @@ def charge_bound(ledger: Ledger, groups_on: Mapping[int, Iterable[PodGroup]]) ->
 
 
 def charge_foreign_pending(scene: Scene, but: Container[int]) -> None:
-    """They are ahead in the scheduler's queue, so they take what room they can find. `but` has ids of groups."""
+    """They use quota, and are ahead in the scheduler's queue, so they take what room they can find.
+
+    `but` has the ids of groups that need no room of their own.
+    """
     ledger = scene.ledger
     for name, groups in scene.sightings.foreign.items():
-        for group in groups:
+        target = scene.fleet.index[name]
+        for group in (group for group in groups if group.pending or group.gated):
+            ledger.charge_quota(_pods(ledger, group.shape(), group.namespace), target, group.pending + group.gated)
             if group.pending and id(group) not in but:
-                pods = _pods(ledger, group.shape(), group.namespace)
-                ledger.charge(pods, choose_nodes(ledger, pods, {scene.fleet.index[name]: group.pending}, {})[0])
+                pods = _pods(ledger, group.shape(), "")
+                ledger.charge(pods, choose_nodes(ledger, pods, {target: group.pending}, {})[0])
 
 
 def reschedule_foreign(scene: Scene, lost: Mask) -> None:
@@ -79,7 +84,7 @@ class OwnPods:
         for group in sighting.groups:
             self._groups[max(parts, key=lambda part: self._likeness(part, group))].append(group)
         self._unchanged = [
-            part for part in parts if not isinstance(part, DaemonPart) and self._is_unchanged(part, shapes)
+            part for part in parts if not isinstance(part, DaemonPart | GatedPart) and self._is_unchanged(part, shapes)
         ]
 
     def _likeness(self, part: Part, group: PodGroup) -> tuple[bool, bool, int]:
@@ -107,6 +112,8 @@ class OwnPods:
                 shape = group.shape()
                 if with_extras:
                     ledger.charge(_pods(ledger, shape, group.namespace), ledger.nodes.spots(target, group.terminating))
+                if isinstance(part, GatedPart) and with_extras:  # Somebody on the cluster has let them start.
+                    ledger.charge(_pods(ledger, shape, ""), ledger.nodes.spots(target, group.nodes))
                 if part in self._unchanged and not _beyond(pods.shape.requests, shape.requests):
                     spots = ledger.nodes.spots(target, group.nodes)
                     part.add(pods, spots, {target: sum(spots.values())})
@@ -120,13 +127,17 @@ class OwnPods:
             if any(group.stuck for group in self._groups[part]):
                 part.limit[self._target] = sum(group.unstuck for group in self._groups[part])
 
-    def excuse(self, running: Callable[[Part], Counts]) -> None:
+    def excuse(self, running: Callable[[Part], Counts], *, with_extras: bool) -> None:
         """A replica that has only just lost its room does not move yet. One that a quota refuses never gets a pod."""
         target = self._target
         for part in self._unchanged if self._sighting.is_running else ():
-            if all(draw.room()[target] for draw in part.at(target).pods.draws):
-                due = min(running(part).get(target, 0), self._sighting.replicas)
-                part.charged[target] = max(part.charged.get(target, 0), min(due, part.limit.get(target, due)))
+            pods, existing = part.at(target).pods, sum(group.count for group in self._groups[part])
+            due = min(running(part).get(target, 0), self._sighting.replicas)
+            if not all(draw.room()[target] for draw in pods.draws):
+                due = min(due, existing)
+            if with_extras:  # A pod without a node uses quota all the same.
+                self._ledger.charge_quota(pods, target, max(0, existing - part.charged.get(target, 0)))
+            part.charged[target] = max(part.charged.get(target, 0), min(due, part.limit.get(target, due)))
 
 
 def _beyond(asked: Amounts, other: Amounts) -> Amounts:

@@ -10,6 +10,7 @@ from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.packing import choose_nodes, room_for
 from moorage.engine.room.stock import Pods, Spots
 from moorage.model.selectors import Labels
+from moorage.model.targets import MAX_COUNT
 
 Counts = dict[int, int]
 
@@ -215,6 +216,44 @@ class DaemonPart(Part):
         fits[list(self.spots_on(target))] = True
         fits = fits[here] & (ledger.free[:, here][pods.rows] >= 0).all(axis=0)
         return int((ledger.fit(pods).allowed[here] & (ledger.occupants[here] > 0) & ~fits).sum())
+
+
+class GatedPart(Part):
+    """Pods that wait behind a scheduling gate, or for their Job to be resumed. They take no node.
+
+    They go only where some node could hold one, since they are meant to run in the end.
+    """
+
+    __slots__ = ()
+
+    def _room(self, pods: Pods) -> Ints:
+        ledger = self.ledger
+        suited = ledger.fit(pods).allowed & (ledger.empty[pods.rows] >= pods.amounts).all(axis=0)
+        room = np.where(np.bincount(ledger.nodes.target_of[suited], minlength=ledger.fleet.size), MAX_COUNT, 0)
+        for draw in pods.draws:
+            room = np.minimum(room, draw.room())
+        return room
+
+    def capacity(self, among: Mask, enough: int) -> tuple[Ints, Ints]:
+        room = self._room(self.variants[0].pods)
+        for pods, _, targets in self.variants[1:]:
+            room = np.where(targets, self._room(pods), room)  # type: ignore[arg-type]
+        room = room + ints(len(room), self.charged)
+        return room, room
+
+    def own_load(self) -> Ints:
+        return np.zeros_like(self.ledger.used)
+
+    def _place(self, pods: Pods, wants: Counts, *, dense: bool) -> None:
+        room = self._room(pods)
+        taken = {target: min(count, int(room[target])) for target, count in wants.items()}
+        for target, count in taken.items():
+            self.ledger.charge_quota(pods, target, count)
+        self._note({}, taken)
+
+    def _release(self, target: int, spots: Spots, keep: int) -> None:
+        self.ledger.charge_quota(self.at(target).pods, target, keep - self.charged[target])
+        self.charged[target] = keep
 
 
 def release_all(parts: Iterable[Part]) -> None:

@@ -111,7 +111,7 @@ class _Planner:
         }:
             placements = dict(sorted((placements | orphans).items(), key=lambda item: ref_order(item[0])))
         warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings, is_whole=is_whole)]
-        warnings += [*self.keeper.claims.notices, *quota_notices(self.keeper.holds, self.scene)]
+        warnings += [*self.keeper.claims.notices, *quota_notices(self.keeper.holds, self.keeper.claims, self.scene)]
         warnings += [notice for found in holds.values() for notice in found[0].schedule.notices]
         warnings_of: dict[Ref, list[Notice]] = {}
         for ref, notice in (
@@ -125,6 +125,9 @@ class _Planner:
             new_nodes=new_nodes(self.ledger) if before else (),
             usage=usage(self.scene, before, self._use()) if before else (),
             warnings=tuple(sorted(set(warnings))),
+            node_groups=tuple(state for found in self.scene.growth.states.values() for state in found)
+            if before
+            else (),
         )
         return Decision(plan, self.scene, self.holdings, self.explanations, order, self.keeper, warnings_of=warnings_of)
 

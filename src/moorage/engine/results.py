@@ -73,6 +73,28 @@ class NewNodes(NamedTuple):
     hourly_cost: float | None
 
 
+class NodeGroupState(NamedTuple):
+    """An observed cluster's group that has a ceiling, and its source. `remaining` is of Karpenter's limits."""
+
+    cluster: str
+    name: str
+    nodes: int
+    max_nodes: int | None
+    remaining: Mapping[str, int]
+    source: str
+    reported: int | None
+    paused: str
+    # What its next nodes offer. Empty if that is not known.
+    sizes: tuple[Mapping[str, int], ...]
+    # How long its nodes were seen to take to come, and a reservation's images to be pulled.
+    node_seconds: int | None
+    pull_seconds: int | None
+
+    @property
+    def may_add_unknown_nodes(self) -> bool:
+        return not (self.sizes or self.paused) and self.max_nodes != 0
+
+
 class Use(NamedTuple):
     used: int
     capacity: int
@@ -125,6 +147,7 @@ class Plan:
     usage: tuple[Usage, ...]
     warnings: tuple[Notice, ...]
     reservations: tuple[Reserved, ...] = ()
+    node_groups: tuple[NodeGroupState, ...] = ()
 
     @property
     def fits(self) -> bool:

@@ -10,9 +10,9 @@ from moorage.engine.fleet import Fleet
 from moorage.engine.followers import FollowerGraph, Following
 from moorage.engine.loads import with_loads
 from moorage.engine.releases import Releases
+from moorage.engine.room.growth import Growth
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.nodes import Nodes
-from moorage.engine.room.pools import pools_of
 from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
 from moorage.engine.selection import Selection
@@ -71,13 +71,8 @@ class Scene:
         if options.prune and (empty := [notice.message for notice in inputs.notices if notice.code == "EmptyFile"]):
             remedy = "A failed export leaves such a file. Write it again, delete it, or put a comment in it."
             raise InputError(Problem("--prune", 0, "", message, remedy) for message in empty)
-        seen, foreign = inputs.snapshots, self.sightings.foreign
-        pools = [
-            pool
-            for number, target in enumerate(self.fleet.targets)
-            for pool in pools_of(number, target, seen.get(target.name), foreign.get(target.name, ()))
-        ]
-        self.ledger = Ledger(self.fleet, Nodes(self.fleet, pools))
+        self.growth = Growth(self.fleet.targets, inputs.snapshots, self.sightings.foreign)
+        self.ledger = Ledger(self.fleet, Nodes(self.fleet, self.growth.pools))
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)
         self._rules: dict[tuple[Ref, bool], Rules] = {}

@@ -1,6 +1,6 @@
 """Charging what is already placed, before anything is decided."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from moorage.engine.holdings import Holding, total, trial
 from moorage.engine.intake import parts_of, recall
 from moorage.engine.observed import own_pods
-from moorage.engine.parts import Counts, DaemonPart, Part, Variant
+from moorage.engine.parts import Counts, DaemonPart, GatedPart, Part, Variant
 from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.model import catalog
@@ -60,15 +60,22 @@ def _charge(scene: Scene, standing: Sequence[_Standing]) -> None:
     for own in observed:
         own.charge(with_extras=not scene.is_narrowed)
         own.set_limits()
-    for entry in standing:
-        for part in entry.parts:
-            if not isinstance(part, DaemonPart):
-                _charge_noted(scene, entry, part)
+    noted = [
+        (entry, part) for entry in standing for part in entry.parts if not isinstance(part, DaemonPart | GatedPart)
+    ]
+    for entry, part in noted:
+        _charge_noted(scene, entry, part)
     loose = [(entry.priority, part) for entry in standing for part in entry.parts if part.charged != _running(part)]
     loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.size), reverse=True)
-    _pack(scene, _fill_slots(scene, [part for _, part in loose]))
+    parts = _fill_slots(scene, [part for _, part in loose])
+    tighter, short = _try_packing(scene, parts)
+    if short and scene.ledger.can_buy:
+        # The nodes that a changed group would have to add are better than none.
+        for entry, part in noted:
+            _charge_noted(scene, entry, part, outdated_on=short)
+    _pack(parts, tighter)
     for own in observed:
-        own.excuse(_running)
+        own.excuse(_running, with_extras=not scene.is_narrowed)
 
 
 def _running(part: Part) -> Counts:
@@ -80,7 +87,7 @@ def _notes(record: Record, component: str) -> Iterator[tuple[str, RecordedPods]]
         yield from ((entry.name, pods) for pods in entry.pods if pods.component == component)
 
 
-def _charge_noted(scene: Scene, entry: _Standing, part: Part) -> None:
+def _charge_noted(scene: Scene, entry: _Standing, part: Part, outdated_on: Container[int] = ()) -> None:
     """A note holds while the pods are the same and the node still exists and is large enough."""
     ledger, running = scene.ledger, _running(part)
     for variant in part.variants:
@@ -90,7 +97,7 @@ def _charge_noted(scene: Scene, entry: _Standing, part: Part) -> None:
             target = scene.fleet.index[name]
             if part.at(target) is variant and (entry.as_recorded or pods.shape == digest):
                 for node_name, count in pods.nodes.items():
-                    if (node := ledger.nodes.find(target, node_name)) is not None:
+                    if (node := ledger.nodes.find(target, node_name, outdated=target in outdated_on)) is not None:
                         noted[node] = noted.get(node, 0) + count
         if not noted:
             continue
@@ -126,26 +133,30 @@ def _fill_slots(scene: Scene, parts: Sequence[Part]) -> list[Part]:
     return others
 
 
-def _pack(scene: Scene, parts: Sequence[Part]) -> None:
-    """These pods do run somewhere. So before any is said to lack room, a tighter packing is tried on its target."""
+def _pack(parts: Sequence[Part], dense_on: Container[int] | None) -> Counts:
+    """Says how many found no room. None: densely everywhere."""
+    for part in parts:
+        running = _running(part)
+        for dense in (False, True):
+            part.ensure({t: n for t, n in running.items() if (dense_on is None or t in dense_on) == dense}, dense=dense)
+    return total({t: n - part.charged.get(t, 0) for t, n in _running(part).items()} for part in parts)
 
-    def lacking(dense_on: set[int] | None) -> Counts:
-        for part in parts:
-            running = _running(part)
-            for dense in (False, True):
-                part.ensure(
-                    {t: n for t, n in running.items() if (dense_on is None or t in dense_on) == dense}, dense=dense
-                )
-        return total({t: n - part.charged.get(t, 0) for t, n in _running(part).items()} for part in parts)
 
-    tighter: set[int] = set()
-    if len(parts) > 1:
-        with trial(scene.ledger, parts):
-            spread = lacking(set())
-        if any(spread.values()):
-            with trial(scene.ledger, parts):
-                tighter = {target for target, count in lacking(None).items() if count < spread[target]}
-    lacking(tighter)
+def _try_packing(scene: Scene, parts: Sequence[Part]) -> tuple[set[int], set[int]]:
+    """These pods do run somewhere. So before any is said to lack room, a tighter packing is tried on its target.
+
+    Gives the targets on which that does better, and those on which some lack room even so.
+    """
+    if len(parts) < 2:
+        return set(), set()
+    with trial(scene.ledger, parts):
+        spread = _pack(parts, ())
+    if not any(spread.values()):
+        return set(), set()
+    with trial(scene.ledger, parts):
+        dense = _pack(parts, None)
+    tighter = {target for target, count in dense.items() if count < spread[target]}
+    return tighter, {target for target, count in dense.items() if count and spread[target]}
 
 
 def _recorded_parts(scene: Scene, record: Record) -> list[Part]:

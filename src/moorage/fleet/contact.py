@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from moorage.model.connections import Connection
 from moorage.model.decoding import decode
 from moorage.model.errors import InputError, Notice, Problem, closest
 from moorage.model.inputs import Inputs
+from moorage.model.node_groups import ObservedGroup
 from moorage.model.objects import Json
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Condition, Target, TargetStatus
@@ -77,14 +78,23 @@ async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[C
         await together([reader.close(), *(member.close() for member in members.values())])
 
 
-def snapshot(member: Member, now: int) -> Json:
-    return snapshot_of(member.name, member.observer.facts(), now, member.served.by_version)
+def snapshot(member: Member, now: int, earlier: Sequence[ObservedGroup]) -> Json:
+    return snapshot_of(member.name, member.observer.facts(), now, member.served.by_version, earlier=earlier)
 
 
-def observed(inputs: Inputs, members: Contact, now: int) -> Inputs:
-    """A cluster that does not answer is not Ready: it keeps what it has, and takes no more."""
+def observed(
+    inputs: Inputs, members: Contact, now: int, node_groups: Mapping[str, Sequence[ObservedGroup]] = {}
+) -> Inputs:
+    """A cluster that does not answer is not Ready: it keeps what it has, and takes no more.
+
+    What was known of its node groups comes from `node_groups`, or else from a Snapshot among the inputs.
+    """
+    known = {name: earlier.node_groups for name, earlier in inputs.snapshots.items()} | dict(node_groups)
     current = {name: member for name, member in members.items() if member.is_current}
-    snapshots = {name: decode(SnapshotSpec, snapshot(member, now)["spec"]) for name, member in current.items()}
+    snapshots = {
+        name: decode(SnapshotSpec, snapshot(member, now, known.get(name, ()))["spec"])
+        for name, member in current.items()
+    }
     targets = [
         structs.replace(target, status=_DOWN)
         if target.name in members.keys() - current.keys() and not target.status.outage

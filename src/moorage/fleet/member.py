@@ -114,6 +114,7 @@ class Member:
     async def rediscover(self) -> None:
         self.served = await discover(self.client.transport)
         self._drop_unserved()
+        self.observer.adapt(self.served)
         self._follow_new()
         await self.track(())
 

@@ -1,6 +1,6 @@
 """The state file of `apply`: where each workload is, and which clusters and objects are this fleet's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from moorage.fleet.staging import File, replace_files
-from moorage.model.errors import InputError, Problem
+from moorage.model.decoding import decode
+from moorage.model.errors import FieldError, InputError, InvalidFieldsError, Problem
 from moorage.model.inputs import assemble
+from moorage.model.node_groups import ObservedGroup, lasting
 from moorage.model.objects import Json, Origin, Ref
 from moorage.model.records import Record
 from moorage.sources.documents import Document
@@ -37,6 +39,7 @@ class State:
     clusters: dict[str, str] = field(default_factory=dict)
     kinds: set[tuple[str, str]] = field(default_factory=set)
     records: dict[Ref, Record] = field(default_factory=dict)
+    node_groups: dict[str, Sequence[ObservedGroup]] = field(default_factory=dict)
     _written: Json = field(default_factory=dict)
 
     @classmethod
@@ -47,11 +50,12 @@ class State:
             if isinstance(written.get("format"), int) and written["format"] > FORMAT:
                 raise InputError([Problem(str(path), 0, "", "a later release wrote this state", "Upgrade Moorage.")])
             stored = msgspec.convert(written, _Stored)
+            groups = decode(dict[str, tuple[ObservedGroup, ...]], written.get("nodeGroups"), "nodeGroups")
         except FileNotFoundError:
             return cls(path)
         except OSError as error:
             raise _failure(path, "read", error) from None
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, RecursionError, FieldError, InvalidFieldsError) as error:
             remedy = "Restore it, or move it away to have it rebuilt from the clusters."
             raise InputError([Problem(str(path), 0, "", f"this is not a state file: {error}", remedy)]) from None
         manifests, unidentified = identify(
@@ -60,12 +64,14 @@ class State:
         inputs, unsound = assemble(manifests)
         if unidentified or unsound:
             raise InputError(unidentified + unsound)
-        return cls(path, stored.fleet, stored.clusters, set(stored.kinds), inputs.records, written)
+        return cls(path, stored.fleet, stored.clusters, set(stored.kinds), inputs.records, dict(groups), written)
 
     def save(self, records: list[Json]) -> None:
         """Writes nothing if nothing differs, and keeps fields that it does not know."""
         stored = _Stored(FORMAT, self.fleet, dict(sorted(self.clusters.items())), sorted(self.kinds), records)
         written = self._written | msgspec.json.decode(msgspec.json.encode(stored))
+        if groups := {name: lasting(found) for name, found in sorted(self.node_groups.items()) if found}:
+            written["nodeGroups"] = groups
         if written != self._written:
             text = msgspec.json.format(msgspec.json.encode(written), indent=1).decode() + "\n"
             try:

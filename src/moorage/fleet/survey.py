@@ -1,7 +1,7 @@
 """Finding out which objects on the members are this fleet's, with or without a state file."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
 from moorage.engine.results import Change
@@ -75,8 +75,12 @@ class Survey:
             self._notices.append(Notice("NoState", f"{cause}, so this plan may place again what runs there"))
         records = self._identify(inputs.records | state.records, adopt=adopt)
         inputs = observed(
-            replace(inputs, records=records, notices=[*inputs.notices, *self._notices]), self.members, now
+            replace(inputs, records=records, notices=[*inputs.notices, *self._notices]),
+            self.members,
+            now,
+            state.node_groups,
         )
+        state.node_groups |= {name: seen.node_groups for name, seen in inputs.snapshots.items() if name in self.members}
         holdings = self.holdings()
         # Whoever only plans may lack rights that whoever applies has.
         broken = {
@@ -208,7 +212,7 @@ class Survey:
             if earlier:
                 del known[earlier]
                 self._renames[earlier] = name
-                records = {ref: _renamed(record, earlier, name) for ref, record in records.items()}
+                records = {ref: record.renamed({earlier: name}) for ref, record in records.items()}
                 self._notices.append(Notice("Renamed", f"{name} is the cluster that was called {earlier}"))
             known[name] = member.uid
         return records
@@ -219,16 +223,3 @@ class Survey:
 
 def _has_waves(inputs: Inputs) -> bool:
     return any(map(wave_of, (*inputs.passive.values(), *(workload.manifest for workload in inputs.workloads.values()))))
-
-
-def _renamed(record: Record, old: str, new: str) -> Record:
-    spec = record.manifest.body["spec"]
-
-    def names(found: Iterable[str]) -> list[str]:
-        return [new if name == old else name for name in found]
-
-    entries = {
-        field: [entry | {"name": new} if entry["name"] == old else entry for entry in spec.get(field) or ()]
-        for field in ("targets", "retiring")
-    }
-    return record.with_spec(**entries, awaiting=names(record.spec.awaiting), started=names(record.spec.started))

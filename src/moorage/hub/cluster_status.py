@@ -1,6 +1,7 @@
 """A Cluster's status: whether it answers, which kinds it does not list, and what is left on it."""
 
 from moorage.engine.decision import Decision
+from moorage.hub.node_groups import KEY, NodeGroups
 from moorage.hub.placements import Placements
 from moorage.hub.roster import Roster
 from moorage.hub.status import Event, Told, conditions
@@ -13,8 +14,8 @@ from moorage.model.units import format_time
 
 
 class ClusterReports:
-    def __init__(self, placements: Placements, roster: Roster) -> None:
-        self._placements, self._roster = placements, roster
+    def __init__(self, placements: Placements, roster: Roster, node_groups: NodeGroups) -> None:
+        self._placements, self._roster, self._node_groups = placements, roster, node_groups
         self._left: dict[str, Json] = {}
 
     def take_leftovers(self, decision: Decision, found: Round) -> None:
@@ -45,6 +46,8 @@ class ClusterReports:
         status: Json = earlier | {"conditions": conditions(earlier, now, *told)}
         if (left := self._left.get(seat.name)) is not None:
             status = {key: value for key, value in status.items() if key not in ("orphans", "leftovers")} | left
+        if (groups := self._node_groups.shown(seat.name)) is not None and (groups or KEY in status):
+            status[KEY] = groups
         if generation:
             status["observedGeneration"] = generation
         if seat.down_since:

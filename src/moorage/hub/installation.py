@@ -97,9 +97,14 @@ def shared_objects() -> list[Json]:
     ]
 
 
+def _observing_rules() -> list[Json]:
+    kinds = {"node.k8s.io": "runtimeclasses", "karpenter.sh": "nodepools", "cluster.x-k8s.io": "machinedeployments"}
+    return [_rule(group, [plural], _READ) for group, plural in kinds.items()]
+
+
 def _own_cluster_objects() -> list[Json]:
     """Enough to keep reservations on the hub itself."""
-    reading = [_rule("", ["nodes", "pods"], _READ), _rule("node.k8s.io", ["runtimeclasses"], _READ)]
+    reading = [_rule("", ["nodes", "pods"], _READ), *_observing_rules()]
     writing = [_rule("apps", ["deployments", "daemonsets"], _WRITE), _rule("batch", ["jobs"], _WRITE)]
     return [
         *(fixture.body for fixture in FIXTURES.values()),
@@ -217,7 +222,7 @@ def member_objects() -> list[Json]:
         _rule("apps", ["statefulsets/scale"], ["patch"]),
         _rule("", ["pods"], [*_READ, "patch"]),
         _rule("", ["nodes"], _READ),
-        _rule("node.k8s.io", ["runtimeclasses"], _READ),
+        *_observing_rules(),
     ]
     token = _object("v1", "Secret", "moorage-member", HOME, type="kubernetes.io/service-account-token")
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "moorage-member"}

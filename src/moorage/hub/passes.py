@@ -1,6 +1,6 @@
 """One whole plan of a hub's fleet, as a pure function. What is invalid is set aside, and stops nothing else."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -10,6 +10,7 @@ from moorage.engine.plugins.registry import configure
 from moorage.engine.scene import Options
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
+from moorage.hub.own_cluster import OWN_CLUSTER
 from moorage.hub.safekeeping import (
     beyond_grants,
     governed,
@@ -29,6 +30,7 @@ from moorage.model.authorship import without_count
 from moorage.model.decoding import decode
 from moorage.model.errors import InputError, PluginError, Problem
 from moorage.model.inputs import Inputs, assemble
+from moorage.model.node_groups import ObservedGroup
 from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.records import Record
 from moorage.model.selectors import Taint
@@ -69,6 +71,8 @@ class Capture:
     arriving: Collection[tuple[str, str]] = ()
     # The workloads whose `replicas: 1` may be the hub's default.
     counts_in_doubt: Collection[Ref] = ()
+    # What was last known of each cluster's node groups.
+    node_groups: Mapping[str, Sequence[ObservedGroup]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -158,10 +162,13 @@ def _observe(inputs: Inputs, capture: Capture) -> None:
         if not (isinstance(target.spec, ClusterSpec) and (view := capture.clusters.get(target.name))):
             return target
         if view.facts is not None:
-            body = snapshot_of(target.name, view.facts, capture.now, view.served)
+            body = snapshot_of(
+                target.name, view.facts, capture.now, view.served, earlier=capture.node_groups.get(target.name, ())
+            )
             inputs.snapshots[target.name] = decode(SnapshotSpec, body["spec"])
         spec = structs.replace(target.spec, taints=target.spec.taints + view.taints)
-        return structs.replace(target, spec=spec, status=view.status)
+        is_undeclared = capture.objects.get(Ref("", target.name, "Cluster", GROUP)) is OWN_CLUSTER
+        return structs.replace(target, spec=spec, status=view.status, may_grow=is_undeclared)
 
     inputs.targets = [as_seen(target) for target in inputs.targets]
 

@@ -18,7 +18,8 @@ from moorage.hub.deletions import Deletions
 from moorage.hub.desk import Desk
 from moorage.hub.metrics import Metrics
 from moorage.hub.news import News
-from moorage.hub.own_cluster import LOCAL, own_cluster
+from moorage.hub.node_groups import NodeGroups
+from moorage.hub.own_cluster import OWN_CLUSTER
 from moorage.hub.passes import Capture, Outcome, plan_fleet
 from moorage.hub.placements import Placements
 from moorage.hub.renames import Renames
@@ -69,7 +70,8 @@ class Reconciler:
         self.store = Store(hub, settings.fleet, news.hub_changed)
         self.placements = Placements(self.store, check, settings.now)
         self.roster = Roster(self.store, settings, news, check)
-        self.reports = Reports(self.store, self.placements, self.roster, settings)
+        self._node_groups = NodeGroups(self.store, check)
+        self.reports = Reports(self.store, self.placements, self.roster, self._node_groups, settings)
         self.status_writer = StatusWriter(self.store, settings, check, self.reports, self.backlog.written)
         self._steering = Steering(self.roster)
         self._calendars = Calendars(settings, self._agenda.upset)
@@ -177,8 +179,7 @@ class Reconciler:
             records = {ref: record.renamed(renames) for ref, record in records.items()}
         objects = self.placements.tenants() | objects
         if self.roster.is_own_fleet:
-            local = own_cluster((views[LOCAL].facts or {}).get("Node", {}).values())
-            objects[local.ref] = local
+            objects[OWN_CLUSTER.ref] = OWN_CLUSTER
         deleted, calendars = frozenset(ref for ref in deleted if ref not in objects), dict(self._calendars.fetched)
         own = (entry for ref in objects if ref.group == GROUP and (entry := store.find(ref)))
         accepted = {entry.manifest.ref: Accepted.of(entry.status, entry.generation) for entry in own}
@@ -197,10 +198,13 @@ class Reconciler:
             accepted=accepted,
             arriving=set(arriving),
             counts_in_doubt=in_doubt,
+            node_groups=self._node_groups.of(views),
         )
         namespaces = set(store.namespaces)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
         await self._note_objects(outcome.course.decision)
+        snapshots = outcome.course.decision.scene.inputs.snapshots
+        await self._node_groups.take(snapshots, is_own_fleet=self.roster.is_own_fleet)
         if not namespaces <= store.namespaces:  # What was planned for one that has left could not be recorded.
             self._agenda.upset()
             return

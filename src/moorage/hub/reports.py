@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from moorage.engine.decision import Decision
 from moorage.engine.results import Placement
 from moorage.hub.cluster_status import ClusterReports
+from moorage.hub.node_groups import NodeGroups
 from moorage.hub.placements import Placements
 from moorage.hub.reservation_status import Situation, reservation_events, reservation_status
 from moorage.hub.roster import CLUSTER, Roster
@@ -31,7 +32,9 @@ _UNSELECTED = Fault("Unselected", "no policy selects it, or no Grant lists its n
 
 
 class Reports:
-    def __init__(self, store: Store, placements: Placements, roster: Roster, settings: Settings) -> None:
+    def __init__(
+        self, store: Store, placements: Placements, roster: Roster, node_groups: NodeGroups, settings: Settings
+    ) -> None:
         self._store, self._placements, self._roster, self._settings = store, placements, roster, settings
         self.renames: dict[str, str] = {}
         self.verdicts: dict[Ref, Verdict] = {}
@@ -50,7 +53,7 @@ class Reports:
         self._leaders: dict[Ref, set[Ref]] = {}
         # The generation of each workload's Placement, as it was planned.
         self._planned: dict[Ref, int] = {}
-        self.clusters = ClusterReports(placements, roster)
+        self.clusters = ClusterReports(placements, roster, node_groups)
 
     def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
         """Notes what a plan, whole or amended, says of its workloads."""

@@ -9,7 +9,7 @@ import msgspec
 
 from moorage.engine.reserving.units import WHOLE_NODE, Piece, is_compound
 from moorage.model.objects import Json, Manifest, Origin, Ref
-from moorage.model.reservations import COMPONENT, NAME, NAMESPACE, OWNER, component_label
+from moorage.model.reservations import COMPONENT, NAME, NAMESPACE, OWNER, PULLER, component_label
 from moorage.model.shapes import HOSTNAME, PORT, NodeNeeds, Shape
 from moorage.model.units import quantities
 
@@ -101,7 +101,7 @@ class Placeholders:
         pod["initContainers"] = [
             {"name": f"pull-{i}", "image": image, **pulling} for i, image in enumerate(self.pre_pull)
         ]
-        labels = {OWNER: self.owner.digest, COMPONENT: "pull", _TRANCHE: str(number)}
+        labels = {OWNER: self.owner.digest, COMPONENT: PULLER, _TRANCHE: str(number)}
         spec = {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": self._labels | labels}, "spec": pod},

@@ -8,7 +8,16 @@ import msgspec
 from msgspec import inspect
 
 from moorage.model.errors import MOST_PROBLEMS, FieldError, FieldPath, InvalidFieldsError, suggest
-from moorage.model.units import Duration, Quantity, Time, parse_duration, parse_quantity, parse_time
+from moorage.model.units import (
+    Duration,
+    Quantity,
+    Time,
+    format_amount,
+    format_time,
+    parse_duration,
+    parse_quantity,
+    parse_time,
+)
 
 T = TypeVar("T")
 
@@ -176,3 +185,14 @@ def _show(raw: object) -> str:
     if isinstance(raw, dict | list):
         return "a mapping" if isinstance(raw, dict) else "a list"
     return "nothing" if raw is None else msgspec.json.encode(raw).decode()[:60]
+
+
+def encode(value: object) -> Any:
+    """The plain data from which `decode` would make it again."""
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_format_custom))
+
+
+def _format_custom(value: int) -> str:
+    if isinstance(value, Quantity):
+        return f"{value:d}m" if value % 1000 else format_amount("memory" if value > 2**30 else "", value // 1000)
+    return format_time(value) if isinstance(value, Time) else f"{value:d}s"

@@ -98,6 +98,7 @@ class PodSpec(Lenient, frozen=True):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[TopologySpread, ...] = ()
+    scheduling_gates: tuple[dict[str, str], ...] = ()
     host_network: bool = False
     runtime_class_name: str = ""
     priority_class_name: str = ""

@@ -20,6 +20,8 @@ RESERVATION = (GROUP, "Reservation")
 NAMESPACE = "moorage-reserved"
 # Labels of reserved pods: their owner's name for people, and digests of the owner and of the component.
 NAME, OWNER, COMPONENT = "moorage.dev/reservation", "moorage.dev/owner", "moorage.dev/component"
+# The component of the pods that pull images.
+PULLER = "pull"
 MOST_UNITS = 100_000
 MOST_COMPOUND_UNITS = 1_000
 

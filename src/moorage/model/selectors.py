@@ -65,6 +65,11 @@ class Taint(Strict, frozen=True):
 
 # Of a target that is being deleted. Nothing tolerates it.
 TERMINATING = Taint(key="moorage.dev/terminating", effect="NoSchedule")
+# Of a node that has stopped answering.
+UNREACHABLE = (
+    Taint(key="node.kubernetes.io/unreachable", effect="NoSchedule"),
+    Taint(key="node.kubernetes.io/unreachable", effect="NoExecute"),
+)
 
 
 class Toleration(Strict, frozen=True):

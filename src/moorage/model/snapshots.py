@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
 from moorage.model.decoding import Lenient
+from moorage.model.node_groups import NodeSet, ObservedGroup
 from moorage.model.objects import Ref
 from moorage.model.pods import PodSpec
-from moorage.model.selectors import Taint
 from moorage.model.shapes import Amounts, Shape, shape_of
 from moorage.model.targets import Count
 from moorage.model.units import Quantity, Time, amounts
@@ -19,20 +19,13 @@ def scale_key(ref: Ref) -> str:
     return f"{ref.namespace}/{ref.kind}/{ref.name}"
 
 
-class NodeSet(Lenient, frozen=True):
-    """Nodes that differ only by name. A cordon, and not being Ready, show as taints."""
-
-    names: tuple[str, ...]
-    allocatable: dict[str, Quantity]
-    labels: dict[str, str] = {}
-    taints: tuple[Taint, ...] = ()
-
-
 class PodGroup(Lenient, frozen=True):
     """Like pods that have not finished. `owners` are `Kind/name`, the nearest first.
 
     `nodes` and `terminating` count bound pods by node, and `ready` those of `nodes` that are Ready. Of the `pending`
-    pods, which ask for the nodes that `wants` describes, `stuck` have found none for minutes.
+    pods, which ask for the nodes that `wants` describes, `stuck` have found none for minutes. `gated`
+    pods ask for no node yet. A DaemonSet's pods go to the nodes that `daemon` describes: to all of those if it was
+    read `from_template`, and otherwise perhaps only to some.
     """
 
     namespace: str
@@ -46,7 +39,10 @@ class PodGroup(Lenient, frozen=True):
     terminating: dict[str, Count] = {}
     pending: Count = 0
     stuck: Count = 0
+    gated: Count = 0
     wants: PodSpec | None = None
+    daemon: PodSpec | None = None
+    from_template: bool = False
 
     @property
     def is_daemon(self) -> bool:
@@ -54,7 +50,7 @@ class PodGroup(Lenient, frozen=True):
 
     @property
     def count(self) -> int:
-        return sum(self.nodes.values()) + self.pending
+        return sum(self.nodes.values()) + self.pending + self.gated
 
     @property
     def unstuck(self) -> int:
@@ -94,6 +90,7 @@ class SnapshotSpec(Lenient, frozen=True):
     quotas: dict[str, QuotaSpec] = {}
     limit_ranges: dict[str, LimitRangeSpec] = {}
     runtime_classes: dict[str, RuntimeClass] = {}
+    node_groups: tuple[ObservedGroup, ...] = ()
     served: dict[str, tuple[str, ...]] | None = None
 
     def owners(self) -> set[str]:

@@ -113,6 +113,8 @@ class Target(Strict, frozen=True):
     status: TargetStatus = TargetStatus()
     # Its load is not known.
     is_in_doubt: bool = False
+    # Where no ceiling is declared or discovered, each of its groups is taken to have an autoscaler.
+    may_grow: bool = False
 
     @property
     def is_shard(self) -> bool:

@@ -80,6 +80,13 @@ class Workload(Struct, frozen=True):
         return self.ref.group == "apps" and not self.is_daemon and dig(self.manifest.body, "/spec/replicas") is None
 
     @property
+    def is_suspended(self) -> bool:
+        """Whether it has no pods until a person or a queue resumes it. In other kinds the word may mean otherwise."""
+        if not (self.ref.group == "batch" or isinstance(self.kind, OperatorKind)):
+            return False
+        return any(dig(self.manifest.body, at) is True for at in ("/spec/suspend", "/spec/runPolicy/suspend"))
+
+    @property
     def is_daemon(self) -> bool:
         return self.manifest.ref[2:] == ("DaemonSet", "apps")
 

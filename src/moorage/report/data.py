@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from moorage.engine.results import Change, Explanation, NewNodes, Placement, Reserved, Usage, Use
+from moorage.engine.results import Change, Explanation, NewNodes, NodeGroupState, Placement, Reserved, Usage, Use
 from moorage.model.objects import Json
 from moorage.model.units import format_time
 from moorage.report.summary import Report
@@ -17,6 +17,7 @@ def plan_data(report: Report) -> Json:
         "placements": [placement_data(placement) for placement in plan.placements],
         "reservations": [reservation_data(reserved) for reserved in plan.reservations],
         "newNodes": new_nodes_data(plan.new_nodes),
+        "nodeGroups": [_node_group(state) for state in plan.node_groups],
         "changes": [_change(change) for change in report.changes],
         "usage": [_usage(usage) for usage in plan.usage],
         "warnings": [{"code": warning.code, "message": warning.message} for warning in report.warnings],
@@ -42,6 +43,22 @@ def _change(change: Change) -> Json:
 
 def new_nodes_data(bought: Iterable[NewNodes]) -> list[Json]:
     return [{"cluster": n.cluster, "group": n.group, "count": n.nodes, "hourlyCost": n.hourly_cost} for n in bought]
+
+
+def _node_group(state: NodeGroupState) -> Json:
+    return {
+        "cluster": state.cluster,
+        "group": state.name,
+        "nodes": state.nodes,
+        "maxNodes": state.max_nodes,
+        "remaining": dict(state.remaining),
+        "source": state.source,
+        "reported": state.reported and format_time(state.reported),
+        "paused": state.paused,
+        "sizes": [dict(size) for size in state.sizes],
+        "nodeSeconds": state.node_seconds,
+        "pullSeconds": state.pull_seconds,
+    }
 
 
 def _shares(counts: Mapping[str, int]) -> list[Json]:

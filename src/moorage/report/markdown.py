@@ -40,6 +40,8 @@ def plan_markdown(report: Report) -> str:
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             header, *body = ([code(cell) for cell in row] for row in summary.usage_table(usages))
             lines += table(header, body)
+    if groups := summary.node_group_table(report):
+        lines += table(groups[0], [[code(cell) for cell in row] for row in groups[1:]])
     lines += table(["New nodes"], [[code(entry)] for entry in summary.new_nodes(report.plan.new_nodes)])
     lines += table(["Warning", ""], [[w.code, code(w.message)] for w in summary.shown_warnings(report.warnings)])
     return "\n".join(lines).rstrip() + "\n"

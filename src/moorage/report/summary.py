@@ -9,6 +9,7 @@ from moorage.engine.results import (
     Difference,
     Explanation,
     NewNodes,
+    NodeGroupState,
     Placement,
     Plan,
     Reserved,
@@ -31,6 +32,8 @@ _STATE_NOTES = {
     "Removed": "removed",
 }
 MOST_TARGETS = 12
+_MOST_NODE_GROUPS = 20
+_RECENT_SECONDS = 900
 _MOST_FIELDS = 20
 _MOST_OF_A_CODE = 8
 
@@ -136,6 +139,49 @@ def usage_table(usages: Sequence[Usage]) -> list[list[str]]:
         if any(cells):
             table = [[*row, cell] for row, cell in zip(table, [title, *cells], strict=True)]
     return table
+
+
+def node_group_table(report: Report) -> list[list[str]]:
+    """A header and a row for each observed group with a ceiling. In a large fleet, only for those that matter."""
+    states, growing = report.plan.node_groups, {(new.cluster, new.group) for new in report.plan.new_nodes}
+    if len(states) > _MOST_NODE_GROUPS:
+        states = tuple(s for s in states if s.paused or (s.cluster, s.name) in growing)[:_MOST_NODE_GROUPS]
+    rows = [
+        [
+            f"{state.cluster}/{state.name}",
+            _ceiling(state),
+            state.source + _reported(state, report.now),
+            listed([_size(size) for size in state.sizes], most=2) or "not known",
+            _start_time(state),
+            state.paused,
+        ]
+        for state in states
+    ]
+    header = ["NODE GROUP", "NODES", "CEILING FROM", "NEW NODES", "READY IN", "NOT GROWING"]
+    shown = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    return [[row[column] for column in shown] for row in (header, *rows)] if rows else []
+
+
+def _ceiling(state: NodeGroupState) -> str:
+    nodes = f"{state.nodes}" if state.max_nodes is None else f"{state.nodes} of {state.max_nodes}"
+    left = [f"{approximate_amount(name, amount)} {name}" for name, amount in state.remaining.items()]
+    return f"{nodes}, {listed(left)} left" if left else nodes
+
+
+def _reported(state: NodeGroupState, now: int) -> str:
+    age = now - (state.reported or now)
+    return f", {format_duration(age)} ago" if age > _RECENT_SECONDS else ""
+
+
+def _size(size: Mapping[str, int]) -> str:
+    devices = [f"{amount} {name}" for name, amount in size.items() if "/" in name]
+    cpu, memory = (approximate_amount(name, size.get(name, 0)) for name in ("cpu", "memory"))
+    return " + ".join([f"{cpu} cpu", memory, *devices])
+
+
+def _start_time(state: NodeGroupState) -> str:
+    times = (("node", state.node_seconds), ("images", state.pull_seconds))
+    return ", ".join(f"{what} {format_duration(seconds)}" for what, seconds in times if seconds is not None)
 
 
 def age_of(usage: Usage) -> str:

@@ -83,6 +83,8 @@ def _targets(report: Report) -> Iterator[Iterator[Line]]:
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             yield table_lines(summary.usage_table(usages), indent=0)
+    if table := summary.node_group_table(report):
+        yield table_lines(table, indent=0)
     if bought := summary.new_nodes(report.plan.new_nodes):
         yield iter([[Span("New nodes", "bold")], *([Span(f"  + {entry}", STYLES["+"])] for entry in bought)])
 

@@ -23,9 +23,9 @@ from moorage.model.errors import (
 )
 from moorage.model.objects import Origin, group_of
 from moorage.sources.documents import MAX_VALUES, decode_text, most_values, parse
-from moorage.sources.facts import last_heard
 from moorage.sources.files import MAX_FILE_BYTES
 from moorage.sources.intake import screened
+from moorage.sources.node_facts import last_heard
 from moorage.sources.observation import READERS
 from moorage.sources.yaml_reader import TextError
 

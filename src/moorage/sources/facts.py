@@ -15,8 +15,9 @@ from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError
 from moorage.model.objects import Json, dig_maps
 from moorage.model.pods import NodeTerm, PodSpec
-from moorage.model.shapes import HOSTNAME, Shape, shape_of
-from moorage.model.units import MAX_AMOUNT, Quantity, VastQuantityError, amounts, parse_quantity
+from moorage.model.reservations import COMPONENT, NAMESPACE, PULLER
+from moorage.model.shapes import Shape, shape_of
+from moorage.model.units import MAX_AMOUNT, VastQuantityError, parse_quantity
 
 Pairs = tuple[tuple[str, str], ...]
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -28,32 +29,33 @@ _PER_POD_LABELS = {
 _HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 
 
-class _Part(Struct, rename="camel", omit_defaults=True, gc=False):
-    pass
+class Fields(Struct, rename="camel", omit_defaults=True, gc=False):
+    """The fields that are read of some part of an object."""
 
 
-class _Owner(_Part):
+class _Owner(Fields):
     kind: str
     name: str
     controller: bool = False
 
 
-class _Write(_Part):
+class _Write(Fields):
     time: datetime | None = None
     subresource: str = ""
 
 
-class _Costs(_Part):
+class _Costs(Fields):
     cost: str | None = field(default=None, name=DELETION_COST)
 
 
-class _Metadata(_Part):
+class _Metadata(Fields):
     name: str
     namespace: str = "default"
     uid: str = ""
     labels: dict[str, str] | None = None
     annotations: _Costs | None = None
     owner_references: list[_Owner] | None = None
+    creation_timestamp: datetime | None = None
     deletion_timestamp: str | None = None
 
     @property
@@ -62,7 +64,7 @@ class _Metadata(_Part):
         return f"{owners[0].kind}/{owners[0].name}" if owners else ""
 
 
-class _Condition(_Part):
+class Condition(Fields):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -70,19 +72,19 @@ class _Condition(_Part):
     last_heartbeat_time: datetime | None = None
 
 
-class _Resources(_Part):
+class _Resources(Fields):
     requests: Json | None = None
     limits: Json | None = None
 
 
-class _Container(_Part):
+class _Container(Fields):
     name: str = ""
     resources: _Resources | None = None
     ports: list[Json] | None = None
     restart_policy: str = ""
 
 
-class _PodSpec(_Part):
+class _PodSpec(Fields):
     containers: list[_Container]
     init_containers: list[_Container] | None = None
     resources: _Resources | None = None
@@ -91,19 +93,20 @@ class _PodSpec(_Part):
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
     node_name: str = ""
+    scheduling_gates: list[Json] | None = None
 
 
-class _Affinity(_Part):
+class _Affinity(Fields):
     node_affinity: Json | None = None
 
 
-class _Wants(_Part):
+class _Wants(Fields):
     node_selector: dict[str, str] | None = None
     affinity: _Affinity | None = None
     tolerations: list[Json] | None = None
 
 
-class _Granted(_Part):
+class _Granted(Fields):
     """What the kubelet has set aside for a container or a pod, and what it runs with."""
 
     name: str = ""
@@ -115,19 +118,20 @@ class _Status(_Granted):
     container_statuses: list[_Granted] | None = None
     init_container_statuses: list[_Granted] | None = None
     phase: str = ""
-    conditions: list[_Condition] | None = None
-    allocatable: Json | None = None
-    capacity: Json | None = None
+    conditions: list[Condition] | None = None
 
 
-class _Object(_Part):
+class _Object(Fields):
     metadata: _Metadata
     spec: Raw = Raw(b"{}")
     status: _Status = field(default_factory=_Status)
 
 
 class PodKind(NamedTuple):
-    """What pods share if they are to be counted together. `wants` is JSON, and only for pods that have no node."""
+    """What pods share if they are to be counted together.
+
+    `wants` is JSON, and only for pods that have no node or are a DaemonSet's.
+    """
 
     namespace: str
     owners: tuple[str, ...]
@@ -144,13 +148,11 @@ class PodFact(NamedTuple):
     refused_since: float | None
     uid: str
     deletion_cost: str | None
-
-
-class NodeFact(NamedTuple):
-    name: str
-    labels: Pairs
-    taints: tuple[Pairs, ...]
-    allocatable: tuple[tuple[str, int], ...]
+    is_gated: bool = False
+    # When it was made and when it was bound, if that was not at once.
+    waited: tuple[float, float] | None = None
+    # Of a pod that pulls images for a reservation.
+    pull_seconds: float = 0
 
 
 class ControllerFact(NamedTuple):
@@ -172,13 +174,22 @@ def pod_fact(raw: bytes | Raw) -> PodFact | None:
         return None
     metadata, spec, conditions = pod.metadata, _read_pod_spec(pod.spec), pod.status.conditions or ()
     node, spec.node_name = spec.node_name, ""
+    is_gated, spec.scheduling_gates = bool(spec.scheduling_gates), None
     _count_resizes(spec, pod.status)
     labels = tuple(sorted(pair for pair in (metadata.labels or {}).items() if pair[0] not in _PER_POD_LABELS))
-    wants = b"" if node else _readable(msgspec.json.encode(msgspec.json.decode(pod.spec, type=_Wants)))
+    wants = b""
+    if not node or metadata.owner.startswith("DaemonSet/"):
+        wants = _wants(pod.spec, with_affinity=not node)
     kind = _pod_kind(
         metadata.namespace, metadata.owner or f"Pod/{metadata.name}", labels, msgspec.json.encode(spec), wants
     )
     refused = next((c.last_transition_time for c in conditions if c.reason == "Unschedulable" and not node), None)
+    times = {
+        c.type: c.last_transition_time.timestamp() for c in conditions if c.last_transition_time and c.status == "True"
+    }
+    bound = times.get("PodScheduled", 0)
+    made = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else bound
+    is_puller = metadata.namespace == NAMESPACE and (COMPONENT, PULLER) in labels
     return PodFact(
         kind,
         node,
@@ -187,7 +198,17 @@ def pod_fact(raw: bytes | Raw) -> PodFact | None:
         refused.timestamp() if refused else None,
         metadata.uid,
         metadata.annotations.cost if metadata.annotations else None,
+        is_gated,
+        (made, bound) if bound - made > 1 else None,
+        times.get("Initialized", bound) - bound if is_puller and bound else 0,
     )
+
+
+def _wants(spec: Raw, *, with_affinity: bool = True) -> bytes:
+    wants = msgspec.json.decode(spec, type=_Wants)
+    if not with_affinity:
+        wants.affinity = None
+    return _readable(msgspec.json.encode(wants))
 
 
 def _count_resizes(spec: _PodSpec, status: _Status) -> None:
@@ -239,12 +260,12 @@ def _shape(spec: bytes) -> Shape:
     body = msgspec.json.decode(spec)
     for part in (body, *body["containers"], *body.get("initContainers", ())):
         if limits := (part.get("resources") or {}).get("limits"):
-            limits |= _capped(limits)
+            limits |= capped(limits)
     shape = shape_of(decode(PodSpec, body, "spec"))
     return shape._replace(limits=tuple((name, min(amount, MAX_AMOUNT)) for name, amount in shape.limits))
 
 
-def _capped(bounds: Json) -> Json:
+def capped(bounds: Json) -> Json:
     """A cluster may write "no bound" as a number that is past Moorage's limit for a quantity."""
     return {name: str(MAX_AMOUNT) if _is_vast(bound) else bound for name, bound in bounds.items()}
 
@@ -266,43 +287,33 @@ def _makers(owner: str, labels: dict[str, str]) -> list[str]:
     return [f"CronJob/{stem}"] if kind == "Job" and re.fullmatch("[0-9]{8,}", suffix) else []
 
 
-class _NodeSpec(_Part):
-    taints: list[dict[str, str | None]] | None = None
-    unschedulable: bool = False
+def daemon_set_fact(raw: bytes | Raw) -> PodKind | None:
+    """What its pods are like, even if it has none. Its node affinity is not on them: the controller replaces it."""
+    found = _read_object(raw)
+    template = msgspec.json.decode(found.spec, type=_Templated).template
+    if template is None or found.metadata.deletion_timestamp:
+        return None
+    spec, owner = _read_pod_spec(template.spec), f"DaemonSet/{found.metadata.name}"
+    return PodKind(found.metadata.namespace, (owner,), (), _shape(msgspec.json.encode(spec)), _wants(template.spec))
 
 
-def node_fact(raw: bytes | Raw) -> NodeFact:
-    node = _read_object(raw)
-    name, spec = node.metadata.name, msgspec.json.decode(node.spec, type=_NodeSpec)
-    taints = [{key: value for key in ("key", "value", "effect") if (value := t.get(key))} for t in spec.taints or ()]
-    is_down = any(c.type == "Ready" and c.status != "True" for c in node.status.conditions or ())
-    for fault, applies in (("unschedulable", spec.unschedulable), ("not-ready", is_down)):
-        if applies and (taint := {"key": f"node.kubernetes.io/{fault}", "effect": "NoSchedule"}) not in taints:
-            taints.append(taint)
-    offered = decode(dict[str, Quantity], node.status.allocatable or node.status.capacity, "status", "allocatable")
-    return NodeFact(
-        name,
-        tuple(sorted(pair for pair in (node.metadata.labels or {}).items() if pair != (HOSTNAME, name))),
-        tuple(sorted(tuple(taint.items()) for taint in taints)),
-        tuple(sorted(item for item in amounts(offered).items() if item[1])),
-    )
+class _Template(Fields):
+    spec: Raw
 
 
-def last_heard(raw: bytes | Raw) -> float:
-    """A node's latest heartbeat, or 0."""
-    conditions = _read_object(raw).status.conditions or ()
-    return max((c.last_heartbeat_time.timestamp() for c in conditions if c.last_heartbeat_time), default=0)
+class _Templated(Fields):
+    template: _Template | None = None
 
 
 class _Written(_Metadata):
     managed_fields: list[_Write] | None = None
 
 
-class _Replicas(_Part):
+class _Replicas(Fields):
     replicas: int | None = None
 
 
-class _Controller(_Part):
+class _Controller(Fields):
     metadata: _Written
     spec: _Replicas = field(default_factory=_Replicas)
 
@@ -320,5 +331,5 @@ def rule_fact(raw: bytes | Raw) -> Json:
     kept = ("scaleTargetRef", "minReplicas", "hard", "scopes", "scopeSelector", "limits", "overhead", "scheduling")
     rule = {key: value for key, value in fields if key in kept}
     for bounds in (b for at in ("/hard", "/limits/*/max", "/limits/*/default") for b in dig_maps(rule, at)):
-        bounds |= _capped(bounds)
+        bounds |= capped(bounds)
     return rule

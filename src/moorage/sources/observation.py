@@ -1,27 +1,40 @@
 """The facts about one cluster's objects, gathered into a Snapshot."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from moorage.model.decoding import decode, encode
+from moorage.model.node_groups import NodeSet, ObservedGroup
 from moorage.model.objects import API_VERSION, Json, natural
 from moorage.model.snapshots import STUCK_SECONDS
 from moorage.model.units import format_time, quantities
+from moorage.sources.autoscalers import machine_deployment_fact, node_pool_fact, status_fact
 from moorage.sources.facts import (
     ControllerFact,
-    NodeFact,
     PodFact,
     PodKind,
     controller_fact,
-    node_fact,
+    daemon_set_fact,
     pod_fact,
     rule_fact,
 )
+from moorage.sources.node_facts import NodeFact, node_fact
+from moorage.sources.node_groups import Membership, listed_groups, observed_groups
+from moorage.sources.start_times import samples_of
 
 _CONTROLLERS = ("Deployment", "StatefulSet", "Job")
-READERS: dict[tuple[str, str], Callable[[Any], Any]] = {
+Readers = dict[tuple[str, str], Callable[[Any], Any]]
+# These tell only of the nodes that may come.
+GROWTH_READERS: Readers = {
+    ("apps", "DaemonSet"): daemon_set_fact,
+    ("", "ConfigMap"): status_fact,
+    ("karpenter.sh", "NodePool"): node_pool_fact,
+    ("cluster.x-k8s.io", "MachineDeployment"): machine_deployment_fact,
+}
+READERS: Readers = GROWTH_READERS | {
     ("", "Node"): node_fact,
     ("", "Pod"): pod_fact,
     ("apps", "Deployment"): controller_fact,
@@ -36,7 +49,21 @@ READERS: dict[tuple[str, str], Callable[[Any], Any]] = {
 Facts = Mapping[str, Mapping[tuple[str, str], Any]]
 
 
-def snapshot_of(cluster: str, facts: Facts, now: int, served: Iterable[tuple[str, str]] | None = None) -> Json:
+def snapshot_of(
+    cluster: str,
+    facts: Facts,
+    now: int,
+    served: Iterable[tuple[str, str]] | None = None,
+    *,
+    earlier: Sequence[ObservedGroup] = (),
+    last_heard: float | None = None,
+) -> Json:
+    """`earlier` is what was known of its node groups. `last_heard` is for a dump: the latest heartbeat in it, or 0."""
+    nodes, pods = facts.get("Node", {}).values(), facts.get("Pod", {}).values()
+    listed = listed_groups(cluster, facts, earlier, now, is_dump=last_heard is not None)
+    node_sets = _node_sets(nodes, Membership(listed.values()))
+    clock = now if last_heard is None else last_heard
+    groups = observed_groups(listed, decode(list[NodeSet], node_sets), samples_of(nodes, pods), earlier, now, clock)
     controllers: dict[str, ControllerFact] = {
         f"{namespace}/{kind}/{name}": fact
         for kind in _CONTROLLERS
@@ -55,12 +82,13 @@ def snapshot_of(cluster: str, facts: Facts, now: int, served: Iterable[tuple[str
         "quotas": {"/".join(key): rule for key, rule in sorted(facts.get("ResourceQuota", {}).items())},
         "limitRanges": {"/".join(key): rule for key, rule in sorted(facts.get("LimitRange", {}).items())},
         "runtimeClasses": {name: rule for (_, name), rule in sorted(facts.get("RuntimeClass", {}).items())},
+        "nodeGroups": encode(groups),
         "served": kinds,
     }
     spec = {
         "time": format_time(now),
-        "nodes": _node_sets(facts.get("Node", {}).values()),
-        "pods": _pod_groups(facts.get("Pod", {}).values(), controllers, now),
+        "nodes": node_sets,
+        "pods": _pod_groups(pods, facts.get("DaemonSet", {}).values(), controllers, now),
     }
     return {
         "apiVersion": API_VERSION,
@@ -74,23 +102,33 @@ def _filled(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-def _node_sets(nodes: Iterable[NodeFact]) -> list[Json]:
-    sets: dict[NodeFact, list[str]] = {}
+def _node_sets(nodes: Iterable[NodeFact], membership: Membership) -> list[Json]:
+    sets: dict[tuple[NodeFact, str], list[str]] = {}
     for node in sorted(nodes, key=lambda node: natural(node.name)):
-        sets.setdefault(node._replace(name=""), []).append(node.name)
+        like = NodeFact("", node.labels, node.taints, node.allocatable, node.capacity)
+        sets.setdefault((like, membership.of(node)), []).append(node.name)
     return [
         {"names": names, "allocatable": quantities(like.allocatable)}
         | _filled({"labels": dict(like.labels), "taints": [dict(taint) for taint in like.taints]})
-        for like, names in sets.items()
+        | _filled({"group": group, "capacity": quantities(like.capacity)})
+        for (like, group), names in sets.items()
     ]
 
 
-def _pod_groups(pods: Iterable[PodFact | None], controllers: Mapping[str, ControllerFact], now: int) -> list[Json]:
+def _pod_groups(
+    pods: Iterable[PodFact | None],
+    daemon_sets: Iterable[PodKind | None],
+    controllers: Mapping[str, ControllerFact],
+    now: int,
+) -> list[Json]:
     alike: dict[PodKind, list[PodFact]] = {}
     for pod in pods:
         if pod and (pod.node or not pod.is_leaving):
             alike.setdefault(pod.kind, []).append(pod)
     groups = [_pod_group(kind, found, controllers, now) for kind, found in alike.items()]
+    for template in filter(None, daemon_sets):
+        group = _pod_group(template, [], controllers, now)
+        groups.append(group | {"daemon": msgspec.json.decode(template.wants), "fromTemplate": True})
     return sorted(groups, key=lambda group: (group["namespace"], group["owners"], msgspec.json.encode(group)))
 
 
@@ -102,7 +140,9 @@ def _pod_group(kind: PodKind, pods: list[PodFact], controllers: Mapping[str, Con
             changed = max(changed, controller.changed)
     # An edit may be the cure, so it starts the wait anew.
     waited = [now - max(pod.refused_since, changed) for pod in pods if pod.refused_since is not None]
-    return _filled(
+    wants = msgspec.json.decode(kind.wants) if kind.wants else None
+    is_bound = any(pod.node for pod in pods)
+    group = _filled(
         {
             "namespace": kind.namespace or "default",
             "owners": owners,
@@ -113,8 +153,10 @@ def _pod_group(kind: PodKind, pods: list[PodFact], controllers: Mapping[str, Con
             "nodes": dict(sorted(Counter(pod.node for pod in pods if pod.node and not pod.is_leaving).items())),
             "ready": sum(pod.is_ready and not pod.is_leaving for pod in pods),
             "terminating": dict(sorted(Counter(pod.node for pod in pods if pod.is_leaving).items())),
-            "pending": sum(not pod.node for pod in pods),
+            "pending": sum(not (pod.node or pod.is_gated) for pod in pods),
+            "gated": sum(pod.is_gated for pod in pods),
             "stuck": sum(seconds >= STUCK_SECONDS for seconds in waited),
-            "wants": kind.wants and msgspec.json.decode(kind.wants),
+            "wants": wants if any(not pod.node for pod in pods) else None,
         }
     )
+    return group | {"daemon": wants} if is_bound and wants is not None else group

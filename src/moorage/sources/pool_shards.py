@@ -14,7 +14,7 @@ from moorage.model.shard_pools import POOL, Mailbox, PodSet, PoolPod, ShardPool
 from moorage.model.snapshots import STUCK_SECONDS
 from moorage.model.targets import MAX_COUNT, ZONE, ShardSpec, Target, TargetStatus
 from moorage.model.units import parse_quantity
-from moorage.sources.facts import NodeFact
+from moorage.sources.node_facts import NodeFact
 from moorage.sources.observation import Facts
 
 KCP_VERSION = "core.kcp.io/v1alpha1"

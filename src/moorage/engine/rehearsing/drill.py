@@ -15,6 +15,7 @@ from moorage.engine.decision import Decision
 from moorage.engine.holdings import Holding, together, trial
 from moorage.engine.modes import decider_of
 from moorage.engine.observed import reschedule_foreign
+from moorage.engine.parts import Part
 from moorage.engine.rehearsing.losses import Loss, losses
 from moorage.engine.rehearsing.remedy import Want, nodes_for
 from moorage.engine.reserving.keeper import Keeper
@@ -25,8 +26,10 @@ from moorage.engine.rules import Rules
 from moorage.engine.usage import new_nodes
 from moorage.model import annotations
 from moorage.model.objects import Ref, ref_order
+from moorage.model.selectors import UNREACHABLE, barring
 
 _STATEFUL = f'it is stateful, and moves only if annotated {annotations.MOVABLE}: "true"'
+_TOLERANT = f"it tolerates {UNREACHABLE[1]} with no tolerationSeconds, so its pods are not replaced"
 _FROZEN = {"Held": "it is on hold", "Orphaned": "it is orphaned"}
 
 
@@ -87,9 +90,11 @@ class _Rehearsal:
         parts = [part for number in numbers for member in self._groups[number] for part in member.parts]
         limits, was_open = [part.limit for part in parts], ledger.occupants > 0
         rules_of = cache(lambda rules: rules.without(loss.targets))
+        ledger.lost = loss.nodes
         try:
             with trial(ledger, parts):
                 groups = [[_struck(member, rules_of(member.rules)) for member in self._groups[n]] for n in numbers]
+                staying = [found for members in groups for member in members for found in _unreplaced(member, loss)]
                 gone = {member: self._evict(member, loss, hit) for members in groups for member in members}
                 keeper = self._decision.keeper.starting_over(rules_of)
                 self._close(loss)
@@ -103,14 +108,15 @@ class _Rehearsal:
                     name=loss.name,
                     lost=tuple(names[target] for target in sorted(loss.targets)),
                     degraded=tuple(names[target] for target in sorted(hit - loss.targets)),
-                    displaced=sum(gone.values()),
+                    displaced=sum(gone.values()) + sum(found.amount for found in staying),
                     homeless=_sorted(homeless),
-                    stranded=_sorted([*stranded, *self._frozen_on(loss)]),
+                    stranded=_sorted([*stranded, *staying, *self._frozen_on(loss)]),
                     reservations=_sorted(list(self._reservations(keeper, loss, wants))),
                     new_nodes=new_nodes(ledger, was_open | loss.nodes),
                     remedy=nodes_for(wants, ledger, loss, self._daemons),
                 )
         finally:
+            ledger.lost = None
             for part, limit in zip(parts, limits, strict=True):
                 part.limit = limit
 
@@ -121,7 +127,9 @@ class _Rehearsal:
             for target in loss.targets.intersection(part.count):
                 gone += part.count[target]
                 part.forget(target)
-            for target, count in part.evict(loss.nodes).items() if hit != loss.targets else ():
+            for target, count in (
+                part.evict(loss.nodes).items() if hit != loss.targets and not _stays(holding, part) else ()
+            ):
                 if target not in loss.targets:
                     gone += min(count, part.count.get(target, 0))
                     part.limit = part.limit if holding.movable else part.limit | {target: part.charged[target]}
@@ -169,6 +177,20 @@ class _Rehearsal:
                 why[hold.reservation.ref] = hold.held.reason.partition("; ")[0]
                 wants.append(Want.of_units(hold, count))
         return (Shortfall(ref, count, why[ref]) for ref, count in lacking.items())
+
+
+def _stays(holding: Holding, part: Part) -> bool:
+    """Whether its pods are never evicted from a lost node, so that their controller goes on counting them."""
+    tolerations = part.variants[0].pods.shape.needs.tolerations
+    for_good = tuple(toleration for toleration in tolerations if toleration.toleration_seconds is None)
+    return holding.movable and not holding.workload.is_daemon and not barring(UNREACHABLE[1:], for_good)
+
+
+def _unreplaced(holding: Holding, loss: Loss) -> Iterator[Shortfall]:
+    for part in (part for part in holding.parts if _stays(holding, part)):
+        targets = part.ledger.nodes.target_of
+        if count := sum(n for node, n in part.spots.items() if loss.nodes[node] and targets[node] not in loss.targets):
+            yield Shortfall(holding.workload.ref, count, _TOLERANT)
 
 
 def _struck(holding: Holding, rules: Rules) -> Holding:

@@ -1,8 +1,10 @@
 """What a plan says of each reservation."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from moorage.engine.holdings import total
+from moorage.engine.reserving.claims import Claims
 from moorage.engine.reserving.holds import Hold, Layer
 from moorage.engine.reserving.units import WHOLE_NODE
 from moorage.engine.results import Reserved, Window
@@ -68,15 +70,18 @@ def _node_shares(layer: Layer, ledger: Ledger) -> Iterator[tuple[float, float | 
         yield 1 if is_whole else min(share, 1), ledger.nodes.pools[ledger.nodes.pool_of[node]].hourly_cost
 
 
-def quota_notices(holds: Sequence[Hold], scene: Scene) -> Iterator[Notice]:
+def quota_notices(holds: Sequence[Hold], claims: Claims, scene: Scene) -> Iterator[Notice]:
     """A quota refuses a claimant before it could take a reserved pod's place."""
     for hold in holds:
         ref, piece = hold.reservation.ref, hold.pieces[0]
         if hold.reservation.spec.claimants.pod_selector and ref.namespace != NAMESPACE:
+            arriving = Counter[int]()
+            for target, group in claims.pods(hold.reservation):
+                arriving[target] += group.pending  # They have their quota already.
             shape = piece.shape._replace(scopes=(("NotBestEffort", ""), ("NotTerminating", "")))
             for draw in scene.ledger.pods(shape, ref.namespace).draws:
                 for target, count in hold.shown.items():
-                    if (room := int(draw.room()[target]) // piece.replicas) < count:
+                    if (room := (int(draw.room()[target]) + arriving[target]) // piece.replicas) < count:
                         where = f"{draw.allowance.quota} on {scene.fleet.names[target]}"
                         yield Notice(
                             "ClaimantQuota", f"the quota {where} admits only {room} of the {count} units of {ref}"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from moorage.engine.arrays import Floats, Ints, ints, merged, sums
+from moorage.engine.arrays import Floats, Ints, Mask, ints, merged, sums
 from moorage.engine.fleet import Fleet
 from moorage.engine.room.fits import Fit
 from moorage.engine.room.nodes import STORAGE, UNCHECKED, Nodes
@@ -26,6 +26,7 @@ class _Journal:
     def __init__(self) -> None:
         self.charges: dict[tuple[int, bool], tuple[Pods, list[int], list[int]]] = {}
         self.holds: list[tuple[Ints, Ints, int]] = []
+        self.draws: list[tuple[Pods, int, int]] = []
 
     def note(self, pods: Pods, nodes: list[int], counts: list[int], *, buys: bool) -> None:
         _, all_nodes, all_counts = self.charges.setdefault((id(pods), buys), (pods, [], []))
@@ -52,6 +53,9 @@ class Ledger(Stock):
         self.capacity: Ints = np.stack([sums(nodes.target_of, row, fleet.size) for row in self.usable])
         self.divisor: Floats = np.where(self.capacity > 0, self.capacity, np.inf)
         self.used: Ints = np.zeros_like(self.capacity)
+        self._has_taken_ports = any(pool.ports for pool in nodes.pools)
+        # In a drill: the nodes that are gone, and so are tainted as unreachable.
+        self.lost: Mask | None = None
         self._journal: _Journal | None = None
         self._pods: dict[tuple[Shape, str], Pods] = {}
         self._fit_keys: dict[tuple[Amounts, NodeNeeds, bool], int] = {}
@@ -86,8 +90,15 @@ class Ledger(Stock):
         self.free, self.empty = self._with_spare[0][:size], self._with_spare[1][:size]
         for row, name in enumerate(resources, had):
             self.row_of[name] = row
-            self.free[row] = self.empty[row] = PORT_SHARES if name.startswith(PORT) else UNCHECKED * (name == STORAGE)
+            self.free[row] = self.empty[row] = self._offered(name)
         self.rows = list(self.free)
+
+    def _offered(self, resource: str) -> Ints | int:
+        if not resource.startswith(PORT):
+            return UNCHECKED if resource == STORAGE else 0
+        if not self._has_taken_ports:
+            return PORT_SHARES
+        return self.nodes.per_node([max(0, PORT_SHARES - pool.ports.get(resource, 0)) for pool in self.nodes.pools])
 
     def check_size(self, shape: Shape) -> None:
         """Raises FieldError if the rows that it needs would not fit in memory."""
@@ -177,6 +188,15 @@ class Ledger(Stock):
         self.version += 1
         self.changed[nodes] = self.version
 
+    def charge_quota(self, pods: Pods, target: int, count: int) -> None:
+        """For pods that exist and are on no node."""
+        if pods.draws and count:
+            if self._journal is not None:
+                self._journal.draws.append((pods, target, count))
+            for allowance, drawn in pods.draws:
+                allowance.left[target] -= count * (drawn or 0)
+            self.version += 1
+
     def hold(self, nodes: Ints, amounts: Ints, sign: int = 1) -> None:
         """Charges room that is no one pod's. `amounts` has a column for each of the nodes, which are distinct."""
         if self._journal is not None:
@@ -202,4 +222,6 @@ class Ledger(Stock):
                 self.charge_each(pods, *merged(np.array(nodes, np.int64), -np.array(counts, np.int64)), buys=buys)
             for held, amounts, sign in journal.holds:
                 self.hold(held, amounts, -sign)
+            for pods, target, count in journal.draws:
+                self.charge_quota(pods, target, -count)
             self._journal = outer

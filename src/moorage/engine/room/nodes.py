@@ -45,6 +45,7 @@ class Nodes:
         for pool, first in zip(self.pools, self.first_of_pool, strict=False):
             if pool.names:
                 self._by_name.setdefault(pool.target, {}).update(zip(pool.names, count(first)))
+        self._digests: dict[int, str] = {}
         self._selected: dict[NodeNeeds, Mask] = {}
         self._tolerated: dict[object, Mask] = {}
         self._allowed: dict[NodeNeeds, Mask] = {}
@@ -64,8 +65,15 @@ class Nodes:
         return slice(self.bounds[target], self.bounds[target + 1])
 
     def name(self, node: int) -> str:
+        """For a record. A node that has yet to come carries a digest of its group, since another may not need it."""
         number = int(self.pool_of[node])
-        return self.pools[number].node_name(node - self.first_of_pool[number])
+        name = self.pools[number].node_name(node - self.first_of_pool[number])
+        return name if self.existing[node] else f"{name}@{self._digest(number)}"
+
+    def _digest(self, number: int) -> str:
+        if number not in self._digests:
+            self._digests[number] = self.pools[number].digest
+        return self._digests[number]
 
     def spots(self, target: int, named: Mapping[str, int]) -> dict[int, int]:
         """Counts by observed nodes' names into counts by their numbers, without the nodes that are not there."""
@@ -76,7 +84,15 @@ class Nodes:
         """Of observed nodes. -1 for one that is not there."""
         return map(self._by_name.get(target, {}).get, names, repeat(-1))
 
-    def find(self, target: int, name: str) -> int | None:
+    def find(self, target: int, noted: str, *, outdated: bool = False) -> int | None:
+        """The node that a record names. One that is not there yet counts if its group is as it was, or `outdated`."""
+        name, _, digest = noted.partition("@")
+        node = self._named(target, name)
+        if node is None or outdated or self.existing[node]:
+            return node
+        return node if digest == self._digest(int(self.pool_of[node])) else None
+
+    def _named(self, target: int, name: str) -> int | None:
         if target in self._by_name:
             return self._by_name[target].get(name)
         group, _, offset = name.rpartition("-")

@@ -9,6 +9,7 @@ from moorage.engine.arrays import UNLIMITED, Ints, Mask, in_turn, level_out, sum
 from moorage.engine.room.fits import Fit
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.stock import Pods, Spots
+from moorage.model.selectors import UNREACHABLE, barring
 from moorage.model.shapes import HOSTNAME, Even, NodeNeeds, Shape
 
 
@@ -55,6 +56,8 @@ class Site:
             counted = nodes.selected(shape.needs if even.honors_affinity else NodeNeeds(keys=shape.needs.keys))[here]
             if even.honors_taints:
                 counted = counted & nodes.tolerated(shape.needs)[here]
+                if ledger.lost is not None and barring(UNREACHABLE, shape.needs.tolerations):
+                    counted &= ~ledger.lost[here]
             domain, count, _ = tally(even.key, even.peers, counted)
             self.rules.append(_Rule(domain, count, counted, even))
 
