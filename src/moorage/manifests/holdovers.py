@@ -15,7 +15,7 @@ from moorage.manifests.shipments import Shipment
 from moorage.model import annotations, catalog
 from moorage.model.hooks import is_hook
 from moorage.model.inputs import Kinds, pod_selector_of, split_workloads
-from moorage.model.objects import Manifest, Ref
+from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.releases import instance_of
 from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.shard_pools import POOL
@@ -77,6 +77,20 @@ class Holdovers:
         on_hold = (ref for ref in self.held if ref in self.placements and self.placements[ref].state == "Held")
         return self._with_followers([*on_hold, *(self.scene.options.held & self.held.keys())])
 
+    @cached_property
+    def _with_missing_copies(self) -> set[str]:
+        """The namespaces of workloads that are recorded here, and that neither the inputs nor the cluster show.
+
+        Nothing tells which followers are theirs.
+        """
+        records = self.scene.inputs.records
+        return {
+            ref.namespace
+            for ref, placement in self.placements.items()
+            if placement.state == "Orphaned" and placement.targets.get(self.target) and ref not in self.held
+            if ref.group != GROUP and not (records[ref].spec.finished or records[ref].spec.reserved)
+        }
+
     def fates(
         self, sent: Mapping[Ref, Shipment], *, named: Collection[Ref], unlisted: Collection[Kind] = ()
     ) -> dict[Ref, Fate]:
@@ -116,6 +130,8 @@ class Holdovers:
                 fate = called
             elif is_hook(self.held[ref]) and any(self._is_of_one_release(ref, other) for other in unchanged):
                 fate = Fate.KEEP
+            elif ref.namespace in self._with_missing_copies:
+                fate = Fate.LEFTOVER
             elif self.number is None or (ref in still_led and (ref in self.scene.inputs.passive or not is_marked)):
                 fate = Fate.LEFTOVER
             else:
@@ -182,7 +198,8 @@ class Holdovers:
         ]
         for release in self.scene.releases:
             workloads += release.workloads if (release.namespace, release.name) == (namespace, name) else ()
-        return Fate.KEEP if self.scene.options.grow_only or any(map(self._stays, workloads)) else Fate.DELETE
+        is_needed = any(map(self._stays, workloads)) or namespace in self._with_missing_copies
+        return Fate.KEEP if self.scene.options.grow_only or is_needed else Fate.DELETE
 
     def _release_has_left(self, ref: Ref) -> bool:
         """An object that came with its release leaves with the last of that release's workloads."""
