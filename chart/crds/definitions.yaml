@@ -107,7 +107,7 @@ spec:
                       minimum: 0
                       maximum: 100000
                     maxNodes:
-                      description: The autoscaler's ceiling. Default, nodes.
+                      description: The autoscaler's ceiling. Default, what its autoscaler reports, or else nodes.
                       type: integer
                       minimum: 0
                       maximum: 100000
@@ -157,6 +157,12 @@ spec:
               pauseImage:
                 description: The image of reserved pods.
                 type: string
+              kubectlImage:
+                description: The image with which a rendered CronJob ends reserved pods.
+                type: string
+              capacityBuffers:
+                description: Keep headroom with CapacityBuffers in place of pause pods, if the cluster serves them.
+                type: boolean
           status:
             type: object
             description: What the controller makes of it.
@@ -2610,7 +2616,7 @@ spec:
                       required:
                       - name
                     timeZone:
-                      description: An IANA time zone, such as Europe/Berlin.
+                      description: An IANA or Windows time zone, such as Europe/Berlin.
                       type: string
                     match:
                       description: A regular expression that an event's title must fit.
@@ -2626,14 +2632,14 @@ spec:
                       minimum: 0
                       maximum: 2147483647
               leadTime:
-                description: How long before a window its nodes are warmed. Default, 30m.
+                description: How long before a window its nodes are warmed. Default, 30m, or longer if nodes were seen to be slow.
                 type: string
               claimants:
                 description: Who may use the reserved room.
                 type: object
                 properties:
                   podSelector:
-                    description: Bound pods in this namespace that count as claims.
+                    description: Bound pods that count as claims.
                     type: object
                     properties:
                       matchLabels:
@@ -2668,6 +2674,11 @@ spec:
                           required:
                           - key
                           - operator
+                  podNamespaces:
+                    description: The namespaces in which podSelector looks. Default, its own.
+                    type: array
+                    items:
+                      type: string
                   namespaces:
                     description: Other namespaces that may claim.
                     type: array
@@ -2836,6 +2847,7 @@ spec:
                 items:
                   type: string
                   enum:
+                  - ClaimantNamespaces
                   - ExistingNamespaces
                   - Priorities
                   - Privileged

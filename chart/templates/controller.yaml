@@ -9,10 +9,26 @@
 {{- if .Values.shardCredentialsSecret }}
 {{- $args = append $args "--shard-credentials-dir=/etc/moorage-shards" }}
 {{- end }}
+{{- $hosts := .Values.calendarHosts }}
+{{- range .Values.reservations }}
+{{- range (.spec | default .).windows }}
+{{- if contains "://" (.calendar | default "") }}
+{{- $hosts = append $hosts (urlParse .calendar).host }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range uniq $hosts }}
+{{- $args = append $args (printf "--calendar-host=%s" .) }}
+{{- end }}
 {{- $args = concat $args .Values.extraArgs }}
 {{- $scheme := join " " $args | contains " --tls-cert" | ternary ", scheme: HTTPS" "" }}
 {{- if .Values.shared }}
-{{ .Files.Get "shared.yaml" }}
+{{- $account := "kind: ServiceAccount\nmetadata:\n" }}
+{{- $annotated := $account }}
+{{- with .Values.serviceAccount.annotations }}
+{{- $annotated = printf "%s  annotations: %s\n" $account (toJson .) }}
+{{- end }}
+{{ .Files.Get "shared.yaml" | replace $account $annotated }}
 ---
 {{- end }}
 apiVersion: apps/v1
@@ -31,12 +47,15 @@ spec:
       labels: *labels
     spec:
       serviceAccountName: moorage
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
       containers:
       - name: controller
         image: {{ quote .Values.image }}
         args: {{ toJson $args }}
-        env: [{name: KUBECONFIG, value: /etc/moorage/kubeconfig}]
+        env: {{ prepend .Values.env (dict "name" "KUBECONFIG" "value" "/etc/moorage/kubeconfig") | toJson }}
         ports: [{name: http, containerPort: 8080}]
         livenessProbe: {httpGet: {path: /healthz, port: http{{ $scheme }}}, timeoutSeconds: 5, failureThreshold: 6}
         readinessProbe: {httpGet: {path: /readyz, port: http{{ $scheme }}}, timeoutSeconds: 5}

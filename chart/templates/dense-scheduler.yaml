@@ -39,7 +39,7 @@ spec:
       labels: {app.kubernetes.io/name: moorage-dense}
     spec:
       serviceAccountName: moorage-dense
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, {{ if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}runAsUser: 65532, {{ end }}seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: scheduler
         image: {{ .Values.denseScheduler.image | default (printf "registry.k8s.io/kube-scheduler:%s" (regexFind "v[0-9]+[.][0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version)) | quote }}

@@ -46,15 +46,16 @@ def missing(old, new, path=""):
     return [] if old == new else [path]
 
 
-def test_a_rendered_folder_needs_no_change(cli):
+def test_a_rendered_folder_changes_only_as_the_changelog_says(cli):
     before = {path: path.read_text() for path in Path("rendered").rglob("*.yaml")}
 
     done = cli.run("render", "-f", "inputs.yaml", "--out", "rendered", "-o", "json", *NOW)
 
-    assert (done.status, done.changes) == (0, set())
+    assert (done.status, done.changes) == (0, {"update Deployment/spare-e8fba8771c west"})
     assert set(Path("rendered").rglob("*.yaml")) == before.keys()
     for path, text in before.items():
-        assert missing(list(read_documents(text)), list(read_documents(path.read_text()))) == [], path
+        lost = missing(list(read_documents(text)), list(read_documents(path.read_text())))
+        assert lost == (["[].spec.template.spec.securityContext.runAsUser"] if "spare" in path.name else []), path
 
 
 @pytest.mark.parametrize("file", ["rendered/placements.yaml", "hub-placements.json"])

@@ -72,7 +72,7 @@ def test_only_a_booking_tells_autoscalers_to_keep_its_nodes(cli):
 
 def test_units_that_end_at_different_times_are_different_deployments(cli):
     cli.render([cluster("a"), booking(2, "r", day(1), day(1, 10, 13, count=5))])
-    assert [body["spec"]["replicas"] for body in reserved(cli)] == [2, 3]
+    assert sorted(body["spec"]["replicas"] for body in reserved(cli)) == [2, 3]
 
 
 def test_they_go_with_their_window_but_stay_for_a_reservation_that_is_missing(cli):
@@ -84,7 +84,7 @@ def test_they_go_with_their_window_but_stay_for_a_reservation_that_is_missing(cl
     assert reserved(cli) == []
     cli.render(objects)
     cli.run("render", "-f", "in.json", "--out", "out", "--now", "2027-03-01T17:00:00Z")
-    assert sorted(cli.rendered("a")) == [
+    assert sorted(name for name in cli.rendered("a") if not name.endswith("/moorage-expiry")) == [
         "Namespace/moorage-reserved",
         "NetworkPolicy/no-traffic",
         "PriorityClass/moorage-reserved",

@@ -1,5 +1,5 @@
 import asyncio
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -10,7 +10,6 @@ from clusters import run
 from moorage.fleet.feeds import fetch
 from moorage.model.calendars import booked
 from moorage.model.errors import FieldError
-from moorage.model.recurrences import cost_of
 from moorage.model.windows import Window
 
 WEEKLY = (
@@ -87,7 +86,6 @@ def test_a_description_may_give_the_count(cli, description, count):
     [
         "DTSTART:tomorrow",
         "DTEND:20270301T170000Z",
-        f"{TODAY}\nRRULE:FREQ=MINUTELY;INTERVAL=90",
         f"{TODAY}\nRRULE:FREQ=SOMETIMES",
         f"{TODAY}\nRRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30",
         "DTSTART;TZID=Mars/Olympus:20270302T090000",
@@ -102,26 +100,19 @@ def test_a_bad_event_is_told_and_spoils_no_other(cli, bad):
     assert (len(windows(done)), '"Broken" books nothing' in done.json["warnings"][0]["message"]) == (1, True)
 
 
-def read(text):
-    return booked(text.encode(), Window(calendar="x"), "r", 1, int(NOW.timestamp()), 0)
+def read(text, **window):
+    today = int(NOW.replace(hour=0).timestamp())
+    return booked(text.encode(), Window(calendar="x", **window), "r", 1, today, today + 31 * 86_400)[:2]
 
 
 def numbers(count):
     return ",".join(map(str, range(count)))
 
 
-@pytest.mark.parametrize(
-    ("rule", "told"),
-    [
-        ("SECONDLY", "limit of one repeat an hour"),
-        (f"DAILY;COUNT=400000;BYHOUR={numbers(24)};BYMINUTE={numbers(60)}", "limit of 500,000 recurrences"),
-        (f"YEARLY;BYDAY=MO,TU,WE;BYHOUR={numbers(24)};BYMINUTE={numbers(60)}", "limit of 500,000 recurrences"),
-        ("HOURLY;INTERVAL=7;BYDAY=TU", "limit of 500,000 recurrences"),
-    ],
-)
-def test_a_rule_that_costs_too_much_is_refused(rule, told):
-    with pytest.raises(FieldError, match=f'"Costly" .*{told}'):
-        read(calendar(f"SUMMARY:Costly\n{TODAY}\nRRULE:FREQ={rule}"))
+@pytest.mark.parametrize("rule", ["SECONDLY", f"YEARLY;BYDAY=MO,TU,WE;BYHOUR={numbers(24)};BYMINUTE={numbers(60)}"])
+def test_a_rule_that_costs_too_much_is_stopped(rule):
+    found, (fault,) = read(calendar(f"SUMMARY:Costly\n{TODAY}\nRRULE:FREQ={rule}", TODAY))
+    assert (len(found), "passes the limit on the search for dates" in fault) == (1, True)
 
 
 @pytest.mark.parametrize("end", ["UNTIL=20200102T000000Z", "COUNT=10"])
@@ -133,13 +124,13 @@ def test_a_rule_that_has_ended_may_have_repeated_often(end):
 def test_a_calendar_that_comes_to_recur_too_much_releases_nothing(cli):
     objects = [cluster("a"), booking(4, "r", {"calendar": "events.ics"})]
     course = "DTSTART:19900301T090000Z\nDURATION:PT8H\nRRULE:FREQ=DAILY"
-    costly = "DTSTART:19710101T000000Z\nRRULE:FREQ=HOURLY;UNTIL=20270101T000000Z"
+    costly = ["DTSTART:19710101T000000Z\nRRULE:FREQ=MINUTELY"] * 5
     runs = []
-    for events in ((costly, course), (course,), (costly, course)):
+    for events in ((*costly, course), (course,), (*costly, course)):
         Path("events.ics").write_text(calendar(*events), newline="")
         runs.append(cli.render(objects))
     refused, good, kept = runs
-    assert (refused.status, "limit of 500,000 recurrences" in refused.err) == (1, True)
+    assert (refused.status, "limit on following rules" in refused.err) == (1, True)
     assert (windows(kept), "CalendarFailed" in kept.codes) == (windows(good), True)
 
 
@@ -149,15 +140,13 @@ def test_an_override_may_move_all_later_dates_but_not_from_ages_ahead():
         return read(calendar(f"UID:s\n{TODAY}\nRRULE:FREQ=DAILY", override))
 
     assert [window.start % 86_400 // 3600 for window in moved("20270303")[0][:4]] == [9, 9, 11, 11]
-    with pytest.raises(FieldError, match="limit of 500,000"):
-        moved("90000101")
+    assert "passes the limit" in moved("90000101")[1][0]
 
 
-def test_a_rule_that_never_finds_a_date_costs_the_search_to_the_end_of_time():
-    def cost(day):
-        return cost_of({"FREQ": ["MONTHLY"], "BYMONTH": [2], "BYMONTHDAY": [day]}, date(2027, 2, 1), 0, 0)
-
-    assert cost(28) < 2000 < 300_000 < cost(30)
+def test_a_pattern_may_repeat_a_group_but_not_take_for_ever():
+    assert len(read(calendar(f"{TODAY}\nSUMMARY:lab lab 1", TODAY), match="(lab )+")[0]) == 1
+    with pytest.raises(FieldError, match="limit of 2 seconds"):
+        read(calendar(f"{TODAY}\nSUMMARY:{'a' * 150}!"), match="(a|aa|a?a)+$")
 
 
 @pytest.mark.parametrize(
@@ -191,7 +180,7 @@ def test_ordinary_rules_are_followed(rule, days):
 def spans(*events, header="", **window):
     """In UTC. Berlin's clocks go forward on 28 March."""
     text = calendar(*events).replace("VERSION", f"{header}\nVERSION").replace("@", ";TZID=Europe/Berlin:")
-    found, faults = booked(text.encode(), Window(calendar="x", **window), "r", 1, int(NOW.timestamp()), 0)
+    found, faults = read(text, **window)
     assert not faults
     return [" to ".join(f"{datetime.fromtimestamp(moment, UTC):%d %H}" for moment in w[:2]) for w in found]
 
@@ -290,7 +279,7 @@ def test_a_cron_window_lasts_its_duration_past_the_days_that_it_names(cli):
         (day(1) | {"cron": "0 9 * * *"}, "exactly one way"),
         ({"calendar": "absent.ics"}, "cannot read absent.ics"),
         ({"calendar": "in.json"}, "not a whole iCalendar"),
-        ({"calendar": "x.ics", "match": "(a+)+$"}, "passes a limit"),
+        ({"calendar": "x.ics", "match": "(a{999}){999}"}, "passes a limit"),
         ({"urlSecretRef": {"name": "feed", "namespace": "other"}}, "reservation's namespace"),
     ],
 )
@@ -304,7 +293,7 @@ def feed():
     answers = {}
 
     async def handler(request):
-        answer = answers[request.path]
+        answer = answers[request.path] if "Chrome/" in request.headers["User-Agent"] else (500, {})
         return (
             web.Response(text=answer) if isinstance(answer, str) else web.Response(status=answer[0], headers=answer[1])
         )

@@ -64,7 +64,7 @@ def apply(
                 course, delivery = await live.course_of(
                     survey, inputs, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
                 )
-            delivery.notices += controller_notices(course.decision, is_live=True)
+            delivery.notices += controller_notices(course.decision)
             report = planning.report_of(course.decision, delivery)
             planning.present(report, form)
             planning.check_gates(report, course.decision.scene.inputs, fail_on, then=". Nothing was changed.")

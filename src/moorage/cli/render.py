@@ -52,7 +52,7 @@ def render(
         options, named = planning.sparing(options, delete, start.objects, namespace)
         decision = planning.run(planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say)
         delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
-        delivery.notices += controller_notices(decision, is_live=False)
+        delivery.notices += controller_notices(decision)
         report = planning.report_of(decision, delivery)
         if not tripped(fail_on or (), report, inputs.records):
             say("Writing")

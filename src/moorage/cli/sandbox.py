@@ -37,6 +37,9 @@ def up(
     files: flag.Files,
     folder: Folder,
     node_delay: Annotated[int, flag.duration("How long a new node takes to start.")] = flag.seconds("5s"),
+    pull_delay: Annotated[
+        int, flag.duration("How long a node takes to pull an init container's image.")
+    ] = flag.seconds("0s"),
     idle_after: Annotated[int, flag.duration("How long a bought node may stay empty.")] = flag.seconds("1m"),
     dense_scheduler: Annotated[
         bool, typer.Option("--dense-scheduler", help="Add the scheduler moorage-dense, which packs.")
@@ -59,7 +62,11 @@ def up(
         output.tell(f"{plane.name} is up, with {counted(sum(group.nodes for group in plane.groups), 'node')}")
 
     settings = Settings(
-        node_delay=node_delay, idle_after=idle_after, dense_scheduler=dense_scheduler, hub_controllers=hub_controllers
+        node_delay=node_delay,
+        pull_delay=pull_delay,
+        idle_after=idle_after,
+        dense_scheduler=dense_scheduler,
+        hub_controllers=hub_controllers,
     )
     sandbox = sandbox_class.up(folder, load(*files).targets, settings, version=kubernetes, started=started)
     print(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")

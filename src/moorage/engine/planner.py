@@ -17,7 +17,7 @@ from moorage.engine.parts import Counts, Part, release_all
 from moorage.engine.placements import is_removed, orphan_of, placement_of
 from moorage.engine.queueing import Queue
 from moorage.engine.reserving.keeper import Keeper
-from moorage.engine.reserving.outcomes import outcome, quota_notices
+from moorage.engine.reserving.outcomes import outcomes, quota_notices
 from moorage.engine.respreading import mark_lopsided
 from moorage.engine.results import Explanation, Plan
 from moorage.engine.room.shortage import Shortages
@@ -120,7 +120,7 @@ class _Planner:
             warnings_of.setdefault(ref, []).append(notice)
             warnings.append(notice)
         plan = Plan(
-            reservations=tuple(outcome(found, self.scene) for found in holds.values()),
+            reservations=outcomes(self.keeper, self.scene),
             placements=tuple(placements.values()),
             new_nodes=new_nodes(self.ledger) if before else (),
             usage=usage(self.scene, before, self._use()) if before else (),

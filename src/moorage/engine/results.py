@@ -36,11 +36,12 @@ def is_move(before: Mapping[str, int], after: Mapping[str, int]) -> bool:
 
 
 class Window(NamedTuple):
-    """Times are in seconds since 1970."""
+    """Times are in seconds since 1970. `offset` is the seconds by which its own clock is ahead of UTC."""
 
     start: int
     end: int
     units: int
+    offset: int = 0
 
 
 class Reserved(Struct, frozen=True, kw_only=True):
@@ -64,6 +65,10 @@ class Reserved(Struct, frozen=True, kw_only=True):
     idle_node_hours: float | None
     idle_cost: float | None
     windows: tuple[Window, ...]
+    # Its lead time in seconds, as given or learnt.
+    lead: int = 0
+    # Where a Booking would go, if all its windows are too far ahead to be held.
+    preview: Mapping[str, int] = {}
 
 
 class NewNodes(NamedTuple):

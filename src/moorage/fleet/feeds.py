@@ -14,6 +14,8 @@ from moorage.model.calendars import MAX_FEED_BYTES, text_of
 from moorage.model.errors import FieldError
 
 K = TypeVar("K")
+# Microsoft 365 serves a published calendar only to a User-Agent that has a browser's name in it.
+_HEADERS = {"User-Agent": "Mozilla/5.0 (Linux) Chrome/139 Moorage", "Accept": "text/calendar, */*"}
 _SECONDS = 20
 _MOST_REDIRECTS = 5
 
@@ -28,7 +30,7 @@ async def fetch(address: str, is_allowed: Callable[[str], bool] = lambda host: T
                     return "its host, or one that it redirects to, is not among those that the controller may ask"
                 async with (
                     session_through(proxy_for(url)) as session,
-                    session.get(url, allow_redirects=False) as response,
+                    session.get(url, allow_redirects=False, headers=_HEADERS) as response,
                 ):
                     if response.status in (301, 302, 303, 307, 308):
                         address = urljoin(address, response.headers.get("Location", ""))

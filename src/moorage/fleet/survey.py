@@ -23,6 +23,7 @@ from moorage.model.objects import GROUP, Ref
 from moorage.model.policies import targets_named
 from moorage.model.records import Record
 from moorage.model.reservations import OWNER
+from moorage.model.targets import ClusterSpec
 
 
 class Survey:
@@ -48,6 +49,10 @@ class Survey:
         kinds = {ref.type for ref in (*named, *inputs.records, *state.records) if ref.group != GROUP}
         is_reserving = any(annotations.RESERVED in w.manifest.annotations for w in inputs.workloads.values())
         kinds |= placeholders.KINDS if inputs.reservations or is_reserving else set()
+        if inputs.reservations and any(
+            isinstance(t.spec, ClusterSpec) and t.spec.capacity_buffers for t in inputs.targets
+        ):
+            kinds |= placeholders.BUFFER_KINDS
         kinds |= {("", "ConfigMap")} if inputs.pools or inputs.hooks or _has_waves(inputs) else set()
         if fleet and state.fleet not in ("", fleet):
             raise self._error(

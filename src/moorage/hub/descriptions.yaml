@@ -24,6 +24,7 @@ awaiting: The targets that must be ready before anything retires.
 awaitsRelease: Whether the retiring copies hold data, and so stay until they are released.
 broadcast: Sends selected objects that run no pods to every eligible cluster.
 calendar: An iCalendar feed, by address or as configmap:NAME/KEY. In a file, also a path from that file.
+capacityBuffers: Keep headroom with CapacityBuffers in place of pause pods, if the cluster serves them.
 capacity: The number of slots.
 claim: The Reservation that these workloads use, as NAME or NAMESPACE/NAME.
 claimants: Who may use the reserved room.
@@ -56,7 +57,8 @@ key: The label's or taint's key.
 kind: The kind of object.
 label: The label that holds the owner's name.
 labelSelector: Selects objects by their labels.
-leadTime: How long before a window its nodes are warmed. Default, 30m.
+kubectlImage: The image with which a rendered CronJob ends reserved pods.
+leadTime: How long before a window its nodes are warmed. Default, 30m, or longer if nodes were seen to be slow.
 load: Where the number of slots in use is read from.
 local: The cluster that the controller runs against, or the current context.
 match: A regular expression that an event's title must fit.
@@ -64,7 +66,7 @@ matchExpressions: Requirements that must all hold.
 matchLabels: Labels that must all be there.
 max: The most replicas on each of these targets.
 maxCount: The most that one event may book.
-maxNodes: The autoscaler's ceiling. Default, nodes.
+maxNodes: The autoscaler's ceiling. Default, what its autoscaler reports, or else nodes.
 maxSkew: The greatest difference between two domains. Default, 1.
 member: The kind of member that describes these pods.
 members: Objects that are placed with this one, as one.
@@ -89,7 +91,8 @@ pauseImage: The image of reserved pods.
 per: A label of targets. The count is held for each of its values.
 plugins: Filter, score and removal plugins.
 pod: The JSON Pointer to the pod's spec.
-podSelector: Bound pods in this namespace that count as claims.
+podNamespaces: The namespaces in which podSelector looks. Default, its own.
+podSelector: Bound pods that count as claims.
 policy: The policy that placed it.
 prePull: Images to have on the warm nodes.
 precedence: The higher wins an object that several policies select.
@@ -124,7 +127,7 @@ targets: Which clusters or shards.
 template: The pod template, or in a WorkloadKind the JSON Pointer to it.
 tier: Lower tiers fill first and empty last.
 timeAdded: When the taint was added.
-timeZone: An IANA time zone, such as Europe/Berlin.
+timeZone: An IANA or Windows time zone, such as Europe/Berlin.
 times: The JSON Pointer to a factor on the replicas.
 together: Places the workloads of a release (the default), of a namespace or of the policy on the same targets.
 formerTargets: Names under which its clusters were known before they were renamed.

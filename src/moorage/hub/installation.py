@@ -102,13 +102,21 @@ def _observing_rules() -> list[Json]:
     return [_rule(group, [plural], _READ) for group, plural in kinds.items()]
 
 
+def _buffer_rules(verbs: Sequence[str]) -> list[Json]:
+    return [_rule("", ["podtemplates"], verbs), _rule("autoscaling.x-k8s.io", ["capacitybuffers"], verbs)]
+
+
 def _own_cluster_objects() -> list[Json]:
     """Enough to keep reservations on the hub itself."""
     reading = [_rule("", ["nodes", "pods"], _READ), *_observing_rules()]
-    writing = [_rule("apps", ["deployments", "daemonsets"], _WRITE), _rule("batch", ["jobs"], _WRITE)]
+    writing = [
+        _rule("apps", ["deployments", "daemonsets"], _WRITE),
+        _rule("batch", ["jobs"], _WRITE),
+        *_buffer_rules(_WRITE),
+    ]
     return [
         *(fixture.body for fixture in FIXTURES.values()),
-        _role("moorage-own-cluster", reading, labels={f"{GROUP}/aggregate-to": "moorage"}),
+        _role("moorage-own-cluster", [*reading, *_buffer_rules(_READ)], labels={f"{GROUP}/aggregate-to": "moorage"}),
         _role("moorage", writing, NAMESPACE),
         _binding("moorage", "moorage", NAMESPACE),
     ]
@@ -193,7 +201,7 @@ def deployment(fleet: str, image: str, replicas: int = 2) -> Json:
     }
     pod = {
         "serviceAccountName": "moorage",
-        "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": [
             {"name": "kubeconfig", "secret": {"secretName": f"{object_name(fleet)}-kubeconfig", "optional": True}},
@@ -223,6 +231,7 @@ def member_objects() -> list[Json]:
         _rule("", ["pods"], [*_READ, "patch"]),
         _rule("", ["nodes"], _READ),
         *_observing_rules(),
+        *_buffer_rules(_WRITE),
     ]
     token = _object("v1", "Secret", "moorage-member", HOME, type="kubernetes.io/service-account-token")
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "moorage-member"}

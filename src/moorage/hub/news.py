@@ -90,7 +90,8 @@ class News:
         if old != new:
             holds = self._term.outcome.course.decision.holds if self._term.outcome and kind == "Pod" else {}
             is_urgent = any(
-                key[0] in (NAMESPACE, ref.namespace) and found[0].schedule.is_active for ref, found in holds.items()
+                found[0].schedule.is_active and key[0] in (NAMESPACE, *found[0].reservation.pod_namespaces)
+                for found in holds.values()
             )
             pools = self._term.outcome.course.decision.scene.inputs.pools if self._term.outcome else ()
             is_urgent |= any(

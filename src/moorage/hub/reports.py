@@ -27,7 +27,7 @@ from moorage.model.inputs import Kinds
 from moorage.model.objects import API_VERSION, GROUP, Json, Ref
 from moorage.model.reservations import RESERVATION
 
-_OF_RESERVATIONS = ("BadEvent", "CalendarFailed", "ClaimantQuota")
+_OF_RESERVATIONS = ("ShortLeadTime", "BadEvent", "CalendarFailed", "ClaimantQuota")
 _UNSELECTED = Fault("Unselected", "no policy selects it, or no Grant lists its namespace")
 
 
@@ -131,7 +131,7 @@ class Reports:
                 api_version=API_VERSION,
                 state="Reserved",
                 targets=reserved.targets if reserved.active else {},
-                unplaced=reserved.unplaced,
+                unplaced=sum(hold.held.unplaced for hold in holds),
                 reason=reserved.reason,
             )
             self.verdicts[ref] = Verdict(placement, None, self.generations.get(ref, 0))

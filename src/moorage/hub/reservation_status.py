@@ -69,7 +69,8 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
         risk = "Lost", f"{lost} units were taken by pods that did not claim them, or lost their nodes"
     else:
         risk = ("Late", f"{warm} of {held} units are warm. {lacks}") if is_late else ("OnTime", "")
-    readiness = "Inactive" if not reserved.active else "Short" if is_short else "Warm" if is_warm else "Warming"
+    is_short_now = any(hold.held.unplaced or hold.held.stranded for hold in holds)
+    readiness = "Inactive" if not reserved.active else "Short" if is_short_now else "Warm" if is_warm else "Warming"
     shown = {
         k: v
         for k, v in reservation_data(reserved).items()
@@ -83,7 +84,7 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
         "lost": lost,
         "mostSecured": peak,
         "where": where(reserved.targets),
-        "next": window and format_time(window.start),
+        "next": window and format_time(window.start, window.offset),
         # For a whole window, since figures for what is left of one would be rewritten all the time.
         "idleNodeHours": hours and round(reserved.idle_nodes * hours, 1),
         "idleCost": hours and reserved.hourly_cost and round(reserved.hourly_cost * hours, 2),

@@ -70,6 +70,8 @@ def rights_taken(body: Json) -> Iterator[tuple[Right, FieldPath]]:
         yield "ExistingNamespaces", ("metadata", "annotations", annotations.ADOPT)
     if group == GROUP:
         yield from (("Priorities", ("spec", key)) for key in ("priority", "precedence") if (spec.get(key) or 0) > 0)
+    if group == GROUP and set(dig(spec, "/claimants/podNamespaces") or ()) - {body["metadata"].get("namespace")}:
+        yield "ClaimantNamespaces", ("spec", "claimants", "podNamespaces")  # Its status would tell of their pods.
     if not (group == GROUP and body["kind"] == "OverridePolicy"):  # What it makes of each copy is checked instead.
         yield from _in_fields(body, ())
 

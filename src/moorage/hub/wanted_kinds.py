@@ -41,4 +41,7 @@ def member_kinds(objects: Mapping[Ref, Manifest], records: Mapping[Ref, Record])
     )
     kinds = {ref.type for ref in (*sendable, *records)}
     is_reserving = RESERVATION in kinds or any(RESERVED in manifest.annotations for manifest in objects.values())
+    clusters = (manifest for ref, manifest in objects.items() if ref.type == (GROUP, "Cluster"))
+    if is_reserving and any(dig(cluster.body, "/spec/capacityBuffers") for cluster in clusters):
+        kinds |= placeholders.BUFFER_KINDS
     return {kind for kind in kinds if kind[0] != GROUP} | (placeholders.KINDS if is_reserving else set())

@@ -9,6 +9,7 @@ from moorage.engine.followers import FollowerGraph
 from moorage.engine.results import Placement
 from moorage.manifests.assignments import KEY
 from moorage.manifests.copies import Kind
+from moorage.manifests.expiry import RIGHTS
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.progress import PROGRESS, is_progress
 from moorage.manifests.shipments import Shipment
@@ -130,9 +131,11 @@ class Holdovers:
                 fate = called
             elif is_hook(self.held[ref]) and any(self._is_of_one_release(ref, other) for other in unchanged):
                 fate = Fate.KEEP
-            elif ref.namespace in self._with_missing_copies:
-                fate = Fate.LEFTOVER
-            elif self.number is None or (ref in still_led and (ref in self.scene.inputs.passive or not is_marked)):
+            elif (
+                ref.namespace in self._with_missing_copies
+                or self.number is None
+                or (ref in still_led and (ref in self.scene.inputs.passive or not is_marked))
+            ):
                 fate = Fate.LEFTOVER
             else:
                 was_led = ref in ever_led or is_marked or annotations.FOLLOWER in self.held[ref].annotations
@@ -219,7 +222,9 @@ class Holdovers:
         is_left_alone = owner in self._left_alone or (owner, self.target) in self.decision.warming
         is_unknown = self.number is None and self.target not in self.scene.options.drain
         return (
-            Fate.KEEP if ref in FIXTURES or is_left_alone or is_unknown or self.scene.options.grow_only else Fate.DELETE
+            Fate.KEEP
+            if ref in FIXTURES or ref in RIGHTS or is_left_alone or is_unknown or self.scene.options.grow_only
+            else Fate.DELETE
         )
 
     def _is_mailbox(self, ref: Ref) -> bool:

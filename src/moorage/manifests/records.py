@@ -120,6 +120,7 @@ def _reservation_record(scene: Scene, holds: Sequence[Hold], *, with_nodes: bool
     windows = reservation.spec.windows
     calendar = [
         {"window": w.window, "start": format_time(w.start), "end": format_time(w.end), "count": w.units}
+        | ({"event": w.event} if w.event else {})
         for w in schedule.windows
         if windows[w.window].is_calendar
     ]

@@ -208,12 +208,11 @@ class _Shipper:
     def add_placeholders(self, target: int, placeholders: Placeholders, *, is_live: bool) -> None:
         here, holding = self.shipments.setdefault(target, {}), self.decision.holdings.get(placeholders.owner)
         standing = bool(self.scene.fleet.unknown[target] or (holding and holding.paused))
-        for manifest, expiry in placeholders.objects():
-            counts = (("/spec/replicas", dig(manifest.body, "/spec/replicas") or 0),)
-            made = Shipment(manifest, counts, standing=standing, is_made=True, owner=placeholders.owner, expiry=expiry)
-            here[manifest.ref] = made
-            if expiry and is_live:
-                here[expiry[0]] = made._replace(manifest=placeholders.expiry_job(expiry[0]), counts=())
+        objects = placeholders.live_objects() if is_live else placeholders.rendered_objects(self.scene.options.now)
+        for manifest, expiry in objects:
+            here[manifest.ref] = Shipment(
+                manifest, standing=standing, is_made=True, owner=placeholders.owner, expiry=expiry
+            )
             here |= {ref: Shipment(fixture, standing=True, is_made=True) for ref, fixture in FIXTURES.items()}
 
     def _own(

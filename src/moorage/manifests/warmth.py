@@ -8,7 +8,8 @@ from moorage.manifests.copies import Inventory, Listing
 from moorage.manifests.delivery import Delivery
 from moorage.manifests.readiness import readiness
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.objects import Ref, dig
+from moorage.model.objects import Manifest, Ref, dig
+from moorage.model.operators.base import condition_of
 from moorage.model.reservations import NAMESPACE, OWNER
 
 
@@ -26,21 +27,26 @@ def warmth_of(delivery: Delivery, members: Mapping[str, Inventory]) -> Warmth:
     warmth: Warmth = {}
     for name, sent in delivery.sent.items():
         for ref, shipment in sent.items():
-            if shipment.owner and ref.kind != "Job":
-                held, wanted = members[name].of([ref.type]), shipment.counts[0][1]
+            if shipment.owner and ref.kind in ("Deployment", "DaemonSet", "CapacityBuffer"):
+                held = members[name].of([ref.type])
                 copy = held.own.get(ref) if isinstance(held, Listing) else None
-                found, so_far = (
-                    readiness(copy, BUILT_IN_KINDS[ref.type]),
-                    warmth.setdefault(shipment.owner, {}).get(name, Warm()),
-                )
-                if ref.kind == "DaemonSet":
-                    so_far = so_far._replace(lack=so_far.lack or "images are being pulled" * bool(found.lack))
-                else:
-                    is_behind = copy is not None and (dig(copy.body, "/spec/replicas") or 0) < wanted
-                    lack = so_far.lack or found.lack or f"{found.replicas} of {wanted} ready" * is_behind
-                    so_far = so_far._replace(pods=so_far.pods + min(found.replicas, wanted), lack=lack)
-                warmth[shipment.owner][name] = so_far
+                so_far = warmth.setdefault(shipment.owner, {}).get(name, Warm())
+                found = _warmth(shipment.manifest, copy)
+                warmth[shipment.owner][name] = Warm(so_far.pods + found.pods, so_far.lack or found.lack)
     return warmth
+
+
+def _warmth(planned: Manifest, copy: Manifest | None) -> Warm:
+    wanted = dig(planned.body, "/spec/replicas") or 0
+    if planned.ref.kind == "CapacityBuffer":
+        condition = condition_of(copy.body, "Provisioning") if copy else {}
+        why = condition.get("message") or "no autoscaler has taken it up"
+        return Warm(wanted) if condition.get("status") == "True" else Warm(0, f"its CapacityBuffer is idle: {why}")
+    found = readiness(copy, BUILT_IN_KINDS[planned.ref.type])
+    if planned.ref.kind == "DaemonSet":
+        return Warm(0, "images are being pulled" if found.lack else "")
+    is_behind = copy is not None and (dig(copy.body, "/spec/replicas") or 0) < wanted
+    return Warm(min(found.replicas, wanted), found.lack or (f"{found.replicas} of {wanted} ready" if is_behind else ""))
 
 
 def still_warming(decision: Decision, warmth: Warmth, members: Mapping[str, Inventory]) -> set[tuple[str, str]]:

@@ -1,19 +1,24 @@
 """The events of an iCalendar feed. One that cannot be read is told of, and spoils no other."""
 
+import hashlib
 import re
 import warnings
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 from moorage.model.errors import FieldError
 from moorage.model.event_series import Event, SeriesReader
 from moorage.model.recurrences import LimitError
+from moorage.model.time_zones import zone_of
 from moorage.model.title_patterns import fitting
-from moorage.model.windows import DAY, HORIZON, MOST_WINDOWS, Occurrence, Window, zone_of
+from moorage.model.units import format_duration
+from moorage.model.windows import DAY, MOST_WINDOWS, Occurrence, Window
 
 MAX_FEED_BYTES = 5 * 2**20
 _EVENT = re.compile(r"^BEGIN:VEVENT[ \t]*\n.*?^END:VEVENT[ \t]*$\n?", re.MULTILINE | re.DOTALL | re.IGNORECASE)
-_Found = tuple[tuple[Event, ...], tuple[str, ...]]
+_Found = tuple[tuple[Event, ...], tuple[tuple[str, str], ...]]
+_YEAR_8999 = 221_813_856_000
 
 
 def text_of(feed: bytes) -> str:
@@ -34,63 +39,87 @@ def text_of(feed: bytes) -> str:
     return text
 
 
+class Booked(NamedTuple):
+    """`unreadable` has the digests of the events that book nothing, and `uncounted` of those whose count is unclear."""
+
+    windows: list[Occurrence]
+    faults: list[str]
+    unreadable: set[str]
+    uncounted: set[str]
+
+
 def booked(
-    feed: bytes, window: Window, name: str, count: int, now: int, lead: int
-) -> tuple[list[Occurrence], list[str]]:
-    """What the calendar books for the reservation `name`, and what is wrong in it. Raises FieldError."""
-    today = now - now % DAY
-    outcome = _outcome(feed, window.time_zone, today, today + DAY + max(HORIZON, lead))
+    feed: bytes, window: Window, name: str, count: int, since: int, until: int, *, ahead: bool = False
+) -> Booked:
+    """What the calendar books for the reservation `name`. Raises FieldError.
+
+    With `ahead`, an event that does not repeat counts however far off it is.
+    """
+    outcome = _outcome(feed, window.time_zone, since, until, ahead)
     if isinstance(outcome, FieldError):
         raise FieldError(outcome.cause, outcome.remedy, *outcome.path)
     events, faults = outcome
-    found, told = [], list(faults)
-    titles = fitting(window.match or "", (event.title for event in events))
-    lines_in = cache(re.compile(rf"(?m)^[ \t]*{re.escape(name)}[ \t]*:(.*)$").findall)
-    for event in events:
-        if event.title in titles:
-            lines = lines_in(event.description)
-            number = re.fullmatch(r"\s*([0-9]{1,9})\s*", lines[-1][:200]) if lines else None
-            if lines and not number:
-                told.append(f'the event "{event.title[:60]}" has no whole number after "{name}:", so it books {count}')
-            units = int(number[1]) if number else count
-            found.append(
-                Occurrence(event.start, event.end, units if window.max_count is None else min(units, window.max_count))
-            )
-    return found, list(dict.fromkeys(told))
+    found, told, uncounted = [], [message for _, message in faults], set()
+    titles = fitting(window.match or "", frozenset(event.title for event in events))
+    count_in = cache(partial(_count_in, name, count))
+    for event in (event for event in events if event.title in titles):
+        if (units := count_in(event.description)) is None:
+            told.append(f'the event "{event.title[:60]}" has no whole number after "{name}:"')
+            uncounted.add(event.series)
+            units = count
+        units = units if window.max_count is None else min(units, window.max_count)
+        found.append(Occurrence(event.start, event.end, units, event=event.series, offset=event.offset))
+    return Booked(found, list(dict.fromkeys(told)), {series for series, _ in faults}, uncounted)
 
 
-@lru_cache(maxsize=64)
-def _outcome(feed: bytes, zone: str | None, since: int, until: int) -> _Found | FieldError:
+def _count_in(name: str, default: int, description: str) -> int | None:
+    """From the last line like "name: 30", however it is typed. None if that holds no whole number."""
+    words = "[-_ .]".join(map(re.escape, re.split("[-_.]", name)))
+    line = rf"(?im)^[-*_>\u2022\u00b7\u2013 \t]*{words}[*_ \t]*(?:[:=\uff1a]|[ \t](?=[0-9]+[ \t]*$))(.*)$"
+    if not (lines := re.findall(line, description)):
+        return default
+    number = re.fullmatch(r"""[\s*_"']*([0-9]{1,9})[*_"']*(?:\.|\s+[^\W\d]+\.?)?\s*""", lines[-1][:200])
+    return int(number[1]) if number else None
+
+
+@lru_cache(maxsize=128)
+def _outcome(feed: bytes, zone: str | None, since: int, until: int, ahead: bool) -> _Found | FieldError:
     """A refusal is remembered too, or a controller would work its way to the limit in every plan."""
     try:
-        return _events_between(feed, zone, since, until)
+        return _events_between(feed, zone, since, until, ahead)
     except FieldError as fault:
         return FieldError(fault.cause, fault.remedy, *fault.path)  # Without the traceback, which holds the events.
 
 
-def _events_between(feed: bytes, zone: str | None, since: int, until: int) -> _Found:
+def _events_between(feed: bytes, zone: str | None, since: int, until: int, ahead: bool) -> _Found:
     text, series = text_of(feed), dict[str, list[str]]()
     for number, block in enumerate(_EVENT.findall(text)):
-        series.setdefault(uid[1] if (uid := re.search("(?im)^UID[:;](.*)$", block)) else str(number), []).append(block)
+        series.setdefault(own[1] if (own := re.search("(?im)^UID[:;](.*)$", block)) else str(number), []).append(block)
     frame = _EVENT.sub("", text)
     own_zone = named[1] if (named := re.search("(?m)^X-WR-TIMEZONE:(.{1,100})$", frame)) else ""
-    reader = SeriesReader(frame, own_zone, zone_of(zone or own_zone), since, until)
-    days = [f"{datetime.fromtimestamp(moment, UTC):%Y%m%d}" for moment in (since - 7 * DAY, until + 2 * DAY)]
-    texts = [reader.whole(text) for text in map("".join, series.values()) if _may_fall_between(text, *days)]
+    reader = SeriesReader(frame, own_zone, zone_of(zone or own_zone), since)
+    last = _YEAR_8999 if ahead else until
+    days = [f"{datetime.fromtimestamp(moment, UTC):%Y%m%d}" for moment in (since - 7 * DAY, last + 2 * DAY)]
+    joined = {uid: "".join(blocks) for uid, blocks in series.items()}
+    texts = {uid: reader.whole(text) for uid, text in joined.items() if _may_fall_between(text, *days)}
     events: list[Event] = []
     faults = []
-    for text in texts:
+    for uid, text in texts.items():
+        digest = hashlib.sha256(uid.encode()).hexdigest()[:8]
+        end = until if re.search("(?im)^RRULE", text) else last
         try:
             with warnings.catch_warnings(action="ignore"):
-                events += [event for event in reader.events(text) if event.end > since and event.start < until]
+                found = reader.events(text, end)
+            events += [event._replace(series=digest) for event in found if event.end > since and event.start < end]
         except Exception as error:  # The libraries raise what they meet.
-            title = found[1][:60] if (found := re.search("(?im)^SUMMARY[^:\n]*:(.*)$", text)) else ""
+            title = named[1][:60] if (named := re.search("(?im)^SUMMARY[^:\n]*:(.*)$", text)) else ""
             if isinstance(error, LimitError):
                 raise FieldError(f'the event "{title}" {error.cause}', error.remedy) from None
             why = error.cause if isinstance(error, FieldError) else "its times or its rule cannot be read"
-            faults.append(f'the event "{title}" books nothing: {why}')
+            faults.append((digest, f'the event "{title}" books nothing new: {why}'))
         if len(events) > MOST_WINDOWS:
-            raise FieldError(f"it passes the limit of {MOST_WINDOWS:,} events in 30 days", "Use a calendar with fewer.")
+            span = format_duration(until - since - DAY)
+            raise FieldError(f"it passes the limit of {MOST_WINDOWS:,} events in {span}", "Use a calendar with fewer.")
     return tuple(sorted(events)), tuple(faults)
 
 

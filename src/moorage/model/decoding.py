@@ -10,18 +10,20 @@ from msgspec import inspect
 from moorage.model.errors import MOST_PROBLEMS, FieldError, FieldPath, InvalidFieldsError, suggest
 from moorage.model.units import (
     Duration,
+    Moment,
     Quantity,
     Time,
     format_amount,
     format_time,
     parse_duration,
+    parse_moment,
     parse_quantity,
     parse_time,
 )
 
 T = TypeVar("T")
 
-_PARSERS = {Quantity: parse_quantity, Duration: parse_duration, Time: parse_time}
+_PARSERS = {Quantity: parse_quantity, Duration: parse_duration, Time: parse_time, Moment: parse_moment}
 # A template that left one of these empty must not come to mean "everything".
 NEVER_EMPTY = ("names", "select")
 

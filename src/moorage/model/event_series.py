@@ -4,15 +4,16 @@ import hashlib
 import html
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import Any, NamedTuple
 
 from moorage.model.errors import FieldError
-from moorage.model.recurrences import MOST_RECURRENCES, NEAR_WEIGHT, LimitError, cost_of
-from moorage.model.windows import DAY
+from moorage.model.recurrences import Budget
+from moorage.model.windows import DAY, offset_at
 
 _MOST_ENTRIES = 50_000
+_FAR_YEAR = 9000
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
 _USED = "|".join([*_TIMES, "BEGIN", "END", "UID", "SEQUENCE", "STATUS", "SUMMARY", "DESCRIPTION", "DURATION", "RRULE"])
 _UNUSED = re.compile(rf"(?im)^(?!(?:{_USED}|EXRULE)[:;]).*\n")
@@ -21,6 +22,11 @@ _ZONE_NAME = re.compile(r'(?i);TZID=(?:"([^"\n]*)"|([^;:\n]*))')
 _LISTS = re.compile(r"(?im)^(?:(?:SUMMARY|DESCRIPTION)[^:\n]*|.*)")
 # Once parsed, a day cannot be told from 24 hours.
 _IN_DAYS = re.compile(r"(?im)^DURATION[^:\n]*:\+?P0*[1-9][0-9]*[DW].*")
+# Outlook leaves a cancelled meeting in its guests' calendars, under a title that says so in their language.
+_CANCELLED = re.compile(
+    r"(?i)\s*[\[(]?(cancell?ed( event)?|abgesagt|annul[ée]e?|annullat[oa]|cancelad[oa]|geannuleerd|inställt|aflyst"
+    r"|avlyst|anulowano|отменено|已取消|キャンセル済み)\s*([:\uff1a\])]|[-\u2013]\s)"
+)
 _BREAK = re.compile(r"<(?:br|/?p|/?div|/?li|/?tr|/?h[1-6])\b[^<>]*>", re.IGNORECASE)
 
 
@@ -29,14 +35,17 @@ class Event(NamedTuple):
     end: int
     title: str
     description: str
+    offset: int
+    series: str = ""
 
 
 class SeriesReader:
     """Reads one series at a time, within limits that hold for all of them together."""
 
-    def __init__(self, frame: str, own_zone: str, local: tzinfo, since: int, until: int) -> None:
-        self._own_zone, self._local, self._since, self._until = own_zone, local, since, until
-        self._entries, self._recurrences = _MOST_ENTRIES, MOST_RECURRENCES
+    def __init__(self, frame: str, own_zone: str, local: tzinfo, since: int) -> None:
+        self._own_zone, self._local, self._since = own_zone, local, since
+        self._entries, self._budget = _MOST_ENTRIES, Budget()
+        self._is_outlooks = bool(re.search("(?im)^PRODID:.*Microsoft", frame))
         self._zones: dict[str, str] = {}
         self._renamed: dict[str, str] = {}
         for block in re.split("(?im)^BEGIN:VTIMEZONE$", frame)[1:]:
@@ -53,7 +62,14 @@ class SeriesReader:
             raise FieldError(cause, "Use a calendar with fewer events.")
         return text
 
-    def events(self, text: str) -> Iterator[Event]:
+    def events(self, text: str, until: int) -> list[Event]:
+        import icalendar  # noqa: F401  Loading a library is not an event's work.
+        import recurring_ical_events  # noqa: F401
+
+        with self._budget.for_event():
+            return list(self._events(text, until))
+
+    def _events(self, text: str, until: int) -> Iterator[Event]:
         import icalendar
         import recurring_ical_events
 
@@ -61,22 +77,26 @@ class SeriesReader:
         series: list[Any] = calendar.walk("VEVENT")
         for event in series:
             _check(event)
-            if _is_cancelled(event) and "RECURRENCE-ID" in event and "DTSTART" not in event:
+            if "RECURRENCE-ID" in event and "DTSTART" not in event:
                 event.add("DTSTART", event["RECURRENCE-ID"].dt)
         # The library looks back by the length of an event, but not by that of a period.
         since = min([self._since, *self._running_periods(series)])
-        horizon = self._pay_for(series, since)
         main = max(series, key=lambda event: ("RECURRENCE-ID" not in event, event.get("SEQUENCE", -1)))
-        clock = _Clock(self._zone_of(main), is_all_day=not isinstance(main["DTSTART"].dt, datetime))
+        is_all_day = not isinstance(main["DTSTART"].dt, datetime)
+        clock = _Clock(self._zone_of(main), is_all_day, self._is_outlooks)
         for event in series:
-            clock.rewrite(event, horizon)
-        span = (clock.at(moment) for moment in (since - DAY, self._until + DAY))
+            _inherit(event, main)
+        for event in series:
+            clock.rewrite(event)
+        span = (clock.at(moment) for moment in (since - DAY, until + DAY))
         plain, title = cache(_plain), cache(str)  # The dates of a series share its words.
         for event in recurring_ical_events.of(calendar).between(*span):
             if not _is_cancelled(event):
                 summary, description = (_all(event.get(field, ""))[0] for field in ("SUMMARY", "DESCRIPTION"))
                 zone = clock.zone if isinstance(event["DTSTART"].dt, datetime) else self._local
-                yield Event(*_span_of(event, zone), title(summary), plain(description))
+                start, end = _span_of(event, zone)
+                shown = zone if self._local is UTC else self._local
+                yield Event(start, end, title(summary), plain(description), offset_at(start, shown))
 
     def _running_periods(self, series: list[Any]) -> Iterator[int]:
         """The starts of those that may not have ended."""
@@ -99,45 +119,11 @@ class SeriesReader:
 
         name = (found[1] or found[2] or "").replace("\\", "")
         if (rules := self._zones.pop(name, None)) and tzp.timezone(name) is None:
-            self._spend(NEAR_WEIGHT * (rules.count("\n") + rules.count(",")))
-            for line in re.findall("(?im)^RRULE[^:\n]*:(.*)$", rules):
-                # Outlook's zones begin in 1601.
-                self._spend(cost_of(icalendar.vRecur.from_ical(line), date(1601, 1, 1), 500 * 365 * DAY, 0))
             own = hashlib.sha256(rules.encode()).hexdigest()
             zone = f"BEGIN:VTIMEZONE\nTZID:{own}{rules}END:VTIMEZONE"
             icalendar.Calendar.from_ical(f"BEGIN:VCALENDAR\n{zone}\nEND:VCALENDAR\n")
             self._renamed[name] = f";TZID={own}"
         return self._renamed.get(name, found[0])
-
-    def _pay_for(self, series: list[Any], since: int) -> int:
-        """Returns how far the library searches: further, if an override moves later dates too or has its own rule."""
-
-        def at(event: Any, field: str) -> int:
-            return _seconds(event[field].dt, self._local)
-
-        def lasts(event: Any) -> int:
-            if "DURATION" in event:
-                return abs(int(event["DURATION"].dt.total_seconds()))
-            return abs(at(event, "DTEND") - at(event, "DTSTART")) if "DTEND" in event else DAY
-
-        overrides = [event for event in series if "RECURRENCE-ID" in event]
-        wide = [e for e in overrides if "RANGE" in e["RECURRENCE-ID"].params or e.keys() & {"RRULE", "RDATE", "EXDATE"}]
-        shift = DAY + max((abs(at(e, "RECURRENCE-ID") - at(e, "DTSTART")) for e in wide), default=0)
-        since -= shift + max(map(lasts, series))
-        until = max([self._until, *(at(event, "RECURRENCE-ID") for event in wide)]) + shift
-        for event in series:
-            start = at(event, "DTSTART")
-            for rule in _all(event.get("RRULE", [])):
-                last = min([until, *(_seconds(moment, self._local) for moment in rule.get("UNTIL", ()))])
-                cost = cost_of(rule, event["DTSTART"].dt, last - start, last - max(start, since) + 1)
-                self._spend(cost * (1 if "RECURRENCE-ID" in event else 1 + len(wide)))
-        return until
-
-    def _spend(self, recurrences: int) -> None:
-        if recurrences > self._recurrences:
-            cause = f"takes it past the limit of {MOST_RECURRENCES:,} recurrences"
-            raise LimitError(cause, "Use simpler rules, or start old series anew.")
-        self._recurrences -= recurrences
 
 
 class _Clock(NamedTuple):
@@ -148,11 +134,12 @@ class _Clock(NamedTuple):
 
     zone: tzinfo
     is_all_day: bool
+    is_outlooks: bool
 
     def at(self, seconds: int) -> datetime:
         return datetime.fromtimestamp(seconds, self.zone).replace(tzinfo=None)
 
-    def rewrite(self, event: Any, horizon: int) -> None:
+    def rewrite(self, event: Any) -> None:
         if "DTEND" in event:
             event["DTEND"].dt = self._read((event["DTSTART"].dt, event["DTEND"].dt))[1]
         for field in ("DTSTART", "RDATE", "EXDATE", "RECURRENCE-ID"):
@@ -161,13 +148,28 @@ class _Clock(NamedTuple):
                 is_day = self.is_all_day and field != "DTSTART" and isinstance(value.dt, datetime)
                 value.dt = value.dt.date() if is_day and value.dt.time() == time() else self._read(value.dt)
         for rule in _all(event.get("RRULE", [])):
-            if self.is_all_day:
-                for part in ("BYHOUR", "BYMINUTE", "BYSECOND"):
-                    rule.pop(part, None)
-            elif "UNTIL" in rule:
-                last = rule["UNTIL"][0]
-                seconds = _seconds(last if isinstance(last, datetime) else datetime.combine(last, time.max), self.zone)
-                rule["UNTIL"] = [self.at(min(seconds, horizon + DAY))]
+            if int(rule.get("INTERVAL", [1])[0]) < 1:
+                raise ValueError
+            for part in ("BYHOUR", "BYMINUTE", "BYSECOND") if self.is_all_day else ():
+                rule.pop(part, None)
+            if "BYSECOND" in rule:  # A leap second.
+                rule["BYSECOND"] = sorted({min(second, 59) for second in rule["BYSECOND"]})
+            if "UNTIL" in rule:
+                rule["UNTIL"] = [self._last(rule["UNTIL"][0])]
+
+    def _last(self, until: date) -> date:
+        if until.year >= _FAR_YEAR:
+            until = date(_FAR_YEAR, 1, 1)
+        if not isinstance(until, datetime):
+            return until if self.is_all_day else datetime.combine(until, time(23, 59, 59))
+        local = self.at(_seconds(until, self.zone))
+        if not self.is_all_day:
+            return local
+        # Outlook ends an all-day series with the midnight that starts its last day, in its organizer's zone.
+        if local.time() == time() and self.zone is not UTC:
+            return local.date()
+        is_east = self.is_outlooks and until.tzinfo is not None and until.hour >= 11 and not until.second
+        return until.date() + timedelta(days=1 if is_east else 0)
 
     def _read(self, value: Any) -> Any:
         """The end of a period stays as far from its start as it really is."""
@@ -187,7 +189,18 @@ def _span_of(event: Any, zone: tzinfo) -> tuple[int, int]:
 
 
 def _is_cancelled(event: Any) -> bool:
-    return str(event.get("STATUS", "")).upper() == "CANCELLED"
+    is_said = _CANCELLED.match(str(_all(event.get("SUMMARY", ""))[0]))
+    return bool(is_said) or str(event.get("STATUS", "")).upper() in ("CANCELLED", "CANCELED")
+
+
+def _inherit(event: Any, main: Any) -> None:
+    """Outlook leaves out of a moved date all that is as in its series."""
+    for field in ("SUMMARY", "DESCRIPTION"):
+        if field in main and not str(event.get(field, "")).strip():
+            event[field] = main[field]
+    is_alike = type(event["DTSTART"].dt) is type(main["DTSTART"].dt)
+    if is_alike and not event.keys() & {"DTEND", "DURATION"} and main.keys() & {"DTEND", "DURATION"}:
+        event.add("DURATION", main.duration)
 
 
 def _values(event: Any, field: str) -> list[Any]:

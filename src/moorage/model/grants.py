@@ -8,7 +8,7 @@ from moorage.model.policies import TargetSelector
 from moorage.model.targets import Count
 from moorage.model.units import Quantity
 
-Right = Literal["Tolerations", "Priorities", "RBAC", "Privileged", "ExistingNamespaces"]
+Right = Literal["Tolerations", "Priorities", "RBAC", "Privileged", "ExistingNamespaces", "ClaimantNamespaces"]
 
 
 class Budget(Strict, frozen=True):

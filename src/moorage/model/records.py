@@ -48,6 +48,8 @@ class RecordedWindow(Lenient, frozen=True):
     start: Time
     end: Time
     count: Count
+    # A digest of the calendar's event.
+    event: str = ""
 
 
 class RecordedWorkload(Lenient, frozen=True):

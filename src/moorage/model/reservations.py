@@ -22,6 +22,8 @@ NAMESPACE = "moorage-reserved"
 NAME, OWNER, COMPONENT = "moorage.dev/reservation", "moorage.dev/owner", "moorage.dev/component"
 # The component of the pods that pull images.
 PULLER = "pull"
+BUFFER_VERSION = "autoscaling.x-k8s.io/v1beta1"
+DEFAULT_LEAD = 1800
 MOST_UNITS = 100_000
 MOST_COMPOUND_UNITS = 1_000
 
@@ -50,6 +52,7 @@ class Unit(Strict, frozen=True):
 
 class Claimants(Strict, frozen=True):
     pod_selector: LabelSelector | None = None
+    pod_namespaces: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
 
@@ -87,7 +90,7 @@ class ReservationSpec(Strict, frozen=True):
 
     @property
     def lead(self) -> int:
-        return 1800 if self.lead_time is None else self.lead_time
+        return DEFAULT_LEAD if self.lead_time is None else self.lead_time
 
     @property
     def most(self) -> int:
@@ -106,6 +109,11 @@ class Reservation(Struct, frozen=True):
     @property
     def ref(self) -> Ref:
         return self.manifest.ref
+
+    @property
+    def pod_namespaces(self) -> tuple[str, ...]:
+        """Where its claimants' pods are."""
+        return self.spec.claimants.pod_namespaces or (self.ref.namespace,)
 
     @property
     def policy(self) -> Policy:

@@ -64,6 +64,8 @@ class ClusterSpec(Strict, frozen=True):
     taints: tuple[Taint, ...] = ()
     node_groups: tuple[NodeGroup, ...] = ()
     pause_image: str = "registry.k8s.io/pause:3.10"
+    kubectl_image: str = "registry.k8s.io/kubectl:v1.34.3"
+    capacity_buffers: bool = False
 
     def __post_init__(self) -> None:
         if len(self.node_groups) > MAX_GROUPS:

@@ -1,62 +1,48 @@
-"""A window's `match`. Python's regular expressions backtrack, so the work that one may cause is bounded first."""
+"""A window's `match`: a regular expression that is given only so much time."""
 
 import math
 import re
-import warnings
-from collections.abc import Iterable
+import time
+from functools import lru_cache
 
 from moorage.model.errors import FieldError
 
 LONGEST = 200
-_MOST_REPEATS = 3
-_MOST_WAYS = 1_024
-_MOST_STEPS = 500_000_000
-_ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]", re.DOTALL)
-# A repeated group; and comments and verbose mode, which could hide one.
-_UNBOUNDED = re.compile(r"\)[*+{]|\(\?(?:#|[a-zA-Z]*x)")
+# The library writes out counted repeats when it compiles them.
+_MOST_REPEATS = 10_000
+_SECONDS = 2
 _SIMPLIFY = "Simplify it. It need only be found somewhere in the title."
 
 
 def check_pattern(pattern: str) -> None:
     """Raises FieldError."""
-    if len(pattern) <= LONGEST:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                re.compile(pattern)
-        except (re.error, OverflowError) as error:
-            raise FieldError(f"match is not a regular expression: {error}", "Correct it.", "match") from None
-        signs = _ESCAPE_OR_CLASS.sub("_", pattern)
-        if _repeats(signs) <= _MOST_REPEATS and not _UNBOUNDED.search(signs) and _ways(signs) <= _MOST_WAYS:
-            return
-    cause = (
-        f"match passes a limit: {LONGEST} characters, {_MOST_REPEATS} repeats, {_MOST_WAYS:,} combinations of ? and |,"
-        " and no repeated group or comment"
-    )
-    raise FieldError(cause, _SIMPLIFY, "match")
+    if not pattern:
+        return
+    import regex
+
+    counts = re.findall(r"\{\s*0*([1-9][0-9]*)", pattern)
+    if len(pattern) > LONGEST or math.prod(map(int, counts)) > _MOST_REPEATS:
+        cause = f"match passes a limit: {LONGEST} characters, or counts in {{}} that multiply to {_MOST_REPEATS:,}"
+        raise FieldError(cause, _SIMPLIFY, "match")
+    try:
+        regex.compile(pattern)
+    except (regex.error, ValueError, OverflowError) as error:
+        raise FieldError(f"match is not a regular expression: {error}", "Correct it.", "match") from None
 
 
-def fitting(pattern: str, titles: Iterable[str]) -> set[str]:
+def fitting(pattern: str, titles: frozenset[str]) -> frozenset[str]:
     """The titles in whose start a checked pattern is found. Raises FieldError."""
-    signs, distinct = _ESCAPE_OR_CLASS.sub("_", pattern), set(titles)
-    # Where the match starts, and where each repeat ends.
-    choices, ways = _repeats(signs) + 1, _ways(signs)
-    spans = sum(math.comb(len(title[:LONGEST]) + choices, choices) for title in distinct)
-    if spans * ways * ways.bit_length() > _MOST_STEPS:
-        raise FieldError(f"match may pass the limit of {_MOST_STEPS:,} steps on these titles", _SIMPLIFY)
-    return {title for title in distinct if re.search(pattern, title[:LONGEST])}
+    if (found := _search(pattern, titles) if pattern else titles) is None:
+        raise FieldError(f"match passes the limit of {_SECONDS} seconds on these titles", _SIMPLIFY)
+    return found
 
 
-def _repeats(signs: str) -> int:
-    return sum(map(signs.count, "*+{"))
+@lru_cache(maxsize=128)
+def _search(pattern: str, titles: frozenset[str]) -> frozenset[str] | None:
+    import regex
 
-
-def _ways(signs: str) -> int:
-    ways, branches = 1 << len(re.findall(r"(?<![(*+])\?", signs)), [1]
-    for sign in signs:
-        if sign == "(":
-            branches.append(1)
-        elif sign == "|":
-            branches[-1] += 1
-        elif sign == ")":
-            ways *= branches.pop()
-    return ways * branches[0]
+    search, deadline = regex.compile(pattern).search, time.monotonic() + _SECONDS
+    try:
+        return frozenset(t for t in titles if search(t[:LONGEST], timeout=max(1e-6, deadline - time.monotonic())))
+    except TimeoutError:
+        return None

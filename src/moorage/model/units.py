@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
 from functools import lru_cache
 
@@ -31,6 +31,21 @@ class Duration(int):
 
 class Time(int):
     """Whole seconds since 1970, UTC."""
+
+
+class Moment(str):
+    """A date and time as it was written, with or without an offset."""
+
+    __slots__ = ()
+
+    @property
+    def written(self) -> datetime:
+        return datetime.fromisoformat(self.upper())
+
+    def seconds(self, zone: tzinfo) -> int:
+        """`zone` is for one that has no offset."""
+        written = self.written
+        return int((written if written.tzinfo else written.replace(tzinfo=zone)).timestamp())
 
 
 class VastQuantityError(FieldError):
@@ -140,5 +155,17 @@ def parse_time(value: object) -> Time:
     raise FieldError(f'"{text}" has no time zone', f"Add Z or an offset: {moment.isoformat()}Z.")
 
 
-def format_time(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+def parse_moment(value: object) -> Moment:
+    moment = Moment(str(value).strip())
+    try:
+        if len(moment) > len("2027-03-01") and moment.written:
+            return moment
+    except ValueError:
+        pass
+    raise FieldError(f'"{moment}" is not a time', "Write it like 2027-03-01T12:00:00Z.")
+
+
+def format_time(seconds: int, offset: int = 0) -> str:
+    """`offset` is in seconds ahead of UTC."""
+    moment = datetime.fromtimestamp(seconds, timezone(timedelta(seconds=offset)))
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,15 +1,16 @@
 """When a reservation is needed: by date, by cron, or by calendar."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, tzinfo
-from functools import lru_cache
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
+from moorage.model.cron import split_zone, starts, starts_a_day
 from moorage.model.decoding import Strict
-from moorage.model.errors import FieldError, closest
+from moorage.model.errors import FieldError
 from moorage.model.targets import Count
+from moorage.model.time_zones import zone_of
 from moorage.model.title_patterns import check_pattern
-from moorage.model.units import Duration, Time
+from moorage.model.units import Duration, Moment
 
 DAY = 86_400
 # A Booking holds its room for the windows that begin within this time.
@@ -18,16 +19,20 @@ MOST_WINDOWS = 5_000
 MOST_ENTRIES = 1_000
 MOST_CALENDARS = 20
 LONGEST_LEAD = 365 * DAY
-_YEAR_9000 = 221_845_392_000
 
 
 class Occurrence(NamedTuple):
-    """`window` is the number of the entry that gave it."""
+    """`window` is the number of the entry that gave it, and `event` a digest of a calendar's event.
+
+    `offset` is the seconds by which the clock that it was written in is ahead of UTC.
+    """
 
     start: int
     end: int
     units: int
     window: int = 0
+    event: str = ""
+    offset: int = 0
 
 
 class AddressRef(Strict, frozen=True):
@@ -37,8 +42,8 @@ class AddressRef(Strict, frozen=True):
 
 
 class Window(Strict, frozen=True):
-    start: Time | None = None
-    end: Time | None = None
+    start: Moment | None = None
+    end: Moment | None = None
     cron: str | None = None
     duration: Duration | None = None
     calendar: str | None = None
@@ -54,6 +59,9 @@ class Window(Strict, frozen=True):
             raise FieldError(
                 "a window is given in exactly one way", "Use one of start, cron, calendar and urlSecretRef."
             )
+        if self.time_zone and self.cron and zone_of(split_zone(self.cron)[0] or self.time_zone) != self.zone:
+            raise FieldError("cron and timeZone name different zones", "Keep one.", "timeZone")
+        zone = self.zone
         if self.is_calendar:
             self._refuse("end", "duration")
             check_pattern(self.match or "")
@@ -61,16 +69,32 @@ class Window(Strict, frozen=True):
             self._refuse("end", "match", "max_count")
             if not self.duration:
                 raise FieldError("a cron window needs a duration", "Add one, such as 8h.", "cron")
-            _starts_a_day(self.cron)
+            starts_a_day(self.cron)
         else:
             self._refuse("match", "max_count")
             if (self.end is None) == (self.duration is None):
                 raise FieldError("a window needs an end", "Give it either end or duration.", "start")
-            if not 0 <= (self.start or 0) < _YEAR_9000:
-                raise FieldError("the start passes the limit of the years 1970 to 8999", "Check the year.", "start")
-            if self.end is not None and self.end <= (self.start or 0):
-                raise FieldError("the window's end is not after its start", "Correct one of them.", "end")
-        zone_of(self.time_zone)
+            self._check_dates(zone)
+
+    def _check_dates(self, zone: tzinfo) -> None:
+        for name, moment in (("start", self.start), ("end", self.end)):
+            if moment is None:
+                continue
+            written = moment.written
+            local = written.replace(tzinfo=None).isoformat()
+            if not 1970 <= written.year < 9000:
+                raise FieldError(f"the {name} passes the limit of the years 1970 to 8999", "Check the year.", name)
+            if written.tzinfo is None and not self.time_zone:
+                raise FieldError(f'"{moment}" has no time zone', f"Add timeZone, Z or an offset: {local}Z.", name)
+            if written.tzinfo and self.time_zone and written.utcoffset() != written.astimezone(zone).utcoffset():
+                cause = f'"{moment}" has an offset that is not that of {self.time_zone}'
+                raise FieldError(cause, f'For that hour in {self.time_zone}, write "{local}". Or drop timeZone.', name)
+        if self.start and self.end and self.end.seconds(zone) <= self.start.seconds(zone):
+            raise FieldError("the window's end is not after its start", "Correct one of them.", "end")
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_of(self.time_zone or split_zone(self.cron or "")[0])
 
     @property
     def is_calendar(self) -> bool:
@@ -84,16 +108,22 @@ class Window(Strict, frozen=True):
 
     def most_starts(self, lead: int) -> int:
         """How many of a cron's windows a plan may have to look at, if it fires every day."""
-        return _starts_a_day(self.cron) * (max(HORIZON, lead) + (self.duration or 0)) // DAY if self.cron else 0
+        return starts_a_day(self.cron) * (max(HORIZON, lead) + (self.duration or 0)) // DAY if self.cron else 0
 
-    def occurrences(self, now: int, lead: int) -> Iterator[tuple[int, int]]:
-        """The starts and ends of a window by date or by cron, from the present ones up to the horizon."""
+    def occurrences(self, since: int, until: int) -> Iterator[Occurrence]:
+        """Of a window by date: its one. Of a cron: those that run between two days' starts, and the next after."""
+        zone = self.zone
         if self.start is not None:
-            yield int(self.start), int(self.end or self.start + (self.duration or 0))
+            start = self.start.seconds(zone)
+            end = self.end.seconds(zone) if self.end else start + (self.duration or 0)
+            yield Occurrence(start, end, 0, offset=offset_at(start, self.start.written.tzinfo or zone))
         elif self.cron is not None and self.duration:
-            today = now - now % DAY
-            starts = _starts(self.cron, self.time_zone, today - self.duration - 60, today + DAY + max(HORIZON, lead))
-            yield from ((start, start + self.duration) for start in starts)
+            for start in starts(self.cron, zone, since - self.duration - 60, until):
+                yield Occurrence(start, start + self.duration, 0, offset=offset_at(start, zone))
+
+
+def offset_at(moment: int, zone: tzinfo) -> int:
+    return int((datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds())
 
 
 def check_windows(windows: Sequence[Window], lead: int) -> None:
@@ -106,43 +136,3 @@ def check_windows(windows: Sequence[Window], lead: int) -> None:
     if sum(window.most_starts(lead) for window in windows) > MOST_WINDOWS:
         cause = f"cron passes the limit of {MOST_WINDOWS:,} windows in 30 days, or in leadTime if that is longer"
         raise FieldError(cause, "Use fewer, longer windows.", "windows")
-
-
-@lru_cache(maxsize=256)
-def _starts_a_day(cron: str) -> int:
-    from cronsim import CronSim, CronSimError
-
-    remedy = 'Write it like "0 9 * * MON-FRI".'
-    if len(cron.split()) == 6:
-        raise FieldError("the cron expression has a field for seconds", remedy, "cron")
-    try:
-        rule = CronSim(cron, datetime(2000, 1, 1, tzinfo=UTC))
-    except (CronSimError, ValueError) as error:
-        raise FieldError(f"cannot read the cron expression: {error}", remedy, "cron") from None
-    return len(rule.minutes) * len(rule.hours)
-
-
-@lru_cache(maxsize=256)
-def _starts(cron: str, zone: str | None, since: int, until: int) -> tuple[int, ...]:
-    """The rule is worked out in local time, so nine o'clock stays nine when the clocks change."""
-    from cronsim import CronSim
-
-    starts: list[int] = []
-    for moment in CronSim(cron, datetime.fromtimestamp(max(since, DAY), zone_of(zone))):
-        if moment.timestamp() > until:
-            break
-        starts.append(int(moment.timestamp()))
-    return tuple(starts)
-
-
-def zone_of(name: str | None) -> tzinfo:
-    if not name:
-        return UTC
-    import zoneinfo
-
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        match = closest(name, zoneinfo.available_timezones())
-        remedy = f'Did you mean "{match}"?' if match else "Use a name like Europe/Berlin."
-        raise FieldError(f'unknown time zone "{name}"', remedy, "timeZone") from None

@@ -93,6 +93,8 @@ def reservation_data(reserved: Reserved) -> Json:
         "mode": reserved.mode,
         "active": reserved.active,
         "targets": [{"name": name, "count": count} for name, count in reserved.targets.items()],
+        "preview": [{"name": name, "count": count} for name, count in reserved.preview.items()],
+        "leadSeconds": reserved.lead,
         "claimed": reserved.claimed,
         "warm": reserved.warm,
         "unplaced": reserved.unplaced,
@@ -104,7 +106,9 @@ def reservation_data(reserved: Reserved) -> Json:
         "idleNodeHours": reserved.idle_node_hours,
         "idleCost": reserved.idle_cost,
         "windows": [
-            {"start": format_time(w.start), "end": format_time(w.end), "count": w.units} for w in reserved.windows
+            {"start": format_time(w.start), "end": format_time(w.end), "count": w.units}
+            | ({"localStart": format_time(w.start, w.offset)} if w.offset else {})
+            for w in reserved.windows
         ],
     }
 

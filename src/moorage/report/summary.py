@@ -19,6 +19,7 @@ from moorage.engine.results import (
 )
 from moorage.model.errors import Notice, listed
 from moorage.model.objects import Ref
+from moorage.model.reservations import DEFAULT_LEAD
 from moorage.model.shapes import SLOTS
 from moorage.model.units import approximate_amount, format_duration, format_time
 from moorage.report.text import counted
@@ -99,30 +100,30 @@ def moves(placement: Placement) -> bool:
 
 def reservation_row(reserved: Reserved) -> tuple[Row, list[str]]:
     """With lines on its cost and its next windows."""
-    notes = [reserved.mode, "active" if reserved.active else "held ahead" if reserved.targets else "not active"]
-    notes += [f"{reserved.warm} warm"] * (reserved.active and reserved.warm is not None)
+    state = "held ahead" if reserved.targets else "checked, not yet held" if reserved.preview else "not active"
+    notes = [reserved.mode, "active" if reserved.active else state]
+    if reserved.active and reserved.warm is not None:
+        notes.append(f"{reserved.warm} warm")
     notes += [f"{count} {word}" for word in ("claimed", "unplaced", "stranded") if (count := getattr(reserved, word))]
-    where = listed([f"{name}: {count}" for name, count in reserved.targets.items()], most=MOST_TARGETS) or "nowhere"
-    row = Row(
-        "!" * bool(reserved.unplaced or reserved.stranded),
-        reserved.reservation.path,
-        where,
-        ", ".join(notes),
-        reserved.reason,
-    )
-    idle = f"{reserved.idle_nodes:g} idle nodes" + f", {reserved.hourly_cost or 0:,.2f} an hour" * bool(
-        reserved.hourly_cost
-    )
-    if reserved.idle_node_hours is not None:
-        idle = (
-            f"unclaimed, {reserved.idle_node_hours:,g} idle node-hours"
-            + f" for {reserved.idle_cost or 0:,.2f}" * bool(reserved.idle_cost)
-        )
-    costs = [f"{counted(reserved.new_nodes, 'new node')}; {idle}"] * bool(reserved.targets)
-    windows = [
-        f"{format_time(w.start)} for {format_duration(w.end - w.start)}: {w.units}" for w in reserved.windows[:3]
+    targets = reserved.targets or reserved.preview
+    where = listed([f"{name}: {count}" for name, count in targets.items()], most=MOST_TARGETS) or "nowhere"
+    sign = "!" if reserved.unplaced or reserved.stranded else ""
+    details = [f"{counted(reserved.new_nodes, 'new node')}; {_idle_cost(reserved)}"] if targets else []
+    details += [
+        f"{format_time(w.start, w.offset)} for {format_duration(w.end - w.start)}: {w.units}"
+        for w in reserved.windows[:3]
     ]
-    return row, costs + windows
+    if reserved.windows and reserved.lead != DEFAULT_LEAD:
+        details.append(f"warms {format_duration(reserved.lead)} ahead")
+    return Row(sign, reserved.reservation.path, where, ", ".join(notes), reserved.reason), details
+
+
+def _idle_cost(reserved: Reserved) -> str:
+    if reserved.idle_node_hours is not None:
+        hours = f"unclaimed, {reserved.idle_node_hours:,g} idle node-hours"
+        return f"{hours} for {reserved.idle_cost:,.2f}" if reserved.idle_cost else hours
+    nodes = f"{reserved.idle_nodes:g} idle nodes"
+    return f"{nodes}, {reserved.hourly_cost:,.2f} an hour" if reserved.hourly_cost else nodes
 
 
 def usage_table(usages: Sequence[Usage]) -> list[list[str]]:

@@ -122,6 +122,24 @@ class Autoscaler:
         for name, (group, _) in self._ordered.items():
             yield _Machine(name, group, _daemons_of(group, nodes, pods))
 
+    def status(self, nodes: Mapping[str, Json]) -> Json:
+        """As cluster-autoscaler reports it, of the groups that it manages."""
+
+        def of(group: Group) -> Json:
+            count, target = sum(_group_name(node) == group.name for node in nodes.values()), self._size(group, nodes)
+            health = {
+                "status": "Healthy",
+                "nodeCounts": {"registered": {"total": count, "ready": count, "notStarted": 0}},
+                "cloudProviderTarget": target,
+                "minSize": group.nodes,
+                "maxSize": group.max_nodes,
+            }
+            scale_up = {"status": "InProgress" if target > count else "NoActivity"}
+            return {"name": group.name, "health": health, "scaleUp": scale_up}
+
+        groups = [of(group) for group in self._groups.values() if group.max_nodes > group.nodes]
+        return {"autoscalerStatus": "Running", "clusterWide": {"health": {"status": "Healthy"}}, "nodeGroups": groups}
+
     def idle(self, nodes: Mapping[str, Json], pods: Iterable[Pod], now: float) -> list[Json]:
         """The nodes to remove. A group never falls below the count that it started with."""
         busy = {pod.node for pod in pods if not pod.is_daemon and pod.priority >= CUTOFF}

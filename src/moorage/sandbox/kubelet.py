@@ -26,8 +26,10 @@ def seconds_of(pod: Json, name: str, default: float = 0) -> float:
 
 
 class Kubelet:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, pull_delay: float) -> None:
+        self._client, self._pull_delay = client, pull_delay
+        # When each node has, or will have, each image of an init container.
+        self._pulled: dict[str, dict[str, float]] = {}
         self._tasks: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
     def pod_changed(self, old: Json | None, pod: Json | None) -> None:
@@ -36,7 +38,8 @@ class Kubelet:
         if pod and pod["spec"].get("nodeName"):
             self._switch(pod["metadata"]["uid"], "stop" if "deletionTimestamp" in pod["metadata"] else "run", pod)
 
-    def node_lost(self, pods: list[Json]) -> None:
+    def node_lost(self, name: str, pods: list[Json]) -> None:
+        self._pulled.pop(name, None)
         for pod in pods:
             self._switch(pod["metadata"]["uid"], "vanish", pod)
 
@@ -70,6 +73,7 @@ class Kubelet:
         if pod["status"].get("phase") in ("Succeeded", "Failed"):
             return
         if not any(c["type"] == "Ready" and c["status"] == "True" for c in dig_maps(pod, "/status/conditions/*")):
+            await self._pull(pod)
             if delay := seconds_of(pod, "ready-after"):
                 await self._report(pod, "Running", ready=False)
                 await asyncio.sleep(delay)
@@ -83,6 +87,11 @@ class Kubelet:
             await asyncio.sleep(lifetime)
             await self._report(pod, "Succeeded", ready=False)
 
+    async def _pull(self, pod: Json) -> None:
+        pulled, now = self._pulled.setdefault(pod["spec"]["nodeName"], {}), time.monotonic()
+        for container in pod["spec"].get("initContainers", ()) if self._pull_delay else ():
+            await asyncio.sleep(pulled.setdefault(container["image"], now + self._pull_delay) - time.monotonic())
+
     async def _stop(self, pod: Json, delay: float) -> None:
         metadata = pod["metadata"]
         await asyncio.sleep(min(delay, metadata.get("deletionGracePeriodSeconds", 0)))
@@ -94,6 +103,8 @@ class Kubelet:
     async def _report(self, pod: Json, phase: str, *, ready: bool) -> None:
         metadata, now = pod["metadata"], format_time(int(time.time()))
         facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
+        since = {c["type"]: c.get("lastTransitionTime") for c in dig_maps(pod, "/status/conditions/*")}
+        times = dict.fromkeys(facts, now) | {"PodScheduled": since.get("PodScheduled") or now}
         state = (
             {"running": {"startedAt": now}}
             if phase == "Running"
@@ -102,7 +113,7 @@ class Kubelet:
         status = {
             "phase": phase,
             "startTime": now,
-            "conditions": [{"type": k, "status": str(v), "lastTransitionTime": now} for k, v in facts.items()],
+            "conditions": [{"type": k, "status": str(v), "lastTransitionTime": times[k]} for k, v in facts.items()],
             "containerStatuses": [
                 {
                     "name": c["name"],

@@ -50,6 +50,7 @@ class Settings(Struct, frozen=True):
     idle_after: float = 60
     # As in cluster-autoscaler, a new pod is given a moment.
     new_pod_delay: float = 2
+    pull_delay: float = 0
     dense_scheduler: bool = False
     hub_controllers: bool = False
 

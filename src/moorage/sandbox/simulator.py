@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import yaml
 
 from moorage.kube.client import Client, Version
 from moorage.kube.config import Kubeconfig
-from moorage.kube.discovery import NODES, PODS
+from moorage.kube.discovery import NODES, PODS, Resource
 from moorage.kube.errors import KubeError
 from moorage.kube.mirror import Key, Mirror
 from moorage.kube.tasks import together
@@ -22,6 +23,8 @@ from moorage.sandbox.layout import Plane, Settings, home_of, read_description
 from moorage.sandbox.machines import node_body
 
 _SCAN_SECONDS = 0.25
+_REPORT_SECONDS = 60
+_CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 
 
 def _read(raw: bytes) -> Json:
@@ -32,10 +35,15 @@ def _read(raw: bytes) -> Json:
 
 class Simulator:
     def __init__(self, client: Client, plane: Plane, settings: Settings) -> None:
-        self._client, self._kubelet, self._autoscaler = client, Kubelet(client), Autoscaler(plane.groups, settings)
+        self._client, self._kubelet, self._autoscaler = (
+            client,
+            Kubelet(client, settings.pull_delay),
+            Autoscaler(plane.groups, settings),
+        )
         self._pods = Mirror(client, PODS, _read, self._pod_changed)
         self._nodes = Mirror(client, NODES, _read, self._node_changed)
         self._claims = Mirror(client, CLAIMS, _read, lambda key, old, new: self._kubelet.claim_changed(new))
+        self._published: tuple[str, float] = ("", 0)
         self._demands: dict[Key, Pod] = {}
 
     def _pod_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
@@ -47,7 +55,9 @@ class Simulator:
 
     def _node_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         if new is None:
-            self._kubelet.node_lost([pod for pod in self._pods.items.values() if pod["spec"].get("nodeName") == key[1]])
+            self._kubelet.node_lost(
+                key[1], [pod for pod in self._pods.items.values() if pod["spec"].get("nodeName") == key[1]]
+            )
 
     async def run(self) -> None:
         await together([self._pods.follow(), self._nodes.follow(), self._claims.follow(), self._scale()])
@@ -64,6 +74,18 @@ class Simulator:
                     self._nodes.note(await self._client.create(NODES, node_body(group, name)))
                 for node in self._autoscaler.idle(nodes, pods, now):
                     await self._client.delete(NODES, "", node["metadata"]["name"], Version(node["metadata"]["uid"]))
+                await self._publish(self._autoscaler.status(nodes), now)
+
+    async def _publish(self, status: Json, now: float) -> None:
+        text = yaml.safe_dump(status)
+        if not status["nodeGroups"] or (text == self._published[0] and now < self._published[1] + _REPORT_SECONDS):
+            return
+        metadata = {"name": "cluster-autoscaler-status", "namespace": "kube-system"}
+        data = {"status": f"time: {time.strftime('%Y-%m-%d %H:%M:%S +0000 UTC', time.gmtime())}\n{text}"}
+        await self._client.impose(
+            _CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        )
+        self._published = text, now
 
 
 async def main(folder: Path, name: str) -> None:

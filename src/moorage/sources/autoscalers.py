@@ -134,7 +134,7 @@ def node_pool_fact(raw: bytes | Raw) -> ObservedGroup:
     }
     labels = decode(dict[str, str], dig(template, "/metadata/labels"), "spec", "template", "metadata", "labels")
     labels |= {key: values[0] for key, values in allowed.items() if len(values) == 1} | {KARPENTER_POOL: name}
-    taints = decode(tuple[Taint, ...], dig(template, "/spec/taints"), "spec", "template", "spec", "taints")
+    taints = decode(tuple[Taint, ...], dig(template, "/spec/taints") or [], "spec", "template", "spec", "taints")
     is_unready = any(
         (condition.get("type"), condition.get("status")) == ("Ready", "False")
         for condition in dig_maps(body, "/status/conditions/*")

@@ -77,5 +77,5 @@ class Claims:
         selector, scene = reservation.spec.claimants.pod_selector, self._scene
         for name, groups in scene.sightings.foreign.items() if selector and reservation.spec.mode != "Nodes" else ():
             for group in groups:
-                if group.namespace == reservation.ref.namespace and selector and selector.matches(group.labels):
+                if group.namespace in reservation.pod_namespaces and selector and selector.matches(group.labels):
                     yield scene.fleet.index[name], group

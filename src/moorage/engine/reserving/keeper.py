@@ -22,12 +22,18 @@ from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
 from moorage.model.errors import InputError, Problem
 from moorage.model.objects import Ref, ref_order
+from moorage.model.windows import DAY
 
 _NO_UNITS = Obstacle("without reserved units")
 
 
 def _hard_keys(decider: Decider) -> list[str]:
     return [rule.topology_key for rule in decider.rules.spec.spread if rule.when_unsatisfiable == "DoNotSchedule"]
+
+
+def _precedence(hold: Hold) -> tuple[object, ...]:
+    reservation = hold.reservation
+    return not hold.start.layers, -reservation.spec.priority, hold.schedule.earliest, ref_order(reservation.ref)
 
 
 class Keeper:
@@ -43,14 +49,7 @@ class Keeper:
                 problems += error.problems
         if problems:
             raise InputError(problems)
-        self.holds.sort(
-            key=lambda h: (
-                not h.start.layers,
-                -h.reservation.spec.priority,
-                h.schedule.earliest,
-                ref_order(h.reservation.ref),
-            )
-        )
+        self.holds.sort(key=_precedence)
         self.claims = Claims(scene, holdings)
         self.timeline = Timeline(scene.ledger, self.holds)
         self._settled_at = -1
@@ -62,6 +61,33 @@ class Keeper:
         keeper.timeline = Timeline(self._ledger, keeper.holds)
         self._ledger.hold(*self.timeline.charged, sign=-1)
         return keeper
+
+    @contextmanager
+    def looking_ahead(self) -> Iterator["Keeper | None"]:
+        """Inside, the windows that are too far ahead to be held are held too. None if there are none."""
+        days = {
+            day
+            for hold in self.holds
+            for window in hold.schedule.later
+            for day in range(window.start - hold.schedule.lead, min(window.end, window.start + 31 * DAY) + DAY, DAY)
+        }
+        if not days:
+            yield None
+            return
+        days = {day - day % DAY for day in days}
+        with self._ledger.trial():
+            keeper = copy(self)
+            keeper.holds = [
+                replace(
+                    hold, schedule=hold.schedule.looking_ahead(days), start=hold.held, held=Held(), rebalancing=False
+                )
+                for hold in self.holds
+            ]
+            keeper.holds.sort(key=_precedence)
+            keeper.timeline = Timeline(self._ledger, keeper.holds)
+            self._ledger.hold(*self.timeline.charged, sign=-1)
+            keeper.take_turn()
+            yield keeper
 
     def of(self, ref: Ref) -> list[Hold]:
         return [hold for hold in self.holds if hold.reservation.ref == ref]

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from moorage.engine.reserving.holds import Held, Hold, Layer
+from moorage.engine.reserving.lead_times import lead_time
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.reserving.units import Piece, is_compound, pieces_of
 from moorage.engine.room.stock import Spots
@@ -33,12 +34,14 @@ _NOTHING = np.zeros(0, np.int64)
 
 def holds_of(reservation: Reservation, scene: Scene) -> Iterator[Hold]:
     """Raises InputError."""
-    schedule, pieces, fleet = (
-        Schedule(reservation, scene.inputs, scene.options.now),
-        pieces_of(reservation, scene),
-        scene.fleet,
-    )
-    if is_compound(pieces) and max(count for _, count in schedule.steps) > MOST_COMPOUND_UNITS:
+    pieces, fleet, everywhere = pieces_of(reservation, scene), scene.fleet, _rules(reservation.policy, scene)
+    lead, notices = lead_time(reservation, pieces, everywhere.selected, scene)
+    schedule = Schedule(reservation, scene.inputs, scene.options.now, lead)
+    schedule.notices += notices
+    if (
+        is_compound(pieces)
+        and max(*(count for _, count in schedule.steps), *(o.units for o in schedule.later), 0) > MOST_COMPOUND_UNITS
+    ):
         cause = f"it passes the limit of {MOST_COMPOUND_UNITS:,} units of several pods"
         raise InputError(reservation.manifest.problems(FieldError(cause, "Reserve fewer.", "spec", "count")))
     for piece in pieces:
@@ -49,7 +52,7 @@ def holds_of(reservation: Reservation, scene: Scene) -> Iterator[Hold]:
     entries = {entry.name: entry for entry in record.spec.targets} if record else {}
     if record is None:
         entries = {name: RecordedTarget(name, _units(sighting, pieces, "count")) for name, sighting in seen.items()}
-    key, everywhere = reservation.spec.per, _rules(reservation.policy, scene)
+    key = reservation.spec.per
 
     def value_of(target: int) -> str | None:
         return fleet.targets[target].labels.get(key) if key else ""

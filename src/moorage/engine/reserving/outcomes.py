@@ -3,20 +3,48 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec import structs
+
 from moorage.engine.holdings import total
+from moorage.engine.parts import Counts
 from moorage.engine.reserving.claims import Claims
 from moorage.engine.reserving.holds import Hold, Layer
-from moorage.engine.reserving.units import WHOLE_NODE
+from moorage.engine.reserving.keeper import Keeper
+from moorage.engine.reserving.units import WHOLE_NODE, Piece, uses_buffers
 from moorage.engine.results import Reserved, Window
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.scene import Scene
-from moorage.model.errors import Notice
+from moorage.model.errors import Notice, listed
 from moorage.model.reservations import NAMESPACE
+from moorage.model.units import format_time
 
 _MOST_WINDOWS = 10
 
 
-def outcome(holds: Sequence[Hold], scene: Scene) -> Reserved:
+def outcomes(keeper: Keeper, scene: Scene) -> tuple[Reserved, ...]:
+    found = {ref: _outcome(keeper.of(ref), scene) for ref in scene.inputs.reservations}
+    with keeper.looking_ahead() as ahead:
+        for ref in found if ahead else ():
+            if ahead and keeper.of(ref)[0].schedule.later:
+                found[ref] = _with_later(found[ref], keeper.of(ref), ahead.of(ref), scene)
+    return tuple(found.values())
+
+
+def _with_later(held: Reserved, holds: Sequence[Hold], ahead: Sequence[Hold], scene: Scene) -> Reserved:
+    """With what its windows would come to that are too far ahead to be held."""
+    later = _outcome(ahead, scene)
+    if not holds[0].levels:
+        held = structs.replace(later, targets={}, preview=later.targets, warm=None, unplaced=0, stranded=0, reason="")
+    if later.unplaced <= held.unplaced:
+        return held
+    room = min(sum(hold.held.layers[-1].counts.values()) for hold in ahead if hold.held.unplaced)
+    windows = holds[0].schedule.later
+    first = next((window for window in windows if window.units > room), windows[0])
+    reason = f"from {format_time(first.start, first.offset)}: {later.reason}"
+    return structs.replace(held, unplaced=later.unplaced, reason=reason)
+
+
+def _outcome(holds: Sequence[Hold], scene: Scene) -> Reserved:
     """Of the holds of one reservation."""
     reservation, schedule, names = holds[0].reservation, holds[0].schedule, scene.fleet.names
     shown, claimed = total(hold.shown for hold in holds), 0
@@ -35,7 +63,9 @@ def outcome(holds: Sequence[Hold], scene: Scene) -> Reserved:
         default=None,
     )
     hours = (busiest.end - max(schedule.now, busiest.start - schedule.lead)) / 3600 if busiest and layers else None
-    warm = total(hold.warm for hold in holds)
+    warm = total(hold.warm | _buffered(hold, scene) for hold in holds)
+    gone = {names[target]: count for target, count in shown.items() if scene.fleet.unknown[target]}
+    reason = next((hold.held.reason for hold in holds if hold.held.reason), "")
     is_observed = bool(scene.inputs.snapshots) and all(names[target] in scene.inputs.snapshots for target in shown)
     return Reserved(
         reservation=reservation.ref,
@@ -44,16 +74,32 @@ def outcome(holds: Sequence[Hold], scene: Scene) -> Reserved:
         targets={names[target]: shown[target] for target in sorted(shown)},
         claimed=claimed,
         unplaced=sum(hold.held.unplaced for hold in holds),
-        stranded=sum(hold.held.stranded for hold in holds),
-        reason=next((hold.held.reason for hold in holds if hold.held.reason), ""),
+        stranded=max(sum(hold.held.stranded for hold in holds), sum(gone.values())),
+        reason=reason or (f"its units are on {listed(list(gone))}, which is no longer in the fleet" if gone else ""),
+        lead=schedule.lead,
         warm=sum(min(count, warm.get(target, 0)) for target, count in shown.items()) if is_observed or warm else None,
         new_nodes=sum(not scene.ledger.nodes.existing[node] for node in peak),
         idle_nodes=round(nodes, 2),
         hourly_cost=round(sum(costs), 2) if costs else None,
         idle_node_hours=None if hours is None else round(nodes * hours, 1),
         idle_cost=round(sum(costs) * hours, 2) if costs and hours is not None else None,
-        windows=tuple(Window(w.start, w.end, w.units) for w in schedule.windows[:_MOST_WINDOWS]),
+        windows=tuple(Window(w.start, w.end, w.units, w.offset) for w in schedule.windows[:_MOST_WINDOWS]),
     )
+
+
+def _buffered(hold: Hold, scene: Scene) -> Counts:
+    """A CapacityBuffer has no pods to be ready. Its units are warm where existing nodes have room for them."""
+    nodes, layer = scene.ledger.nodes, hold.held.at(hold.schedule.count)
+
+    def on_existing(piece: Piece, target: int) -> int:
+        spots = layer.spots[piece.name].items() if layer else ()
+        return sum(count for node, count in spots if nodes.existing[node] and nodes.target_of[node] == target)
+
+    return {
+        target: min(on_existing(piece, target) // piece.replicas for piece in hold.pieces)
+        for target in hold.shown
+        if scene.fleet.names[target] in scene.inputs.snapshots and uses_buffers(hold.reservation, target, scene)
+    }
 
 
 def _node_shares(layer: Layer, ledger: Ledger) -> Iterator[tuple[float, float | None]]:
@@ -79,7 +125,9 @@ def quota_notices(holds: Sequence[Hold], claims: Claims, scene: Scene) -> Iterat
             for target, group in claims.pods(hold.reservation):
                 arriving[target] += group.pending  # They have their quota already.
             shape = piece.shape._replace(scopes=(("NotBestEffort", ""), ("NotTerminating", "")))
-            for draw in scene.ledger.pods(shape, ref.namespace).draws:
+            namespaces = hold.reservation.pod_namespaces
+            # With several, nobody knows how the claimants will be shared among them.
+            for draw in scene.ledger.pods(shape, namespaces[0]).draws if len(namespaces) == 1 else ():
                 for target, count in hold.shown.items():
                     if (room := (int(draw.room()[target]) + arriving[target]) // piece.replicas) < count:
                         where = f"{draw.allowance.quota} on {scene.fleet.names[target]}"

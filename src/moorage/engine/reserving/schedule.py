@@ -2,60 +2,105 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection
+from copy import copy
 from functools import cached_property
 
-from moorage.model.calendars import booked
+from moorage.model.calendars import Booked, booked
 from moorage.model.errors import FieldError, InputError, Notice
 from moorage.model.inputs import Inputs
-from moorage.model.records import Record
 from moorage.model.reservations import MOST_UNITS, Reservation
-from moorage.model.windows import HORIZON, Occurrence, Window
+from moorage.model.windows import DAY, HORIZON, Occurrence, Window, offset_at
+
+# How far a calendar's repeating events are followed, to check a Booking.
+_YEAR = 366 * DAY
 
 
 class Schedule:
-    """`windows` are those that have not ended, by their start. One is active from `lead` before that."""
+    """`windows` are those that have not ended, by their start. One is active from `lead` before that.
 
-    def __init__(self, reservation: Reservation, inputs: Inputs, now: int) -> None:
+    A Booking's `later` windows are too far ahead to be held, and are only checked.
+    """
+
+    def __init__(self, reservation: Reservation, inputs: Inputs, now: int, lead: int) -> None:
         """Raises InputError."""
-        spec = reservation.spec
-        self._reservation, self._inputs, self.now, self.lead = reservation, inputs, now, spec.lead
+        spec, today = reservation.spec, now - now % DAY
+        self._reservation, self._inputs, self.now, self.lead = reservation, inputs, now, lead
         self.notices: list[Notice] = []
         self.is_always = not spec.windows
-        found = (o for index, window in enumerate(spec.windows) for o in self._occurrences(index, window))
-        self.windows = sorted(o for o in found if o.end > now and o.units)
-        ahead = HORIZON if spec.mode == "Booking" else 0
-        held = [o for o in self.windows if o.start <= now + max(ahead, self.lead)]
+        self._span = today, today + DAY + max(HORIZON, lead)
+        found = [o for index, window in enumerate(spec.windows) for o in self._occurrences(index, window)]
+        found = sorted(o for o in found if o.end > now and o.units)
+        self.windows = [o for o in found if o.start <= self._span[1] or spec.windows[o.window].start]
+        self._last_start = now + (max(HORIZON, lead) if spec.mode == "Booking" else lead)
+        self._held = [o for o in found if o.start <= self._last_start]
+        self.later = self._later(found) if spec.mode == "Booking" else []
         # What the ledger holds for it: from each of these times on, so many units.
-        self.steps = [(now, spec.count)] if self.is_always else _steps(held, now, self.lead)
+        self.steps = [(now, spec.count)] if self.is_always else _steps(self._held, now, lead)
         self.count = self.steps[0][1]
         self.is_active = self.is_always or self.count > 0
-        self.earliest = held[0].start if held else -1
+        self.earliest = self._held[0].start if self._held else -1
 
-    def _occurrences(self, index: int, window: Window) -> Iterator[Occurrence]:
-        reservation = self._reservation
-        count = reservation.spec.count if window.count is None else window.count
+    def _units(self, window: Window) -> int:
+        return self._reservation.spec.count if window.count is None else window.count
+
+    def _booked(self, index: int, window: Window, since: int, until: int, *, ahead: bool = False) -> Booked:
+        """Raises FieldError."""
+        ref = self._reservation.ref
+        feed = self._inputs.calendars.get((ref, index), "it has not been fetched")
+        if isinstance(feed, str):
+            raise FieldError(feed, "Check its address, and try again.")
+        found = booked(feed, window, ref.name, self._units(window), since, until, ahead=ahead)
+        self.notices += [Notice("BadEvent", f"{ref}: {fault}") for fault in found.faults]
+        return found._replace(windows=[o._replace(units=min(o.units, MOST_UNITS), window=index) for o in found.windows])
+
+    def _occurrences(self, index: int, window: Window) -> list[Occurrence]:
         if not window.is_calendar:
-            yield from (Occurrence(start, end, count, index) for start, end in window.occurrences(self.now, self.lead))
-            return
-        feed = self._inputs.calendars.get((reservation.ref, index), "it has not been fetched")
+            return [o._replace(units=self._units(window), window=index) for o in window.occurrences(*self._span)]
+        record = self._inputs.records.get(self._reservation.ref)
+        recorded = [
+            Occurrence(int(w.start), int(w.end), w.count, index, w.event, offset_at(w.start, window.zone))
+            for w in (record.spec.calendar if record else None) or ()
+            if w.window == index
+        ]
         try:
-            if isinstance(feed, str):
-                raise FieldError(feed, "Check its address, and try again.")
-            found, faults = booked(feed, window, reservation.ref.name, count, self.now, self.lead)
-            self.notices += [Notice("BadEvent", f"{reservation.ref}: {fault}") for fault in faults]
-            yield from (o._replace(units=min(o.units, MOST_UNITS), window=index) for o in found)
+            return _with_last_good(self._booked(index, window, *self._span), recorded)
         except FieldError as fault:
-            yield from self._last_good(index, fault, self._inputs.records.get(reservation.ref))
+            reservation, cause = self._reservation, f"the calendar cannot be read: {fault.cause}"
+            if record is None or record.spec.calendar is None:
+                problems = reservation.manifest.problems(FieldError(cause, fault.remedy, "spec", "windows", index))
+                raise InputError(problems) from None
+            self.notices.append(Notice("CalendarFailed", f"{reservation.ref}: {cause}. Its last good windows are kept"))
+            return recorded
 
-    def _last_good(self, index: int, fault: FieldError, record: Record | None) -> Iterator[Occurrence]:
-        reservation, cause = self._reservation, f"the calendar cannot be read: {fault.cause}"
-        if record is None or record.spec.calendar is None:
-            raise InputError(reservation.manifest.problems(FieldError(cause, fault.remedy, "spec", "windows", index)))
-        self.notices.append(Notice("CalendarFailed", f"{reservation.ref}: {cause}. Its last good windows are kept"))
-        yield from (
-            Occurrence(int(w.start), int(w.end), w.count, index) for w in record.spec.calendar if w.window == index
-        )
+    def _later(self, found: list[Occurrence]) -> list[Occurrence]:
+        later = {o for o in found if o.start > self._last_start}
+        has_failed = any(notice.code == "CalendarFailed" for notice in self.notices)
+        for index, window in enumerate(self._reservation.spec.windows):
+            if window.is_calendar and not has_failed:
+                since = self._span[1] - 2 * DAY
+                try:
+                    ahead = self._booked(index, window, since, self._span[0] + _YEAR, ahead=True).windows
+                    later.update(o for o in ahead if o.start > self._last_start and o.units)
+                except FieldError as fault:
+                    message = f"{self._reservation.ref}: its later events are not checked for room: {fault.cause}"
+                    self.notices.append(Notice("CalendarFailed", message))
+        self.notices = list(dict.fromkeys(self.notices))
+        return sorted(later)
+
+    def looking_ahead(self, days: Collection[int]) -> "Schedule":
+        """As if its later windows were held too, with a cron's on the days that begin at these times."""
+        spec, ahead = self._reservation.spec, copy(self)
+        if spec.mode == "Booking":
+            windows = {*self._held, *self.later}
+            for index, window in enumerate(spec.windows):
+                for day in days if window.cron else ():
+                    found = window.occurrences(day, day + DAY + self.lead)
+                    windows.update(o._replace(units=self._units(window), window=index) for o in found)
+            ahead.windows = sorted(o for o in windows if o.end > self.now and o.units)
+            ahead.steps = _steps(ahead.windows, self.now, self.lead)
+            ahead.earliest = ahead.windows[0].start if ahead.windows else -1
+        return ahead
 
     def count_at(self, moment: int) -> int:
         return self.steps[bisect_right(self.steps, (moment, MOST_UNITS + 1)) - 1][1]
@@ -70,6 +115,17 @@ class Schedule:
                 tranches.insert(0, (level - count, moment))
                 level = count
         return tranches or [(self.count, None)]
+
+
+def _with_last_good(found: Booked, recorded: list[Occurrence]) -> list[Occurrence]:
+    """An event that can no longer be read keeps what it had booked."""
+    # Some records do not say which event booked a window.
+    unreadable = found.unreadable | {""} if found.unreadable else set()
+    spans, counts = {o[:2] for o in found.windows}, {o[:2]: o.units for o in recorded}
+    kept = [o for o in recorded if o.event in unreadable and (o.event or o[:2] not in spans)]
+    return kept + [
+        o._replace(units=counts.get(o[:2], o.units)) if o.event in found.uncounted else o for o in found.windows
+    ]
 
 
 def _steps(windows: list[Occurrence], now: int, lead: int) -> list[tuple[int, int]]:

@@ -15,9 +15,9 @@ from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.model.errors import FieldError, InputError
 from moorage.model.objects import Ref
-from moorage.model.reservations import NAMESPACE, Reservation
+from moorage.model.reservations import BUFFER_VERSION, NAMESPACE, Reservation
 from moorage.model.shapes import PORT, PORT_SHARES, Shape
-from moorage.model.targets import MAX_COUNT
+from moorage.model.targets import MAX_COUNT, ClusterSpec
 from moorage.model.units import amounts
 from moorage.model.workloads import Workload
 
@@ -80,6 +80,13 @@ def pieces_of(reservation: Reservation, scene: Scene) -> list[Piece]:
         return shape._replace(needs=shape.needs._replace(selector=selector, tolerations=tolerations))
 
     return [piece._replace(shape=confined(piece.shape)) for piece in pieces]
+
+
+def uses_buffers(reservation: Reservation, target: int, scene: Scene) -> bool:
+    """Whether the target keeps its units warm with CapacityBuffers, in place of pods."""
+    spec, seen = scene.fleet.targets[target].spec, scene.inputs.snapshots.get(scene.fleet.names[target])
+    is_asked = isinstance(spec, ClusterSpec) and spec.capacity_buffers and reservation.spec.mode == "Headroom"
+    return is_asked and (seen is None or seen.serves(BUFFER_VERSION, "CapacityBuffer"))
 
 
 def share_of(asked: Mapping[str, int], pieces: Sequence[Piece]) -> Fraction:

@@ -56,7 +56,8 @@ class Site:
             counted = nodes.selected(shape.needs if even.honors_affinity else NodeNeeds(keys=shape.needs.keys))[here]
             if even.honors_taints:
                 counted = counted & nodes.tolerated(shape.needs)[here]
-                if ledger.lost is not None and barring(UNREACHABLE, shape.needs.tolerations):
+                # Admission lets every pod tolerate the NoExecute taint for a while.
+                if ledger.lost is not None and barring(UNREACHABLE[:1], shape.needs.tolerations):
                     counted &= ~ledger.lost[here]
             domain, count, _ = tally(even.key, even.peers, counted)
             self.rules.append(_Rule(domain, count, counted, even))

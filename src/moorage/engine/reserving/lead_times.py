@@ -1,0 +1,47 @@
+"""How long before a window a reservation starts to warm its nodes."""
+
+import math
+from collections.abc import Sequence
+
+from moorage.engine.arrays import Mask
+from moorage.engine.reserving.units import Piece
+from moorage.engine.scene import Scene
+from moorage.model.errors import Notice
+from moorage.model.reservations import DEFAULT_LEAD, Reservation
+from moorage.model.selectors import barring
+from moorage.model.units import format_duration
+
+# A reservation is late when two thirds of its lead time are gone, so what was seen must fit into those.
+_MARGIN = 1.5
+
+
+def lead_time(
+    reservation: Reservation, pieces: Sequence[Piece], selected: Mask, scene: Scene
+) -> tuple[int, list[Notice]]:
+    spec = reservation.spec
+    seconds, group = _slowest_group(pieces, selected, scene, with_pull=bool(spec.pre_pull)) if spec.windows else (0, "")
+    if spec.lead_time is None:
+        return max(DEFAULT_LEAD, math.ceil(seconds * _MARGIN / 60) * 60), []
+    if spec.lead_time >= seconds:
+        return spec.lead_time, []
+    given, seen = format_duration(spec.lead_time), format_duration(seconds)
+    message = f"{reservation.ref}: its leadTime is {given}, and the nodes of {group} have taken {seen} to be ready"
+    return spec.lead_time, [Notice("ShortLeadTime", message)]
+
+
+def _slowest_group(pieces: Sequence[Piece], selected: Mask, scene: Scene, *, with_pull: bool) -> tuple[int, str]:
+    """Among those whose nodes suit its pods."""
+    times = {
+        (target, state.name): seconds
+        for target, states in scene.growth.states.items()
+        for state in sorted(states, key=lambda state: state.node_seconds or 0)
+        if selected[target] and (seconds := (state.node_seconds or 0) + (state.pull_seconds or 0 if with_pull else 0))
+    }
+    needs = [piece.shape.needs for piece in pieces]
+    found = (
+        (times[pool.target, pool.group], f"{scene.fleet.names[pool.target]}/{pool.group}")
+        for pool in (scene.growth.pools if times else ())
+        if (pool.target, pool.group) in times
+        if any(need.suits(pool.labels, "") and not barring(pool.taints, need.tolerations) for need in needs)
+    )
+    return max(found, default=(0, ""))
