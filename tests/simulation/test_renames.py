@@ -1,6 +1,6 @@
 """A Cluster that comes back under another name is the same cluster."""
 
-from builders import deployment, policy, thing
+from builders import deployment, on, policy, thing
 from simulation.story import SHOP
 from simulation.test_behaviour import copies, declare, reasons, simulated, status
 
@@ -34,3 +34,14 @@ async def test_a_removal_ends_though_its_last_copy_went_under_the_old_name(world
     world.start(1)
     await world.pass_time(60)
     assert not world.hub.objects["placements"]
+
+
+@simulated
+async def test_a_policy_may_get_the_new_name_before_the_cluster_does(world):
+    await declare(world, on("a", "b", divide="Duplicate", **SHOP), deployment(**SHOP))
+    await declare(world, on("z", "b", divide="Duplicate", **SHOP))
+    assert (copies(world), "names z, which is not in the fleet" in status(world)["reason"]) == ({"a": 1, "b": 1}, True)
+    world.writes.clear()
+    rename(world)
+    await world.pass_time(30)
+    assert (status(world)["where"], [w for w in world.writes if not w.startswith("hub")]) == ("b: 1, z: 1", [])

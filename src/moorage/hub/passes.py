@@ -17,6 +17,7 @@ from moorage.hub.safekeeping import (
     still_arriving,
     taken_over,
     under_old_names,
+    under_unknown_names,
     without_their_hooks,
 )
 from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
@@ -111,7 +112,7 @@ def plan_fleet(capture: Capture) -> Outcome:
     has_strangers = any(t.name not in declared for record in read.records.values() for t in record.spec.targets)
     found_there = recovered(read, members) if has_strangers else read
     faults = dict(beyond_grants(found_there, tenancy)) | faults
-    faults = dict(under_old_names(found_there)) | faults
+    faults = dict(under_unknown_names(found_there)) | dict(under_old_names(found_there)) | faults
     unhooked = dict(still_arriving(read, capture.arriving))
     _observe(read, capture)
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}

@@ -169,7 +169,7 @@ class Reconciler:
         self.backlog.captured()
         self._amender, now, started = None, int(settings.now()), self._clock()
         objects, known = store.manifests(), self.outcome.workloads if self.outcome else {}
-        if not store.is_current or not self.roster.tracks(member_kinds(objects, {})):
+        if not (store.is_current and self.roster.is_in_sync) or not self.roster.tracks(member_kinds(objects, {})):
             self._agenda.upset()
             return
         generations = {ref: entry.generation for ref in objects if (entry := store.find(ref))}

@@ -101,6 +101,11 @@ class Roster:
             )
             seat.task.add_done_callback(self._pass_on)
 
+    @property
+    def is_in_sync(self) -> bool:
+        names = {entry.manifest.ref.name for entry in self.store.of_kind(CLUSTER)}
+        return not names if self.is_own_fleet else names == self.seats.keys()
+
     def _pass_on(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (error := task.exception()) and not self.failure.done():
             self.failure.set_exception(error)

@@ -71,6 +71,21 @@ def under_old_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
                 yield ref, Fault("Held", f"{cause}. It stays as it is until that is changed")
 
 
+def under_unknown_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
+    """Those whose policy has dropped the name of their cluster, and has one that nothing has.
+
+    That is a typing error, or the first half of a rename.
+    """
+    declared = {target.name for target in inputs.targets}
+    named = {policy.ref: set(policy.spec.targets.names or ()) for policy in inputs.policies}
+    doubtful = {ref: names for ref, names in named.items() if names - declared}
+    for ref, record in inputs.records.items() if doubtful and not inputs.pools else ():
+        names = doubtful.get(policy := _policy_of(record)) if ref in inputs.workloads else None
+        if names and (dropped := [t.name for t in record.spec.targets if t.name in declared - names]):
+            cause = f"{policy} names {listed(sorted(names - declared))}, which is not in the fleet"
+            yield ref, Fault("Held", f"{cause}. It stays on {listed(dropped)} until that is there, or is not named")
+
+
 def without_their_hooks(
     inputs: Inputs, objects: Mapping[Ref, Manifest], faults: Mapping[Ref, Fault]
 ) -> Iterator[tuple[Ref, Fault]]:
