@@ -131,6 +131,7 @@ rules:
   - clusters/status
   - shards/status
   - shardpools/status
+  - tenants/status
   - placementpolicies/status
   - clusterplacementpolicies/status
   - overridepolicies/status
@@ -297,6 +298,7 @@ rules:
   - placementpolicies
   - overridepolicies
   - reservations
+  - tenants/scale
   verbs:
   - get
   - list

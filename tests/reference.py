@@ -82,6 +82,8 @@ class Division:
             low, high = min(raw.values()), max(raw.values())
             for target in candidates:
                 totals[target] += weight * (Fraction(raw[target] - low) * 100 / (high - low) if high > low else 100)
+        if removing and any(plugin == "EvenSpread" and weight for plugin, weight in plugins):
+            candidates = best(candidates, lambda target: self.in_domain(target, "zone") != 1)
         return best(candidates, totals.get)
 
     def add(self, rest, *, to_floor=False):

@@ -637,10 +637,17 @@ spec:
     storage: true
     subresources:
       status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
     additionalPrinterColumns:
     - name: Replicas
       type: string
       jsonPath: .spec.replicas
+    - name: Placed
+      type: string
+      jsonPath: .status.replicas
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -657,6 +664,8 @@ spec:
                 type: integer
                 minimum: 0
                 maximum: 2147483647
+                default: 1
+            default: {}
           status:
             type: object
             description: What the controller makes of it.

@@ -4,7 +4,22 @@ import json
 from pathlib import Path
 
 import pytest
-from builders import as_list, cluster, config_map, container, deployment, override, policy, shard, tenant, thing, where
+from builders import (
+    HOST,
+    ZONE,
+    as_list,
+    cluster,
+    config_map,
+    container,
+    deployment,
+    override,
+    policy,
+    records,
+    shard,
+    tenant,
+    thing,
+    where,
+)
 
 from moorage.sources.yaml_reader import read_documents
 
@@ -276,11 +291,28 @@ def test_knatives_two_config_maps_make_one_policy(cli):
     )
     removal = [{"Name": "RemoveWithAvailabilityZonePriority", "Weight": 10, "Args": skew}]
     (result,) = imported(cli, knative("kafka-descheduler", priorities=removal), scheduler)
-    zones = {"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 2}
+    zones = {"topologyKey": "topology.kubernetes.io/zone"}
     assert result["spec"]["plugins"]["remove"] == [{"name": "EvenSpread", "weight": 10, "args": zones}]
     shards = [shard(f"s-{number}", 4) for number in range(3)]
     assert where(*shards, tenant(replicas=6), result)["t"] == {"s-0": 4, "s-1": 2}
     assert where(*shards, tenant(replicas=9), result)["t"] == {}
+
+
+@pytest.mark.parametrize("ordinal_weight", [0, 2, 10])
+def test_knatives_removal_plugins_keep_as_many_nodes_as_there_are_replicas(cli, ordinal_weight):
+    def plugin(name, weight=10):
+        return {"Name": name, "Weight": weight, "Args": '{"MaxSkew": 2}'}
+
+    removal = [plugin("RemoveWithAvailabilityNodePriority"), plugin("RemoveWithAvailabilityZonePriority")]
+    removal.append({"Name": "RemoveWithHighestOrdinalPriority", "Weight": ordinal_weight})
+    scheduler = knative("scheduler", priorities=[plugin("AvailabilityNodePriority")])
+    (result,) = imported(cli, scheduler, knative("descheduler", priorities=removal))
+    shards = [shard(f"s-{n}", 20, labels={HOST: f"n{n}", ZONE: "xyyy"[n]}) for n in range(4)]
+    assert set(where(*shards, tenant(replicas=4), result)["t"].values()) == {1}
+    before = records(*shards, tenant(replicas=12), result)
+    for replicas in range(1, 12):
+        left = where(*shards, tenant(replicas=replicas), result, *before)["t"]
+        assert (len(left), replicas == 1 or "s-0" in left) == (min(replicas, 4), True), left
 
 
 def test_an_image_path_must_be_a_pointer(cli):

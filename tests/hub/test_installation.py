@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -69,3 +70,23 @@ def test_the_certificate_is_read_where_its_secret_is_mounted(programs):
     (volume,) = (v["name"] for v in pod["volumes"] if v.get("secret") == {"secretName": "serving"})
     (folder,) = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == volume)
     assert {f"--tls-cert={folder}/tls.crt", f"--tls-key={folder}/tls.key"} <= set(container["args"])
+
+
+def test_the_chart_takes_reservations_pull_secrets_environment_and_annotations(programs, tmp_path, cli):
+    feed = {"calendar": "https://outlook.example.com/x/calendar.ics"}
+    values = {
+        "reservations": [{"name": "floor", "mode": "Nodes", "count": 3}, {"name": "fed", "spec": {"windows": [feed]}}],
+        "imagePullSecrets": [{"name": "registry"}],
+        "env": [{"name": "NO_PROXY", "value": "*"}],
+        "serviceAccount": {"annotations": {"example.com/role": "a: b"}},
+    }
+    (tmp_path / "values.json").write_text(json.dumps(values))
+    command = [programs["helm"], "template", CHART, "-n", "moorage-system", "-f", tmp_path / "values.json"]
+    text = subprocess.check_output(command, text=True)
+    objects = {(o["kind"], o["metadata"]["name"]): o for o in read_documents(text) if o}
+    pod = objects["Deployment", "moorage"]["spec"]["template"]["spec"]
+    assert (pod["imagePullSecrets"], pod["containers"][0]["env"][1:]) == (values["imagePullSecrets"], values["env"])
+    assert "--calendar-host=outlook.example.com" in pod["containers"][0]["args"]
+    assert objects["ServiceAccount", "moorage"]["metadata"]["annotations"] == {"example.com/role": "a: b"}
+    assert objects["Reservation", "floor"]["spec"] == {"mode": "Nodes", "count": 3}
+    assert "runAsUser" not in text

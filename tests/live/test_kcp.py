@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,9 +40,9 @@ class Kcp:
     def report(self, name, used):
         self.api.patch("Shard", name, {"status": {"used": {"workspaces": str(used)}}}, "status")
 
-    def start(self, **options):
+    def start(self, hosts="", **options):
         hub, api = self.hub, self.api
-        config = {"kubeconfig": admin_of(hub.fleet, "b")}
+        config = {"kubeconfig": admin_of(hub.fleet, "b"), "hosts": hosts}
         hub.api.create(thing("Secret", self.pool, api="v1", namespace=HOME, labels=FOR_SHARDS, stringData=config))
         kcp = {"connection": {"secretRef": {"namespace": HOME, "name": self.pool}}, **options}
         hub.put(thing("ShardPool", self.pool, {"capacity": 100, "kcp": kcp}))
@@ -146,15 +147,43 @@ def test_a_creation_that_fails_after_admission_gives_its_slot_back(kcp):
         kcp.pin()
 
 
+def pages_of(name, used):
+    items = [{"metadata": {"name": "cluster", "annotations": {"kcp.io/cluster": f"c{n}"}}} for n in range(used)]
+    listing = {"metadata": {"resourceVersion": str(used + 1)}, "items": items}
+    return {
+        f"/{name}/metrics": f'kcp_logicalcluster_count{{shard="{name}",phase="Ready"}} {used}\n',
+        f"/{name}/clusters/*/apis/core.kcp.io/v1alpha1/logicalclusters": json.dumps(listing),
+    }
+
+
+@pytest.mark.parametrize("load", ["metrics", "index"])
+def test_the_controller_reads_each_shards_own_load_and_shows_its_age(kcp, fleet, load):
+    def shown():
+        return fleet.cli.run("status", "--context", "hub", "--fleet", kcp.pool).out
+
+    with website(fleet.sandbox.folder / ".keys") as (url, pages):
+        for name, used in (("s-1", 6), ("s-2", 2)):
+            kcp.add_shard(name, 0, url=f"{url}/{name}/")
+            pages |= pages_of(name, used)
+        kcp.start(url.removeprefix("https://"), load=load)
+        eventually(lambda: kcp.status["used"] == 8)
+        assert kcp.pin() == "s-2"
+        pages |= pages_of("s-2", 20)
+        eventually(lambda: kcp.status["loads"]["s-2"].get("reported") == 20)
+        assert kcp.pin() == "s-1"
+        eventually(lambda: re.search(r"s-2 +2[01]/100 +20 +just now", shown()))
+    controller = kcp.hub.controllers[0]
+    assert controller.metric('shard_slots{shard="s-2",state="reported"}') == 20
+    eventually(lambda: controller.metric('shard_report_age_seconds{shard="s-2"}') > 3)
+    eventually(lambda: re.search(r"s-2 +2[01]/100 +20 +under a minute ago", shown()))
+
+
 @pytest.mark.parametrize("load", ["status", "metrics", "index"])
 def test_a_plan_reads_each_shard_and_honours_soft_limits(kcp, fleet, load):
     with website(fleet.sandbox.folder / ".keys") as (url, pages):
         for name, used, limits in (("s-1", 2, {"soft": 3, "hard": -1}), ("s-2", 6, {"hard": 0})):
             kcp.add_shard(name, used if load == "status" else 0, limits, f"{url}/{name}/")
-            pages[f"/{name}/metrics"] = f'kcp_logicalcluster_count{{shard="{name}",phase="Ready"}} {used}\n'
-            items = [{"metadata": {"name": "cluster", "annotations": {"kcp.io/cluster": f"c{n}"}}} for n in range(used)]
-            listing = {"metadata": {"resourceVersion": "1"}, "items": items}
-            pages[f"/{name}/clusters/*/apis/core.kcp.io/v1alpha1/logicalclusters"] = json.dumps(listing)
+            pages |= pages_of(name, used)
         pool = thing("ShardPool", "kcp", {"capacity": 10, "kcp": {"connection": {"context": "b"}, "load": load}})
         objects = [policy("Scored"), tenant(replicas=5)]
         done = fleet.plan([*objects, tenant("z", 8)], clusters=[pool])

@@ -1,3 +1,4 @@
+import subprocess
 from base64 import b64encode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 import yaml
-from builders import policy, shard, tenant
+from builders import API, hpa, policy, shard, tenant, thing
 from callers import account, call
 from clusters import eventually
 from hubs import token_of
@@ -133,3 +134,23 @@ def test_the_view_is_for_those_who_may_list_every_placement(client, hub):
     eventually(lambda: "/acme" in view(token)[1])
     page = view(token)[1]
     assert [text for text in ("Moorage fleet", "s-2: 2", "HOLDS") if text not in page] == []
+
+
+def test_kubectl_scale_and_an_hpa_drive_a_tenant(hub, fleet, programs):
+    hub.put(shard("scaled", 20), policy("Scored"), thing("Tenant", "t"))
+    hub.grant()
+    hub.start()
+    hub.ready("scaled: 1", "t", kind="tenant")
+    where = ["--kubeconfig", fleet.sandbox.kubeconfig, "--context", "hub", "-n", hub.namespace]
+    subprocess.run(
+        [programs["kubectl"], "scale", "tenant/t", "--current-replicas=1", "--replicas=3", *where], check=True
+    )
+    hub.ready("scaled: 3", "t", kind="tenant")
+    if hub.runs_controllers:
+        scaler = hpa("t", least=5)
+        scaler["spec"]["scaleTargetRef"] |= {"apiVersion": API, "kind": "Tenant"}
+        hub.put(scaler)
+        eventually(lambda: hub.api.get("Tenant", "t")["status"]["replicas"] == 5)
+        hub.api.patch("Tenant", "t", {"spec": {"replicas": 7}})
+        hub.ready("scaled: 7", "t", kind="tenant")
+        assert "NotSent" not in {reason for reason, _ in hub.events()}

@@ -125,6 +125,10 @@ def test_an_ambiguous_time_is_an_error(cli, window, told):
     assert (done.status, told in done.err) == (1, True), done.err
 
 
+def test_a_given_lead_time_is_in_the_json(cli):
+    assert cli.on("plan -o json", [cluster("a"), booking(leadTime="2h")]).json["reservations"][0]["leadSeconds"] == 7200
+
+
 MAY = {"start": "2027-05-03T09:00:00-04:00", "duration": "8h"}
 GROWING = cluster("a", 4, 0, maxNodes=100, hourlyCost=2)
 

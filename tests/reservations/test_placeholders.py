@@ -108,3 +108,10 @@ def test_images_are_pulled_wherever_a_pod_of_the_unit_may_run(cli):
     cli.render([cluster("a"), deployment(cpu=4), small, reservation(count=1, unit=unit, prePull=["x/a:1"])])
     pullers = [body for name, body in cli.rendered("a").items() if name.startswith("DaemonSet/")]
     assert sorted(len(dig(body, "/spec/template/spec/tolerations") or ()) for body in pullers) == [0, 1]
+
+
+def test_they_are_named_after_their_workload_and_name_no_user_on_openshift(cli):
+    held = reservation(count=1, prePull=["big"], unit={"workloads": [{"name": "broker"}]}, windows=[day(1)])
+    cli.render([cluster("a", labels={"vendor": "OpenShift"}), held, deployment("broker")])
+    assert [body["metadata"]["name"][:9] for body in reserved(cli)] == ["r-broker-"]
+    assert "runAsUser" not in repr(cli.rendered("a"))

@@ -24,6 +24,11 @@ _STATUS = {
     },
     **_ANYTHING,
 }
+_SCALE = {
+    "specReplicasPath": ".spec.replicas",
+    "statusReplicasPath": ".status.replicas",
+    "labelSelectorPath": ".status.selector",
+}
 _SCALARS = {
     inspect.StrType: "string",
     inspect.BoolType: "boolean",
@@ -42,7 +47,7 @@ _COLUMNS = {
     "Cluster": {"Ready": _condition("Ready"), "Nodes": ".status.nodes", "Reason": _condition("Ready", "message")},
     "Shard": {"Capacity": ".spec.capacity", "Used": ".status.used", "Doubt": ".status.load.doubt", **_ACCEPTED},
     "ShardPool": {"Shards": ".status.shards", "Used": ".status.used", "Trouble": ".status.trouble", **_ACCEPTED},
-    "Tenant": {"Replicas": ".spec.replicas"},
+    "Tenant": {"Replicas": ".spec.replicas", "Placed": ".status.replicas"},
     "PlacementPolicy": _POLICY,
     "ClusterPlacementPolicy": _POLICY,
     "Grant": {"Namespaces": ".spec.namespaces", "Allow": ".spec.allow", **_ACCEPTED},
@@ -73,7 +78,7 @@ def _definition(kind: str) -> Json:
     columns = [
         {"name": name, "type": "string", "jsonPath": path} for name, path in _COLUMNS.get(kind, _ACCEPTED).items()
     ]
-    version = {
+    version: Json = {
         "name": resource.api_version.partition("/")[2],
         "served": True,
         "storage": True,
@@ -84,6 +89,10 @@ def _definition(kind: str) -> Json:
         ],
         "schema": {"openAPIV3Schema": whole | ({"required": ["spec"]} if "required" in schema else {})},
     }
+    if kind == "Tenant":
+        version["subresources"] = {"status": {}, "scale": _SCALE}
+        # An autoscaler takes a count that is left out for zero, and then does nothing.
+        schema["default"], schema["properties"]["replicas"]["default"] = {}, 1
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -68,7 +68,7 @@ def shared_objects() -> list[Json]:
     rules = [
         *(_rule(group, kinds.values(), _READ) for group, kinds in MANIFEST_KINDS.items()),
         _rule(GROUP, plurals.values(), _READ),
-        _rule(GROUP, [f"{plural}/status" for kind, plural in plurals.items() if kind != "Tenant"], ["update"]),
+        _rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update"]),
         _rule(GROUP, ["placements"], ["create", "update", "delete"]),
         _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
         _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
@@ -79,7 +79,7 @@ def shared_objects() -> list[Json]:
         _rule("coordination.k8s.io", ["leases"], ["get", "create", "update"]),
         _rule("", ["configmaps"], ["create", "update", "delete"]),
     ]
-    written = [plural for plural in namespaced if plural != "placements"]
+    written = [plural for plural in namespaced if plural != "placements"] + ["tenants/scale"]
     return [
         *_account("moorage", rules),
         _role("moorage", own_namespace, HOME),

@@ -1,12 +1,16 @@
 """What /metrics shows."""
 
+import math
 from collections import Counter as Tally
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from moorage.engine.results import Placement, Reserved
+from moorage.engine.results import Placement, Reserved, Usage, Use
+from moorage.model.loads import LoadStatus
+from moorage.model.shapes import SLOTS
 
 
 class Metrics:
@@ -25,6 +29,8 @@ class Metrics:
         self.cluster_ready = gauge("cluster_ready", "Whether a cluster answers.", "cluster")
         self.workloads = gauge("workloads", "Workloads by state.", "state")
         self.short = gauge("replicas_short", "Replicas that are unplaced or stranded.", "cause")
+        self.slots = gauge("shard_slots", "A shard's slots: used, capacity, and as last reported.", "shard", "state")
+        self.report_age = gauge("shard_report_age_seconds", "Time since a shard's load was last read.", "shard")
         named = ("namespace", "name")
         self.units = gauge("reserved_units", "Units that are held, warm, claimed and unplaced.", *named, "state")
         self.idle_nodes = gauge("reserved_idle_nodes", "Nodes' worth of room that active reservations hold.", *named)
@@ -41,6 +47,19 @@ class Metrics:
         show(self.workloads, Tally(placement.state for placement in placements))
         show(self.short, {cause: sum(getattr(p, cause) for p in placements) for cause in ("unplaced", "stranded")})
         show(self.cluster_ready, ready)
+
+    def show_shards(self, usage: Iterable[Usage], loads: Mapping[str, LoadStatus], now: Callable[[], float]) -> None:
+        """`loads` are kept current by whoever reads them."""
+        slots: dict[tuple[str, str], int] = {}
+        self.report_age.clear()
+        for shard in (found for found in usage if found.is_shard):
+            name, use = shard.target, shard.after.get(SLOTS, Use(0, 0))
+            slots |= {(name, "used"): use.used, (name, "capacity"): use.capacity}
+            if name in loads:
+                self.report_age.labels(name).set_function(partial(_age, loads, name, now))
+                if (reported := loads[name].reported) is not None:
+                    slots[name, "reported"] = reported
+        show(self.slots, slots)
 
     def show_reservations(self, reservations: Sequence[Reserved], now: float) -> None:
         since, idle = self._idle
@@ -64,6 +83,11 @@ class Metrics:
             units |= {(*r.reservation[:2], state): count for state, count in states.items()}
         show(self.units, units)
         show(self.idle_nodes, {reserved.reservation[:2]: reserved.idle_nodes for reserved in self._idle[1]})
+
+
+def _age(loads: Mapping[str, LoadStatus], name: str, now: Callable[[], float]) -> float:
+    read = loads[name].time
+    return math.inf if read is None else now() - read
 
 
 def show(gauge: Gauge, values: Mapping[Any, float]) -> None:

@@ -1,5 +1,6 @@
 """What `moorage status` shows: the statuses that the controller has written, and whether they are up to date."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,7 +17,8 @@ from moorage.model.annotations import FLEET, INERT
 from moorage.model.authorship import is_made_by_kubernetes
 from moorage.model.errors import listed
 from moorage.model.hooks import is_hook
-from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref, dig, dig_maps
+from moorage.model.objects import GROUP, Json, Manifest, Origin, Ref, dig, dig_maps, natural
+from moorage.model.units import format_duration, parse_time
 from moorage.report.terminal import table_lines
 from moorage.report.text import Line, Span
 
@@ -108,6 +110,25 @@ class Overview:
         )
         return "All is ready, but for what is held or orphaned." if is_left else "All is ready."
 
+    def _shards(self) -> Iterator[list[str]]:
+        for body in self.objects["Shard"]:
+            slots = f"{dig(body, '/status/used') or 0}/{dig(body, '/spec/capacity')}"
+            yield [_name(body), slots, *self._load(dig(body, "/status/load"))]
+        for body in self.objects["ShardPool"]:
+            loads = dig(body, "/status/loads") or {}
+            for name, slots in sorted((dig(body, "/status/slots") or {}).items(), key=lambda item: natural(item[0])):
+                yield [name, slots, *self._load(loads.get(name))]
+
+    def _load(self, load: Json | None) -> list[str]:
+        """What it reported, how long ago, and why that is in doubt."""
+        if load is None or "reported" not in load:
+            return ["-", "never" if load else "-", (load or {}).get("doubt", "")]
+        age = "not known" if self.warning else "just now"
+        if "time" in load:
+            seconds = max(0, int(time.time()) - parse_time(load["time"]))
+            age = f"{format_duration(seconds - seconds % 60)} ago" if seconds >= 60 else "under a minute ago"
+        return [str(load["reported"]), age, load.get("doubt", "")]
+
     def lines(self) -> Iterator[Line]:
         if self.warning:
             yield from ([Span(f"{self.warning[0].upper()}{self.warning[1:]}.", "bold yellow")], [])
@@ -157,6 +178,7 @@ class Overview:
         ]
         for header, rows in (
             (["CLUSTER", "READY", "NODES", ""], clusters),
+            (["SHARD", "SLOTS", "REPORTED", "READ", ""], list(self._shards())),
             (["WORKLOAD", "STATE", "READY", "TARGETS", ""], workloads),
             (["RESERVATION", "HELD", "WARM", "CLAIMED", "WINDOW", ""], reservations),
             (["NOT ACCEPTED", ""], refused),

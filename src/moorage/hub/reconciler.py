@@ -359,6 +359,7 @@ class Reconciler:
             outcome.course.decision.plan.placements, {name: not seat.trouble for name, seat in seats.items()}
         )
         metrics.show_reservations(outcome.course.decision.plan.reservations, self._clock())
+        metrics.show_shards(outcome.course.decision.plan.usage, self._shards.loads, self._settings.now)
         metrics.cut_off.set(self.roster.is_cut_off)
         metrics.invalid.set(len(outcome.faults))
         metrics.withheld.set(len(withheld))

@@ -163,6 +163,10 @@ class Reports:
             subject = (self._store.find(ref) or entry).manifest
             events = events_of(entry.status, status, self.renames)
             yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
+        if verdict and ref.type == catalog.TENANT and (tenant := self._store.find(ref)):
+            # An HPA demands a selector, though a Tenant has no pods.
+            placed = sum(verdict.placement.targets.values()) if verdict.placement else 0
+            yield tenant, {"replicas": placed, "selector": f"{GROUP}/tenant={ref.digest}"}, []
         is_own = ref.group == GROUP and ref.type != catalog.TENANT
         if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):
             yield report

@@ -15,6 +15,7 @@ from moorage.model.objects import GROUP, Json, Ref
 from moorage.model.records import Record
 from moorage.model.shapes import SLOTS
 from moorage.model.shard_pools import POOL, PodSet
+from moorage.model.targets import ShardSpec, Target
 from moorage.model.units import format_time
 from moorage.sources.pool_shards import PodShards
 
@@ -64,6 +65,7 @@ def shard_outcome(decision: Decision, records: Mapping[Ref, Json], of_pods: Mapp
             "used": sum(used.get(shard.name, 0) for shard in shards),
             "loads": {shard.name: loads[shard.name] for shard in shards if shard.name in loads}
             or (pool.manifest.body.get("status") or {}).get("loads"),
+            "slots": {shard.name: f"{used.get(shard.name, 0)}/{_capacity(shard)}" for shard in shards} or None,
             "trouble": next(iter(troubles), None),
         }
         if (scale := pool.spec.autoscale) and (pods := pool.spec.stateful_set) and (found := of_pods.get(pool.name)):
@@ -75,6 +77,10 @@ def shard_outcome(decision: Decision, records: Mapping[Ref, Json], of_pods: Mapp
             }
         statuses[pool.manifest.ref] = {key: value for key, value in status.items() if value is not None}
     return ShardOutcome(statuses, sizes)
+
+
+def _capacity(shard: Target) -> int:
+    return shard.spec.capacity if isinstance(shard.spec, ShardSpec) else 0
 
 
 def _loads(decision: Decision) -> dict[str, Json]:
@@ -97,6 +103,8 @@ def _loads(decision: Decision) -> dict[str, Json]:
         others = None if load.others is None else load.others + folded[name]
         fields = {
             "reported": seen.reported,
+            # While readings succeed, the report is as new as the last probe, and its time would only cause writes.
+            "time": format_time(seen.time) if seen.trouble and seen.time else None,
             "others": others,
             "doubt": load.doubt or None,
             "through": through and format_time(through),

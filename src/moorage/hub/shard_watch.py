@@ -15,6 +15,7 @@ from moorage.kube.client import Client, Version
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import until
+from moorage.model.loads import LoadStatus
 from moorage.model.objects import dig
 from moorage.model.shard_pools import PodSet, ShardPool
 from moorage.model.targets import ShardSpec, Target
@@ -42,6 +43,10 @@ class ShardWatch:
         self._pools: Sequence[ShardPool] = ()
         self._sizes: dict[PodSet, tuple[int, int]] = {}
         self._news, self._resized, self._is_read = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    @property
+    def loads(self) -> Mapping[str, LoadStatus]:
+        return self._reader.readings.loads
 
     async def readings_of(self, targets: Sequence[Target], pools: Sequence[ShardPool]) -> Readings:
         """New sources get a moment to answer, so that the first tenants do not all go to the first shard that does."""

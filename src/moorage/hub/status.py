@@ -55,7 +55,8 @@ def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
 
 def with_others_conditions(status: Json, earlier: Json) -> Json:
     """Any controller may add a condition of its own type."""
-    told = status["conditions"]
+    if (told := status.get("conditions")) is None:
+        return earlier | status
     others = [c for c in earlier.get("conditions") or () if c.get("type") not in _OWN_CONDITIONS and c not in told]
     return status | {"conditions": told + others}
 

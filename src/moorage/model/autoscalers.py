@@ -6,7 +6,7 @@ from typing import NamedTuple
 from moorage.model import catalog
 from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import FieldError
-from moorage.model.objects import Manifest, Ref
+from moorage.model.objects import Manifest, Ref, dig, group_of
 from moorage.model.policies import Positive
 from moorage.model.targets import MAX_COUNT, Count
 
@@ -64,6 +64,12 @@ def read_autoscaler(manifest: Manifest) -> tuple[tuple[str, str, str], Autoscale
         target = scaled.scale_target_ref
         found = Autoscaler(scaled.min_replica_count, scaled.max_replica_count, may_idle, manifest)
     return (manifest.ref.namespace, target.name, target.kind), found
+
+
+def scales_a_tenant(manifest: Manifest) -> bool:
+    """Such a one works on the hub, where the Tenant is, and sets its replicas as a person would."""
+    target = dig(manifest.body, "/spec/scaleTargetRef") if manifest.ref.type in BOUNDS else None
+    return (group_of(str(dig(target, "/apiVersion"))), dig(target, "/kind")) == catalog.TENANT
 
 
 def autoscalers_among(objects: Mapping[Ref, Manifest]) -> dict[tuple[str, str, str], Autoscaler]:

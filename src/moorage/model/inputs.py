@@ -14,7 +14,7 @@ from moorage.model.annotations import (
     refuse_steering_in,
 )
 from moorage.model.authorship import is_count_written, without_count
-from moorage.model.autoscalers import read_autoscaler
+from moorage.model.autoscalers import read_autoscaler, scales_a_tenant
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Strict, decode
 from moorage.model.errors import MOST_PROBLEMS, FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
@@ -109,7 +109,11 @@ def assemble(
                 check_passive(manifest)
                 if catalog.is_cluster_made(manifest, by_ref, on_hub=on_hub):
                     continue
-                if is_hook(manifest):
+                if scales_a_tenant(manifest):
+                    inputs.notices.append(
+                        Notice("NotSent", f"{ref}: it scales a Tenant, which it can do only on a hub")
+                    )
+                elif is_hook(manifest):
                     hooks[ref] = read_hook(manifest)
                 else:
                     plain[ref] = without_count(manifest) if not on_hub and _has_default_count(manifest) else manifest

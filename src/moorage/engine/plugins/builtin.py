@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from moorage.engine.arrays import Mask, Numbers, sums
+from moorage.engine.arrays import Ints, Mask, Numbers, sums
 from moorage.engine.plugins.candidates import Candidates
 from moorage.engine.room.leftovers import leftover
 from moorage.model.decoding import Strict
@@ -98,14 +98,23 @@ class EvenSpread(Ranker, frozen=True):
     topology_key: str = "topology.kubernetes.io/zone"
     max_skew: Positive = 1
 
-    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+    def _levels(self, targets: Candidates) -> tuple[Ints, Ints]:
+        """The replicas in each target's domain: for the candidates, and for all that are eligible."""
         outlook = targets.outlook
         domains = outlook.ledger.fleet.domains(self.topology_key)
         per_domain = sums(domains, outlook.count, len(domains) + 1)
-        here = per_domain[domains[targets.index]]
-        gap = here.max() - here if removing else here - per_domain[domains[outlook.eligible]].min()
-        excess: Numbers = np.maximum(gap + 1 - self.max_skew, 0)
+        return per_domain[domains[targets.index]], per_domain[domains[outlook.eligible]]
+
+    def values(self, targets: Candidates, *, removing: bool) -> Numbers:
+        here, everywhere = self._levels(targets)
+        if removing:
+            return here
+        excess: Numbers = np.maximum(here - everywhere.min() + 1 - self.max_skew, 0)
         return -excess
+
+    def would_empty(self, targets: Candidates) -> Ints:
+        """1 for each candidate that has the last replica of its domain."""
+        return np.where(self._levels(targets)[0] == 1, 1, 0)
 
 
 class TightestNode(Ranker, frozen=True):

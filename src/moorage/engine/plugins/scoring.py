@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from moorage.engine.arrays import Floats, Mask, Numbers
-from moorage.engine.plugins.builtin import LeastLoaded, MaxLoad, MostLoaded, NoNewNode, Ranker, Trend
+from moorage.engine.plugins.builtin import EvenSpread, LeastLoaded, MaxLoad, MostLoaded, NoNewNode, Ranker, Trend
 from moorage.engine.plugins.candidates import Candidates
 from moorage.engine.plugins.registry import Configured
 from moorage.model.errors import PluginError
@@ -37,7 +37,10 @@ class Scorer:
         if not self.is_sum:
             return [-self._raw(use, targets) for use in self.plugins]
         total = np.sum([use.weight * _normalised(self._raw(use, targets)) for use in self.plugins], axis=0)
-        return [-np.round(total, 9)]  # Sums that are equal on paper must tie.
+        # No weight outvotes the loss of a whole zone or node.
+        spreads = [use.plugin for use in self.plugins if self.removing and isinstance(use.plugin, EvenSpread)]
+        emptied = [np.sum([spread.would_empty(targets) for spread in spreads], axis=0)] if spreads else []
+        return [*emptied, -np.round(total, 9)]  # Sums that are equal on paper must tie.
 
     def scores(self, targets: Candidates) -> list[tuple[str, Floats]]:
         return [(use.name, _normalised(self._raw(use, targets))) for use in self.plugins]

@@ -23,10 +23,10 @@ def lead_time(
     if spec.lead_time is None:
         return max(DEFAULT_LEAD, math.ceil(seconds * _MARGIN / 60) * 60), []
     if spec.lead_time >= seconds:
-        return spec.lead_time, []
+        return int(spec.lead_time), []
     given, seen = format_duration(spec.lead_time), format_duration(seconds)
     message = f"{reservation.ref}: its leadTime is {given}, and the nodes of {group} have taken {seen} to be ready"
-    return spec.lead_time, [Notice("ShortLeadTime", message)]
+    return int(spec.lead_time), [Notice("ShortLeadTime", message)]
 
 
 def _slowest_group(pieces: Sequence[Piece], selected: Mask, scene: Scene, *, with_pull: bool) -> tuple[int, str]:

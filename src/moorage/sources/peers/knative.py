@@ -35,6 +35,7 @@ def policy_part(data: Fields, *, removes: bool) -> Json:
         elif name == "EvenPodSpread" and not removes:
             skew = _argument(entry, "maxskew")
             spec["spread"] = [{"topologyKey": TARGET_KEY, "maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule"}]
+            entry.lose("", "a shard that other tenants have filled counts in the skew, which in Knative it does not")
         elif name != "PodFitsResources":  # Moorage always checks room.
             entry.skip()
             entry.lose("", f'the filter "{name}" has no counterpart')
@@ -52,8 +53,8 @@ def _plugin(entry: Fields, *, removes: bool) -> Json:
     if not 0 <= weight <= _MAX_WEIGHT:
         raise entry.fault("weight", f"Knative allows weights from 0 to {_MAX_WEIGHT}")
     if domain := (_REMOVE_DOMAINS if removes else _SCORE_DOMAINS).get(name):
-        args = {"topologyKey": domain, "maxSkew": _argument(entry, "maxskew")}
-        return {"name": "EvenSpread", "weight": weight, "args": args}
+        _argument(entry, "maxskew")  # Knative only logs a skew that passes it. Its score is the same for any value.
+        return {"name": "EvenSpread", "weight": weight, "args": {"topologyKey": domain}}
     if name == ("RemoveWithHighestOrdinalPriority" if removes else "LowestOrdinalPriority"):
         return {"name": "HighestOrdinal" if removes else "LowestOrdinal", "weight": weight}
     entry.skip()
