@@ -108,11 +108,15 @@ def trusting(holder=None):
 @contextmanager
 def website(keys=None):
     """A web server's address, and its pages to change. With a sandbox's keys, it speaks TLS."""
-    pages = {}
+    pages, closed = {}, threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            page = None if "watch=" in self.path else pages.get(unquote(self.path.partition("?")[0]))
+            page = pages.get(path := unquote(self.path.partition("?")[0]))
+            if "watch=" in self.path:  # It ends when the page changes, and its client then lists again.
+                while pages.get(path) == page and not closed.wait(0.05):
+                    pass
+                page = None
             self.send_response(404 if page is None else 200)
             self.send_header("Content-Length", str(len(page or "")))
             self.end_headers()
@@ -130,4 +134,5 @@ def website(keys=None):
         try:
             yield f"http{'s' * bool(keys)}://127.0.0.1:{server.server_port}", pages
         finally:
+            closed.set()
             server.shutdown()

@@ -172,9 +172,13 @@ def test_the_controller_reads_each_shards_own_load_and_shows_its_age(kcp, fleet,
         eventually(lambda: kcp.status["loads"]["s-2"].get("reported") == 20)
         assert kcp.pin() == "s-1"
         eventually(lambda: re.search(r"s-2 +2[01]/100 +20 +just now", shown()))
-    controller = kcp.hub.controllers[0]
-    assert controller.metric('shard_slots{shard="s-2",state="reported"}') == 20
-    eventually(lambda: controller.metric('shard_report_age_seconds{shard="s-2"}') > 3)
+
+    def metric(name):
+        page = call(kcp.hub.controllers[0].port, "GET", "/metrics", tls=trusting()).text
+        return float(re.search(rf"moorage_{re.escape(name)} (\S+)", page)[1])
+
+    assert metric('shard_slots{shard="s-2",state="reported"}') == 20
+    eventually(lambda: metric('shard_report_age_seconds{shard="s-2"}') > 3)
     eventually(lambda: re.search(r"s-2 +2[01]/100 +20 +under a minute ago", shown()))
 
 

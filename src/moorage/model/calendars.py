@@ -12,7 +12,6 @@ from moorage.model.event_series import Event, SeriesReader
 from moorage.model.recurrences import LimitError
 from moorage.model.time_zones import zone_of
 from moorage.model.title_patterns import fitting
-from moorage.model.units import format_duration
 from moorage.model.windows import DAY, MOST_WINDOWS, Occurrence, Window
 
 MAX_FEED_BYTES = 5 * 2**20
@@ -55,7 +54,7 @@ def booked(
 
     With `ahead`, an event that does not repeat counts however far off it is.
     """
-    outcome = _outcome(feed, window.time_zone, since, until, ahead)
+    outcome = _outcome(feed, window.time_zone, window.match or "", since, until, ahead)
     if isinstance(outcome, FieldError):
         raise FieldError(outcome.cause, outcome.remedy, *outcome.path)
     events, faults = outcome
@@ -83,15 +82,15 @@ def _count_in(name: str, default: int, description: str) -> int | None:
 
 
 @lru_cache(maxsize=128)
-def _outcome(feed: bytes, zone: str | None, since: int, until: int, ahead: bool) -> _Found | FieldError:
+def _outcome(feed: bytes, zone: str | None, match: str, since: int, until: int, ahead: bool) -> _Found | FieldError:
     """A refusal is remembered too, or a controller would work its way to the limit in every plan."""
     try:
-        return _events_between(feed, zone, since, until, ahead)
+        return _events_between(feed, zone, match, since, until, ahead)
     except FieldError as fault:
         return FieldError(fault.cause, fault.remedy, *fault.path)  # Without the traceback, which holds the events.
 
 
-def _events_between(feed: bytes, zone: str | None, since: int, until: int, ahead: bool) -> _Found:
+def _events_between(feed: bytes, zone: str | None, match: str, since: int, until: int, ahead: bool) -> _Found:
     text, series = text_of(feed), dict[str, list[str]]()
     for number, block in enumerate(_EVENT.findall(text)):
         series.setdefault(own[1] if (own := re.search("(?im)^UID[:;](.*)$", block)) else str(number), []).append(block)
@@ -101,7 +100,9 @@ def _events_between(feed: bytes, zone: str | None, since: int, until: int, ahead
     last = _YEAR_8999 if ahead else until
     days = [f"{datetime.fromtimestamp(moment, UTC):%Y%m%d}" for moment in (since - 7 * DAY, last + 2 * DAY)]
     joined = {uid: "".join(blocks) for uid, blocks in series.items()}
-    texts = {uid: reader.whole(text) for uid, text in joined.items() if _may_fall_between(text, *days)}
+    titles = {uid: set(map(_title_of, series[uid])) for uid, text in joined.items() if _may_fall_between(text, *days)}
+    wanted = fitting(match, frozenset().union(*titles.values()))
+    texts = {uid: reader.whole(joined[uid]) for uid, own in titles.items() if not wanted.isdisjoint(own)}
     events: list[Event] = []
     faults = []
     for uid, text in texts.items():
@@ -112,15 +113,19 @@ def _events_between(feed: bytes, zone: str | None, since: int, until: int, ahead
                 found = reader.events(text, end)
             events += [event._replace(series=digest) for event in found if event.end > since and event.start < end]
         except Exception as error:  # The libraries raise what they meet.
-            title = named[1][:60] if (named := re.search("(?im)^SUMMARY[^:\n]*:(.*)$", text)) else ""
+            title = _title_of(text)[:60]
             if isinstance(error, LimitError):
                 raise FieldError(f'the event "{title}" {error.cause}', error.remedy) from None
             why = error.cause if isinstance(error, FieldError) else "its times or its rule cannot be read"
             faults.append((digest, f'the event "{title}" books nothing new: {why}'))
-        if len(events) > MOST_WINDOWS:
-            span = format_duration(until - since - DAY)
-            raise FieldError(f"it passes the limit of {MOST_WINDOWS:,} events in {span}", "Use a calendar with fewer.")
+        if len(events) > MOST_WINDOWS and not ahead:
+            raise FieldError(f"it passes the limit of {MOST_WINDOWS:,} events in 30 days", "Use a calendar with fewer.")
     return tuple(sorted(events)), tuple(faults)
+
+
+def _title_of(event: str) -> str:
+    found = re.search(r'(?im)^SUMMARY(?:;(?:"[^"\n]*"|[^":\n])*+)?:(.*)$', event)
+    return re.sub(r"\\([,;\\])", r"\1", found[1]) if found else ""
 
 
 def _may_fall_between(text: str, first: str, last: str) -> bool:
