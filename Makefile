@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: chart setup demo test lint soak bench lock
+.PHONY: chart docs setup demo test lint soak bench lock
 
 setup: $(READY)
 
@@ -23,6 +23,9 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 soak: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m soak
