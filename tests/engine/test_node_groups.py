@@ -340,3 +340,52 @@ UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "operator": "Exists"}
 def test_a_drill_taints_the_nodes_that_it_loses(pod, homeless, stranded):
     outcome = drill(decision(ZONES, policy(), deployment(replicas=6, pod=pod)), "zone")[0]
     assert [sum(s.amount for s in found) for found in (outcome.homeless, outcome.stranded)] == [homeless, stranded]
+
+
+def test_a_full_scaling_group_whose_nodes_do_not_show_it_adds_none():
+    listed = status(("prod-general-asg", 1), is_text=True)
+    assert room(seen(member("n1", pool=""), listed), cluster("a", 4, 1)) == 1
+
+
+def test_a_pool_at_zero_has_the_taints_that_its_autoscaler_names_now():
+    taint, core = {"key": "ml", "effect": "NoSchedule"}, member("c", 1)
+
+    def after(had, has):
+        joined = member("n1", 4, "", {"karpenter.sh/nodepool": "default"}, had)
+        before = seen(core, joined, node_pool({"nodes": "2"}, taints=had))
+        return room(seen(core, node_pool({"nodes": "2"}, taints=has), earlier=before))
+
+    assert (after([], [taint]), after([taint], [])) == (0, 2)
+
+
+def test_a_machine_set_with_a_longer_name_is_not_in_the_group():
+    other = member("n1", 16, "")
+    other["metadata"]["annotations"] = {"cluster.x-k8s.io/owner-name": "gpu-large-5d8b2"}
+    assert room(seen(other, machine_deployment()), cpu=16) == 1
+
+
+def test_each_zone_of_a_declared_regional_pool_grows_unless_it_backs_off():
+    def url(zone, digest):
+        return f"https://example.com/projects/p/zones/{zone}/instanceGroups/gke-prod-general-{digest}-grp"
+
+    listed = status((url("x", "1111aaaa"), 5, "Backoff"), (url("y", "2222bbbb"), 5))
+    snapshot = seen(member("gke-prod-general-1111aaaa-abcd", labels={ZONE: "x"}), listed)
+    assert [room(snapshot, growing(4), nodeSelector={ZONE: zone}) for zone in "xy"] == [1, 3]
+
+
+def test_karpenter_adds_nodes_of_each_capacity_type_that_was_seen():
+    key = "karpenter.sh/capacity-type"
+    nodes = [member(kind, 4, "", {"karpenter.sh/nodepool": "default", key: kind}) for kind in ("spot", "on-demand")]
+    assert room(seen(*nodes, node_pool({"nodes": "6"})), nodeSelector={key: "on-demand"}) == 3
+
+
+def test_neither_one_nodes_daemon_nor_its_broken_device_is_on_the_next():
+    debugging = daemon_set("d", pod={"nodeSelector": {"debug": "yes"}})
+    nodes = member("n1", labels={"debug": "yes"}), member("n2")
+    assert room(seen(*nodes, debugging, *pods(1, "n1", owner="DaemonSet/d")), growing(4)) == 3
+    nodes = [
+        member(f"n{gpus}", labels={"node.kubernetes.io/instance-type": "g5"}, **{"nvidia.com/gpu": gpus})
+        for gpus in "01"
+    ]
+    assert plan(growing(4), seen(*nodes)).node_groups[0].sizes[0]["nvidia.com/gpu"] == 1
+    assert len(plan(growing(4), seen(*nodes)).node_groups[0].sizes) == 1

@@ -36,14 +36,27 @@ def test_a_moved_date_takes_its_series_title_count_and_length(cli):
 
 @pytest.mark.parametrize(
     "line",
-    ["R: 30", "- r: 30", "r = 30", "\u2022 r:30", "**r**: 30", "r 30", "r: 30 seats", "<li>r: 30</li>", "r\uff1a30"],
+    [
+        "R: 30",
+        "- r: 30",
+        "r = 30",
+        "\u2022 r:30",
+        "**r**: 30",
+        "r: 30 seats",
+        "<li>r: 30</li>",
+        "r\uff1a30",
+        "1. r: 30",
+        "+ r: 30",
+        "o\tR: 30",
+        "r: 30\\nR 3",
+    ],
 )
 def test_a_count_is_read_however_it_is_typed(cli, line):
     done = planned(cli, f"{TODAY}\nDESCRIPTION:Bring a laptop\\n{line}")
     assert (windows(done)[0][2], done.codes) == (30, set())
 
 
-@pytest.mark.parametrize("line", ["r: 1\\,000", "r: 2.5", "r: 20-30", "r: -3", "r:"])
+@pytest.mark.parametrize("line", ["r: 1\\,000", "r: 2.5", "r: 20-30", "r: -3", "r:", "r 30", "Please book r: 30"])
 def test_an_unclear_count_is_told(cli, line):
     assert planned(cli, f"{TODAY}\nDESCRIPTION:{line}").codes == {"BadEvent"}
 
@@ -163,3 +176,29 @@ def test_a_far_window_is_checked_beside_all_others_and_holds_nothing():
     assert (both.targets, both.unplaced, both.reason[:31]) == ({"a": 300}, 100, "from 2027-05-03T09:00:00-04:00:")
     result = plan(GROWING, booking(300, "r", MAY), policy(), deployment(replicas=200))
     assert (result.placements[0].targets, result.reservations[0].unplaced) == ({"a": 200}, 100)
+
+
+@pytest.mark.parametrize("moment", ["20270302T230000Z", "20270303T080000Z"])
+def test_an_all_day_series_exception_may_be_its_organizers_midnight_in_utc(moment):
+    event = "DTSTART;VALUE=DATE:20270302\nRRULE:FREQ=DAILY;COUNT=3"
+    first, _, third = spans(event)
+    assert spans(f"{event}\nEXDATE:{moment}") == [first, third]
+
+
+def test_a_step_in_a_day_field_restricts_it_as_in_a_cron_job():
+    since = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())
+    found = Window(cron="0 9 */2 * MON", duration=60).occurrences(since, since + 8 * 86_400)
+    assert [datetime.fromtimestamp(o.start, UTC).day for o in found] == [1, 3, 5, 7, 8, 9]
+
+
+def test_a_series_that_starts_in_over_a_year_is_checked():
+    feed = calendar("DTSTART:20280501T090000Z\nDURATION:PT1H\nRRULE:FREQ=WEEKLY;COUNT=3").encode()
+    since = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())
+    assert len(booked(feed, Window(calendar="c"), "r", 1, since, since + 366 * 86_400, ahead=True).windows) == 3
+
+
+def test_crons_that_first_meet_months_ahead_are_checked():
+    crons = {"monthly": "0 9 1 * *", "weekly": "0 9 * * TUE"}
+    bookings = [booking(3, name, {"cron": cron, "duration": "2h"}) for name, cron in crons.items()]
+    (short,) = (found for found in plan(cluster("a", 4), *bookings).reservations if found.unplaced)
+    assert (short.unplaced, short.reason[:15]) == (2, "from 2027-06-01")

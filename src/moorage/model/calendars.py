@@ -3,6 +3,7 @@
 import hashlib
 import re
 import warnings
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
@@ -63,7 +64,7 @@ def booked(
     count_in = cache(partial(_count_in, name, count))
     for event in (event for event in events if event.title in titles):
         if (units := count_in(event.description)) is None:
-            told.append(f'the event "{event.title[:60]}" has no whole number after "{name}:"')
+            told.append(f'the event "{event.title[:60]}" has no line like "{name}: 30", with a whole number')
             uncounted.add(event.series)
             units = count
         units = units if window.max_count is None else min(units, window.max_count)
@@ -72,11 +73,13 @@ def booked(
 
 
 def _count_in(name: str, default: int, description: str) -> int | None:
-    """From the last line like "name: 30", however it is typed. None if that holds no whole number."""
+    """From the last line like "name: 30", after any bullet. None if it is unclear what count is meant."""
     words = "[-_ .]".join(map(re.escape, re.split("[-_.]", name)))
-    line = rf"(?im)^[-*_>\u2022\u00b7\u2013 \t]*{words}[*_ \t]*(?:[:=\uff1a]|[ \t](?=[0-9]+[ \t]*$))(.*)$"
-    if not (lines := re.findall(line, description)):
-        return default
+    bullet = r"(?:[^\w\n]|_)*+(?:[0-9]{1,3}[.)]|o(?=[ \t]))?(?:[^\w\n]|_)*+"
+    if not (lines := re.findall(rf"(?im)^{bullet}{words}[*_ \t]*[:=\uff1a](.*)$", description)):
+        # "Floor 3" may be a place, and "Second floor: 3" too.
+        is_unclear = re.search(rf"(?im)^{bullet}{words}[ \t]+[0-9]+[ \t]*$|\s{words}[ \t]*:[ \t]*[0-9]", description)
+        return None if is_unclear else default
     number = re.fullmatch(r"""[\s*_"']*([0-9]{1,9})[*_"']*(?:\.|\s+[^\W\d]+\.?)?\s*""", lines[-1][:200])
     return int(number[1]) if number else None
 
@@ -107,7 +110,7 @@ def _events_between(feed: bytes, zone: str | None, match: str, since: int, until
     faults = []
     for uid, text in texts.items():
         digest = hashlib.sha256(uid.encode()).hexdigest()[:8]
-        end = until if re.search("(?im)^RRULE", text) else last
+        end = _followed_until(text, until) if ahead else until
         try:
             with warnings.catch_warnings(action="ignore"):
                 found = reader.events(text, end)
@@ -121,6 +124,16 @@ def _events_between(feed: bytes, zone: str | None, match: str, since: int, until
         if len(events) > MOST_WINDOWS and not ahead:
             raise FieldError(f"it passes the limit of {MOST_WINDOWS:,} events in 30 days", "Use a calendar with fewer.")
     return tuple(sorted(events)), tuple(faults)
+
+
+def _followed_until(series: str, until: int) -> int:
+    """A rule has no end, so one that starts after `until` is followed for its first month."""
+    if not re.search("(?im)^RRULE", series):
+        return _YEAR_8999
+    with suppress(ValueError):
+        first = datetime.strptime(min(re.findall(r"(?im)^DTSTART[^\n]*:([0-9]{8})", series)) + "Z", "%Y%m%d%z")
+        return max(until, min(int(first.timestamp()) + 32 * DAY, _YEAR_8999))
+    return until
 
 
 def _title_of(event: str) -> str:

@@ -38,8 +38,12 @@ def _rule(cron: str, since: datetime) -> "CronSim":
         raise FieldError("the cron expression has a field for seconds", _REMEDY, "cron")
     if fields.startswith("@every"):
         raise FieldError("@every names no time of day at which to start", _REMEDY, "cron")
+    parts = fields.split()
+    # To Kubernetes a step restricts a day field, so that either of the two may match.
+    for index, whole in ((2, "1-31"), (4, "0-6")) if len(parts) == 5 else ():
+        parts[index] = re.sub(r"^\*(?=/(?!0*1$))", whole, parts[index])
     try:
-        return CronSim(fields, since)
+        return CronSim(" ".join(parts), since)
     except (CronSimError, ValueError) as error:
         raise FieldError(f"cannot read the cron expression: {error}", _REMEDY, "cron") from None
 

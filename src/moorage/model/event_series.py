@@ -144,9 +144,8 @@ class _Clock(NamedTuple):
             event["DTEND"].dt = self._read((event["DTSTART"].dt, event["DTEND"].dt))[1]
         for field in ("DTSTART", "RDATE", "EXDATE", "RECURRENCE-ID"):
             for value in _values(event, field):
-                # Outlook names a date of an all-day series by its midnight, in the organizer's zone.
                 is_day = self.is_all_day and field != "DTSTART" and isinstance(value.dt, datetime)
-                value.dt = value.dt.date() if is_day and value.dt.time() == time() else self._read(value.dt)
+                value.dt = self._day(value.dt, field) if is_day else self._read(value.dt)
         for rule in _all(event.get("RRULE", [])):
             if int(rule.get("INTERVAL", [1])[0]) < 1:
                 raise ValueError
@@ -156,6 +155,17 @@ class _Clock(NamedTuple):
                 rule["BYSECOND"] = sorted({min(second, 59) for second in rule["BYSECOND"]})
             if "UNTIL" in rule:
                 rule["UNTIL"] = [self._last(rule["UNTIL"][0])]
+
+    def _day(self, moment: datetime, field: str) -> date:
+        """Outlook names a date of an all-day series by its midnight in the organizer's zone, perhaps given in UTC."""
+        if moment.time() == time():
+            return moment.date()
+        local: datetime = self._read(moment)
+        if field == "RDATE":
+            return local
+        if local.time() == time() or moment.utcoffset() != timedelta():
+            return local.date()
+        return (moment + timedelta(hours=13)).date()
 
     def _last(self, until: date) -> date:
         if until.year >= _FAR_YEAR:

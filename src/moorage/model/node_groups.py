@@ -46,7 +46,8 @@ _PASSING_TAINTS = (
 )
 _NOT_READY = "node.kubernetes.io/not-ready"
 # The labels that come with a size of machine.
-_SIZE_LABELS = ("instance", "machine-family", "kubernetes.io/arch", "accelerator", "gpu")
+_CAPACITY_TYPE = "karpenter.sh/capacity-type"
+_SIZE_LABELS = ("instance", "machine-family", "kubernetes.io/arch", "accelerator", "gpu", _CAPACITY_TYPE)
 # Machines of one type report memory and disk that differ a little.
 _SAME_SIZE = 0.02
 # What is declared for a machine is often its nominal size, before the system's share.
@@ -93,6 +94,8 @@ class ObservedGroup(Lenient, frozen=True, omit_defaults=True):
     # When the source last reported, if it says.
     reported: Time | None = None
     max_nodes: Count | None = None
+    # How many nodes the source says that it has, if none could be told to be its own.
+    unmatched: Count = 0
     # What is left of Karpenter's limits.
     remaining: dict[str, Quantity] = {}
     # Why it does not grow now.
@@ -109,7 +112,7 @@ class ObservedGroup(Lenient, frozen=True, omit_defaults=True):
 
 def lasting(groups: Iterable[ObservedGroup]) -> list[Json]:
     """To be stored: without what changes all the time."""
-    return [encode(replace(group, reported=None, remaining={}, described=None)) for group in groups]
+    return [encode(replace(group, reported=None, unmatched=0, remaining={}, described=None)) for group in groups]
 
 
 def group_label(labels: Labels) -> str:
@@ -137,6 +140,7 @@ def templates_of(members: Sequence[NodeSet], startup_taints: Collection[str] = (
     """One for each size, the largest first. A label or a taint that only some of the nodes have is in none."""
     # A node that is starting has yet to report its devices.
     members = [like for like in members if all(taint.key != _NOT_READY for taint in like.taints)] or members
+    members = [like for like in members if not _has_lost_devices(like, members)] or members
     if not members:
         return []
     labels = _common_labels(members)
@@ -161,6 +165,13 @@ def templates_of(members: Sequence[NodeSet], startup_taints: Collection[str] = (
     return templates
 
 
+def _has_lost_devices(like: NodeSet, members: Sequence[NodeSet]) -> bool:
+    """Whether another machine of its type offers a device that it does not."""
+    kind = like.labels.get(INSTANCE_TYPE)
+    twins = (other for other in members if kind and other.labels.get(INSTANCE_TYPE) == kind)
+    return any("/" in name and name not in like.allocatable for other in twins for name in other.allocatable)
+
+
 def _common_labels(members: Sequence[NodeSet]) -> dict[str, str]:
     common = set.intersection(*(set(like.labels.items()) for like in members))
     return {key: value for key, value in common if key != HOSTNAME}
@@ -172,12 +183,15 @@ def _by_size(members: Sequence[NodeSet]) -> list[list[NodeSet]]:
         devices = sum(amount for name, amount in has.items() if "/" in name)
         return has.get("cpu", 0), has.get("memory", 0), devices, sorted(has.items())
 
-    def is_like(one: Resources, other: Resources) -> bool:
-        return one.keys() == other.keys() and all(is_near(one[name], other[name], _SAME_SIZE) for name in one)
+    def is_like(first: NodeSet, second: NodeSet) -> bool:
+        one, other = first.allocatable, second.allocatable
+        if one.keys() != other.keys() or first.labels.get(_CAPACITY_TYPE) != second.labels.get(_CAPACITY_TYPE):
+            return False
+        return all(is_near(one[name], other[name], _SAME_SIZE) for name in one)
 
     sizes: list[list[NodeSet]] = []
     for like in sorted(members, key=size, reverse=True):
-        if same := next((found for found in sizes if is_like(found[0].allocatable, like.allocatable)), None):
+        if same := next((found for found in sizes if is_like(found[0], like)), None):
             same.append(like)
         else:
             sizes.append([like])

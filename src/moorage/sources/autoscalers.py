@@ -33,6 +33,7 @@ _MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
 class _Health(Lenient, frozen=True):
     status: str = ""
     max_size: Count = 0
+    cloud_provider_target: Count = 0
 
 
 class _Backoff(Lenient, frozen=True):
@@ -72,6 +73,7 @@ def status_fact(raw: bytes | Raw) -> tuple[ObservedGroup, ...] | None:
                 source=AUTOSCALER,
                 reported=reported,
                 max_nodes=group.health.max_size,
+                unmatched=group.health.cloud_provider_target,
                 paused=_why_paused(group, status.cluster_wide),
             )
             for group in status.node_groups
@@ -92,8 +94,10 @@ def _from_text(text: str) -> _Status:
 
     def conditions(block: str, name: str = "") -> _Conditions:
         words = dict(re.findall(r"^\s*(Health|ScaleUp):\s+(\w+)", block, re.MULTILINE))
-        most = re.search(r"maxSize=(\d{1,9})", block)
-        health = _Health(words.get("Health", ""), int(most[1]) if most else 0)
+        sizes = dict(re.findall(r"(maxSize|cloudProviderTarget)=(\d{1,9})", block))
+        health = _Health(
+            words.get("Health", ""), int(sizes.get("maxSize", 0)), int(sizes.get("cloudProviderTarget", 0))
+        )
         return _Conditions(name, health, _ScaleUp(words.get("ScaleUp", "")))
 
     head, *groups = re.split(r"^[ \t]*Name:[ \t]+", text, flags=re.MULTILINE)

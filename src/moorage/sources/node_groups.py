@@ -81,11 +81,12 @@ class Membership:
         labels = dict(node.labels)
         if (pool := labels.get(KARPENTER_POOL)) or not self._by_stem:
             return pool if pool and pool in self._pools else ""
-        for name in (node.machine, node.name):
-            # A scale set's nodes have six more characters, and others' one or two more words.
-            stems = (name, name[:-6], name.rsplit("-", 1)[0], name.rsplit("-", 2)[0])
-            if found := next((self._by_stem[stem] for stem in stems if stem in self._by_stem), ""):
-                return found
+        name = node.machine or node.name
+        stems = [name, name.rsplit("-", 1)[0]]
+        if not node.machine:  # A scale set's nodes have six more characters, and others' up to two more words.
+            stems = [name, name[:-6], stems[1], name.rsplit("-", 2)[0]]
+        if found := next((self._by_stem[stem] for stem in stems if stem in self._by_stem), ""):
+            return found
         names = (group_label(labels), labels.get("doks.digitalocean.com/node-pool-id", ""))
         return next((ids[name] for name in names for ids in (self._by_stem, self._by_name) if name in ids), "")
 
@@ -145,6 +146,7 @@ def _with_history(
     return replace(
         group,
         name=group.name or before.name,
+        unmatched=0 if members else group.unmatched,
         templates=tuple(templates_of(members, group.startup_taints)) or before.templates,
         empty_since=None if members else before.empty_since or Time(now),
         node_start=longest(samples.node_starts, names, before.node_start, now),

@@ -14,6 +14,8 @@ from moorage.model.windows import DAY, HORIZON, Occurrence, Window, offset_at
 
 # How far a calendar's repeating events are followed, to check a Booking.
 _YEAR = 366 * DAY
+# A cron with no more windows than this in a month may first meet another cron much later.
+_RARE = 3
 
 
 class Schedule:
@@ -85,6 +87,10 @@ class Schedule:
                 except FieldError as fault:
                     message = f"{self._reservation.ref}: its later events are not checked for room: {fault.cause}"
                     self.notices.append(Notice("CalendarFailed", message))
+            elif window.cron and sum(o.window == index for o in found) <= _RARE:
+                ahead = list(window.occurrences(self._span[1], self._span[0] + _YEAR))
+                dated = (o._replace(units=self._units(window), window=index) for o in ahead)
+                later.update(o for o in dated if o.start > self._last_start and o.units)
         self.notices = list(dict.fromkeys(self.notices))
         return sorted(later)
 

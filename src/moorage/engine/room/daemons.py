@@ -39,8 +39,13 @@ class Daemons:
         """`siblings` are the nodes that the group has now. Host ports are among the amounts."""
         taken = Counter[str]()
         for daemon in self._daemons:
-            is_expected = daemon.from_template or (not siblings and self._is_everywhere(daemon))
-            if not daemon.nodes.isdisjoint(siblings) or (is_expected and daemon.suits(labels, taints)):
+            if daemon.from_template:
+                comes = daemon.suits(labels, taints) or (bool(siblings) and daemon.nodes.issuperset(siblings))
+            elif siblings:
+                comes = not daemon.nodes.isdisjoint(siblings)
+            else:
+                comes = self._is_everywhere(daemon) and daemon.suits(labels, taints)
+            if comes:
                 taken += daemon.requests
         return taken
 

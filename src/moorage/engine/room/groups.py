@@ -1,6 +1,6 @@
 """One cluster's node groups, declared or not: their nodes, their ceilings, and what their next nodes are like."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from moorage.model.errors import listed
 from moorage.model.node_groups import (
     GROUP_LABELS,
     INSTANCE_TYPE,
+    KARPENTER_POOL,
     NodeSet,
     NodeTemplate,
     ObservedGroup,
@@ -41,7 +42,7 @@ class Group:
 
     @property
     def nodes(self) -> int:
-        return sum(len(like.names) for like in self.members)
+        return max(sum(len(like.names) for like in self.members), sum(seen.unmatched for seen in self.observed))
 
     @property
     def paused(self) -> str:
@@ -50,17 +51,37 @@ class Group:
 
     def templates(self, target: Target) -> list[NodeTemplate]:
         """Empty if nothing tells what its nodes are like."""
-        stopped = {seen.id for seen in self.observed if seen.paused}
-        growing = [like for like in self.members if group_id(like) not in stopped] or self.members
+        stopped = set() if self.paused else {seen.id for seen in self.observed if seen.paused}
+        growing = [like for like in self.members if group_id(like) not in stopped]
         described = next((seen.described for seen in self.observed if seen.described), NodeTemplate({}))
         found = templates_of(growing, [key for seen in self.observed for key in seen.startup_taints])
-        if not found:
-            stated = self._stated(target, described)
-            # What is stated may be newer than what is remembered, but is less exact.
-            remembered = (template for seen in self.observed for template in seen.templates)
-            found = [t for t in remembered if is_same_machine(stated.allocatable, t.allocatable)]
-            found = found or ([stated] if stated.allocatable else [])
-        return [replace(template, zones=described.zones or template.zones) for template in found]
+        stated = self._stated(target, described)
+        # What is stated may be newer than what is remembered, but is less exact.
+        remembered = self._remembered(but=stopped)
+        found += [t for t in remembered if growing or is_same_machine(stated.allocatable, t.allocatable)]
+        if not found and stated.allocatable:
+            found = [stated]
+        return [self._as_described(template, described) for template in found]
+
+    def _remembered(self, *, but: Container[str] = ()) -> list[NodeTemplate]:
+        """The sizes of those of its autoscaler's groups that have no node now."""
+        present = {group_id(like) for like in self.members}
+        empty = (seen for seen in self.observed if seen.id not in present and seen.id not in but)
+        return [template for seen in empty for template in seen.templates]
+
+    def _as_described(self, template: NodeTemplate, described: NodeTemplate) -> NodeTemplate:
+        """What an autoscaler says now is what it gives its next node. Only Karpenter names every taint."""
+        kept = template.taints
+        if not self.members and any(
+            KARPENTER_POOL in seen.described.labels for seen in self.observed if seen.described
+        ):
+            kept = ()
+        return replace(
+            template,
+            labels=template.labels | described.labels,
+            taints=tuple({str(taint): taint for taint in (*kept, *described.taints)}.values()),
+            zones=described.zones or template.zones,
+        )
 
     def _stated(self, target: Target, described: NodeTemplate) -> NodeTemplate:
         declared = self.declared or NodeGroup("", {})
@@ -72,19 +93,20 @@ class Group:
 
     def contradictions(self) -> Iterator[str]:
         """What is declared of it, and is not true of its nodes."""
-        declared, templates = self.declared, templates_of(self.members)
+        declared, templates = self.declared, templates_of(self.members) or self._remembered()
         if not (declared and templates):
             return
+        nodes: Sequence[NodeSet | NodeTemplate] = self.members or templates
         for name, amount in amounts(declared.allocatable).items():
             seen = sorted({amounts(template.allocatable).get(name, 0) for template in templates})
             if not any(is_near(amount, other, _ROUNDING) for other in seen):
                 sizes = listed([approximate_amount(name, other) for other in seen])
                 yield f"{name} {sizes}, not {approximate_amount(name, amount)}"
         for key, value in declared.labels.items():
-            if all(like.labels.get(key) != value for like in self.members):
+            if all(like.labels.get(key) != value for like in nodes):
                 yield f"no label {key}={value}"
         for taint in declared.taints:
-            if all(str(taint) not in map(str, like.taints) for like in self.members):
+            if all(str(taint) not in map(str, like.taints) for like in nodes):
                 yield f"no taint {taint}"
 
 
