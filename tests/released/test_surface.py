@@ -18,14 +18,15 @@ from moorage.engine.plugins.builtin import BUILT_IN
 from moorage.hub.metrics import Metrics
 from moorage.hub.server import application
 from moorage.model import annotations
-from moorage.model.errors import Notice, Problem
+from moorage.model.errors import Problem
 from moorage.model.objects import Ref
+from moorage.model.warnings import Notice, Warn
 from moorage.sources.yaml_reader import read_documents
 
 SURFACE = Path(__file__).with_name("surface.txt")
 REACHED_FROM_A_PLAN = (
     *(results.Placement, results.Reserved, results.Window, results.NewNodes, results.Usage, results.Use),
-    *(Notice, Problem, Ref),
+    *(Problem, Ref),
 )
 
 
@@ -54,7 +55,8 @@ def python():
                     yield from (f"{path}.{member}{parameter}" for parameter in parameters(method))
     for kind in REACHED_FROM_A_PLAN:
         fields = getattr(kind, "_fields", None) or kind.__struct_fields__
-        yield from (f"{kind.__name__}.{field}" for field in fields)
+        yield from (f"{kind.__name__}.{field}" for field in fields if field != "orphan")
+    yield from (f"Notice.{field}" for field in ("code", "message") if hasattr(Notice, field))
 
 
 def flags(command, path="moorage"):
@@ -89,6 +91,7 @@ def surface(cli):
     yield from (f"route {route}" for route in asyncio.run(routes()))
     yield from (f"metric {metric.name}" for metric in Metrics().registry.collect() if metric.name.startswith("moorage"))
     yield from (f"annotation {name}" for name in annotations.STEERING)
+    yield from (f"warning {reason.code}" for reason in Warn)
     for name, plugin in BUILT_IN.items():
         yield from (
             f"plugin {name} {arg}".strip() for arg in ("", *(f.encode_name for f in msgspec.structs.fields(plugin)))

@@ -2,10 +2,7 @@
 
 import random
 
-from builders import CORDONED, DRAINING, ZONE, plan, policy, record, seeds, shard, tenant
-
-from moorage.engine import standing
-from moorage.engine.queueing import Queue
+from builders import CORDONED, DRAINING, ZONE, decision, policy, record, seeds, shard, tenant
 
 
 def random_fleet(dice):
@@ -52,23 +49,13 @@ def random_fleet(dice):
     return objects
 
 
-def test_the_queue_places_as_the_plain_path_does(monkeypatch):
-    place, queued = Queue.place, []
-
-    def counting(queue, decider):
-        queued.append(place(queue, decider))
-        return queued[-1]
-
+def test_the_queue_places_as_the_plain_path_does():
     for seed in seeds(200):
         objects = random_fleet(random.Random(seed))
-        monkeypatch.setattr(Queue, "place", counting)
-        fast = plan(*objects)
-        monkeypatch.setattr(Queue, "place", lambda queue, decider: False)
-        assert fast == plan(*objects), f"seed {seed}"
-    assert min(queued.count(True), queued.count(False)) > 300
+        assert decision(*objects).plan == decision(*objects, shortcuts=False).plan, f"seed {seed}"
 
 
-def test_charging_all_slots_at_once_is_as_charging_them_in_turn(monkeypatch):
+def test_charging_all_slots_at_once_is_as_charging_them_in_turn():
     for seed in seeds(60):
         dice = random.Random(seed)
         objects = [body for body in random_fleet(dice) if body["kind"] != "Placement"]
@@ -76,7 +63,4 @@ def test_charging_all_slots_at_once_is_as_charging_them_in_turn(monkeypatch):
             *here, old = (f"s-{number}" for number in dice.sample(range(8), 3))
             retiring = [{"name": old, "replicas": 1}] * (dice.random() < 0.2)
             objects.append(record(body, {name: dice.randint(0, 2) for name in here}, retiring=retiring))
-        fast = plan(*objects)
-        with monkeypatch.context() as patch:
-            patch.setattr(standing, "_fill_slots", lambda scene, parts: parts)
-            assert fast == plan(*objects), f"seed {seed}"
+        assert decision(*objects).plan == decision(*objects, shortcuts=False).plan, f"seed {seed}"

@@ -12,6 +12,7 @@ import typer
 from moorage.cli import options as flag
 from moorage.cli import output
 from moorage.model.errors import MoorageError
+from moorage.model.warnings import Warn
 
 if TYPE_CHECKING:
     from moorage.fleet.courier import Cause
@@ -24,6 +25,7 @@ EXAMPLES = (
     "moorage apply -f fleet.yaml -f apps/ --drain eu-1",
     "moorage apply -f fleet.yaml -f apps/ --state prod.json --prune --yes --timeout 15m",
 )
+_INCOMPLETE = (Warn.NOT_SENT, Warn.SCALES_A_TENANT, Warn.UNSELECTED)
 _DONE = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
 
 
@@ -68,7 +70,9 @@ def apply(
             report = planning.report_of(course.decision, delivery)
             planning.present(report, form)
             planning.check_gates(report, course.decision.scene.inputs, fail_on, then=". Nothing was changed.")
-            if conflicts := sum(warning.code == "Conflict" for warning in report.warnings):
+            if conflicts := sum(
+                warning.reason in (Warn.OF_ANOTHER_FLEET, Warn.OF_NO_FLEET) for warning in report.warnings
+            ):
                 raise MoorageError(f"{conflicts} of the objects are somebody else's. Nothing was changed. See --adopt.")
             if is_new and prune and not fleet and any(change.action == "delete" for change in report.changes):
                 raise MoorageError(
@@ -102,7 +106,6 @@ async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeo
     from moorage.fleet.courier import Cause
     from moorage.fleet.rollout import Rollout, Unfinished
     from moorage.manifests.steps import Stage, Step
-    from moorage.model.errors import Notice
 
     made = Counter[str]()
 
@@ -118,8 +121,12 @@ async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeo
     with output.progress() as say:
         rollout = Rollout(course, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
         unfinished = await rollout.run(timeout)
-    output.warn(Notice("InUse", told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE)
-    output.warn(Notice("ReleaseHeld", told(entry)) for entry in unfinished if entry.cause is Cause.HELD)
+    output.warn(
+        Warn.IN_USE.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE
+    )
+    output.warn(
+        Warn.RELEASE_HELD.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.HELD
+    )
     excused = (Cause.IN_USE, Cause.HELD) if timeout else (Cause.IN_USE, Cause.HELD, Cause.WAITING)
     faults = [entry for entry in unfinished if entry.cause not in excused]
     for entry in faults:
@@ -137,6 +144,6 @@ def _outcome(report: "Report", causes: "set[Cause]") -> str:
         return "Run it again to wait for the rest."
     if not report.plan.fits:
         return "What was placed is ready, but not all was."
-    if Cause.HELD in causes or any(warning.code in ("NotSent", "Unselected") for warning in report.warnings):
+    if Cause.HELD in causes or any(warning.reason in _INCOMPLETE for warning in report.warnings):
         return "What was sent is ready, but not all was: see the warnings."
     return "All is ready."

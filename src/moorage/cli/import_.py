@@ -7,7 +7,8 @@ from typer import Exit, Option
 
 from moorage.cli import options as flag
 from moorage.cli import output
-from moorage.model.errors import InputError, Notice, Problem, listed
+from moorage.model.errors import InputError, Problem, listed
+from moorage.model.warnings import Warn
 from moorage.report.text import counted
 
 EXAMPLES = (
@@ -40,7 +41,7 @@ def import_(
     sys.stdout.flush()
     output.warn(reading.notices)
     if result.others:
-        output.warn([Notice("NotAPolicy", f"left as they are: {listed(result.others)}")])
+        output.warn([Warn.NOT_A_POLICY.about(objects=listed(result.others))])
     for loss in result.losses:
         output.tell(str(loss))
     if result.losses:

@@ -10,7 +10,8 @@ import typer
 from moorage.cli import options as flag
 from moorage.cli import output
 from moorage.kube.errors import ConfigError
-from moorage.model.errors import InputError, Notice, Problem
+from moorage.model.errors import InputError, Problem
+from moorage.model.warnings import Warn
 
 EXAMPLES = ("moorage init", "moorage init staging/fleet.yaml --kubeconfig staging.kubeconfig")
 
@@ -30,7 +31,7 @@ def init(
     except ConfigError as error:
         if kubeconfig:
             raise
-        contexts, notices = [], [Notice("SkippedFile", f"{error.file}: {error.cause}")]
+        contexts, notices = [], [Warn.UNREADABLE_KUBECONFIG.about(error.file, cause=error.cause)]
     if not _create(file, starter.fleet_file(contexts, file.name)):
         remedy = "Name a new file: moorage init FILE."
         raise InputError([Problem(str(file), 0, "", "it exists, and init overwrites nothing", remedy)])

@@ -4,10 +4,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from moorage.kube.errors import ConfigError, KubeError
-from moorage.model.errors import InputError, MoorageError, Notice, Problem
+from moorage.model.errors import InputError, MoorageError, Problem
 from moorage.report.text import Line, Span, counted, plain, printable, printable_json
 
 _MOST_PROBLEMS = 100
@@ -50,7 +50,14 @@ def show_data(data: object, *, as_yaml: bool) -> None:
         sys.stdout.flush()
 
 
-def warn(warnings: Iterable[Notice]) -> None:
+class Shown(Protocol):
+    @property
+    def code(self) -> str: ...
+    @property
+    def message(self) -> str: ...
+
+
+def warn(warnings: Iterable[Shown]) -> None:
     show(([Span("warning", "yellow"), Span(f" [{w.code}] ", "dim"), Span(w.message)] for w in warnings), sys.stderr)
 
 

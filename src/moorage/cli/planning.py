@@ -21,6 +21,7 @@ from moorage.manifests.holdovers import precious_among
 from moorage.model.errors import InputError, Problem, closest, listed
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
+from moorage.model.warnings import in_order
 from moorage.report import summary
 from moorage.report.data import plan_data
 from moorage.report.gates import tripped
@@ -146,7 +147,7 @@ def run(inputs: Inputs, options: Options, say: Say) -> Decision:
 
 
 def report_of(decision: Decision, delivery: Delivery) -> Report:
-    warnings = sorted({*decision.plan.warnings, *delivery.notices})
+    warnings = in_order([*decision.plan.warnings, *delivery.notices])
     return Report(decision.plan, delivery.changes, warnings, decision.scene.options.now, decision.explanations)
 
 

@@ -8,8 +8,8 @@ from textwrap import indent
 
 from moorage.kube.config import Kubeconfig
 from moorage.kube.errors import ConfigError
-from moorage.model.errors import Notice
 from moorage.model.objects import API_VERSION, natural
+from moorage.model.warnings import Notice, Warn
 from moorage.report.text import printable
 from moorage.sources.yaml_writer import write_documents
 
@@ -94,7 +94,7 @@ def distinct_contexts(config: Kubeconfig) -> tuple[list[str], list[Notice]]:
             if first == name != _HUB:
                 continue
             cause = "a hub runs no workloads" if name == _HUB else f'it has the same server as "{first}"'
-        notices.append(Notice("SkippedContext", f'the context "{name}" is left out: {cause}'))
+        notices.append(Warn.SKIPPED_CONTEXT.about(name, cause=cause))
     return sorted(set(by_server.values()) - {_HUB}, key=natural), notices
 
 

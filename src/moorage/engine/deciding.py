@@ -9,10 +9,11 @@ from moorage.engine.arrays import Ints, Mask
 from moorage.engine.division.steps import Narrowing, narrowing
 from moorage.engine.division.tally import Tally
 from moorage.engine.holdings import Holding
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.plugins.candidates import Candidates, Outlook
 from moorage.engine.plugins.scoring import admitted
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.room.shortage import Shortages
 from moorage.model.shapes import SLOTS
 
 NO_ROOM, OVER_MAX, TOO_MANY, REBALANCED = "without room", "above its max", "one target too many", "to be rebalanced"
@@ -81,7 +82,7 @@ class Decider:
                 if len(index := outlook.eligible.nonzero()[0]):
                     outlook.demand = member.demand
                     refused = index[~admitted(use, Candidates(outlook, index, outlook.count[index]))]
-                    self.refused |= dict.fromkeys(refused.tolist(), Obstacle(f"refused by {use.name}"))
+                    self.refused |= dict.fromkeys(refused.tolist(), Obstacle(Why.PLUGIN, subject=use.name))
                     outlook.eligible = outlook.eligible.copy()
                     outlook.eligible[refused] = False
         outlook.demand = self.members[0].demand

@@ -12,8 +12,8 @@ from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.keeper import Keeper
 from moorage.engine.results import Explanation, Placement, Plan
 from moorage.engine.scene import Scene
-from moorage.model.errors import Notice
 from moorage.model.objects import Ref
+from moorage.model.warnings import Notice
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,16 @@ class Decision:
     warming: Collection[tuple[str, str]] = ()
     # For each workload, the targets on which replicas that the plan takes away are to stay for now.
     kept: Mapping[Ref, Collection[int]] = field(default_factory=dict)
-    # Those of the plan's warnings that a hub shows on a workload's Placement.
-    warnings_of: Mapping[Ref, Sequence[Notice]] = field(default_factory=dict)
+
+    @cached_property
+    def _warnings(self) -> Mapping[object, list[Notice]]:
+        found: dict[object, list[Notice]] = {}
+        for notice in self.plan.warnings:
+            found.setdefault(notice.subject, []).append(notice)
+        return found
+
+    def warnings_about(self, subject: Ref) -> Sequence[Notice]:
+        return self._warnings.get(subject, ())
 
     @cached_property
     def holds(self) -> Mapping[Ref, Sequence[Hold]]:

@@ -8,10 +8,11 @@ from moorage.engine.division.leaps import advance
 from moorage.engine.division.steps import pick, within_hard_skew
 from moorage.engine.division.tally import Tally
 from moorage.engine.holdings import Holding
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import Counts
 from moorage.engine.plugins.candidates import Outlook
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import FAILED_OVER
 
 
@@ -73,7 +74,8 @@ class Divided(Decider):
         before = part.count
         outlook, capacity = self.look()
         kept = outlook.count
-        if not before and growth is None and self.wanted and not (self.rules.has_floors or holding.rebalancing):
+        is_new = not before and growth is None and self.wanted > 0
+        if is_new and self.ledger.shortcuts and not (self.rules.has_floors or holding.rebalancing):
             self._grow(self._tally(outlook, capacity, 1), capacity, self.wanted, None)
             part.count = count = nonzero(kept)
             part.ensure(count)
@@ -231,15 +233,15 @@ class Divided(Decider):
             gained = np.zeros_like(capacity)
         able = tally.able()
         skewed: dict[int, Obstacle] = {}
-        for why, narrowed in within_hard_skew(tally, able, rules.spreads):
-            skewed |= dict.fromkeys(np.setdiff1d(able, narrowed).tolist(), Obstacle(why))
+        for key, narrowed in within_hard_skew(tally, able, rules.spreads):
+            skewed |= dict.fromkeys(np.setdiff1d(able, narrowed).tolist(), Obstacle(Why.MAX_SKEW, subject=key))
             able = narrowed
         found = rules.barred | self.refused | skewed
         for target in np.setdiff1d(outlook.eligible.nonzero()[0], [*able, *skewed]).tolist():
             if tally.count[target] >= rules.ceiling[target]:
-                found[target] = Obstacle("at its max" if rules.weight[target] else "of weight 0")
+                found[target] = Obstacle(Why.AT_MAX if rules.weight[target] else Why.WEIGHT_ZERO)
             elif tally.count[target] < capacity[target]:
-                found[target] = Obstacle("beyond targets.max")
+                found[target] = Obstacle(Why.BEYOND_TARGETS_MAX)
             else:
                 found[target] = shortages.of(self.part.at(target).pods).at(target, int(gained[target]), missing)
         return found

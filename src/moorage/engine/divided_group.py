@@ -13,9 +13,10 @@ from moorage.engine.division.leaps import advance
 from moorage.engine.division.tally import Tally
 from moorage.engine.grouping import most_targets
 from moorage.engine.holdings import Holding, trial
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import Counts, release_all
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.room.shortage import Shortages
 
 Targets = frozenset[int]
 
@@ -273,6 +274,6 @@ class DividedGroup(Decider):
             for target, why in one.obstacles(shortages).items():
                 is_own = target not in self.rules.barred
                 found[target] = why._replace(detail=": ".join(filter(None, (name, why.detail)))) if is_own else why
-        beyond = Obstacle("beyond the targets that its group can use" if is_full else "without room for all its group")
+        beyond = Obstacle(Why.BEYOND_GROUP if is_full else Why.NO_ROOM_FOR_GROUP)
         others = set(self.rules.eligible.nonzero()[0].tolist()) - self._chosen
         return dict.fromkeys(others, beyond) | found

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+from moorage.engine.obstacles import Obstacle
 from moorage.engine.parts import Counts, Part
 from moorage.engine.plugins.protocols import Demand
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
 from moorage.model import catalog
 from moorage.model.autoscalers import Autoscaler

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 
 from moorage.engine.arrays import Mask
 from moorage.engine.holdings import Holding, total, trial
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import Part, Variant, release_all
 from moorage.engine.releases import Release
-from moorage.engine.room.shortage import Obstacle
 from moorage.engine.scene import Scene
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.hooks import Hook, Phase
 from moorage.model.objects import Ref
+from moorage.model.warnings import Notice, Warn
 
 
 def close_to_hooks(scene: Scene, holdings: Mapping[Ref, Holding]) -> None:
@@ -19,13 +20,13 @@ def close_to_hooks(scene: Scene, holdings: Mapping[Ref, Holding]) -> None:
         members = [holdings[ref] for ref in release.workloads]
         among = scene.fleet.mask(any(member.rules.selected[t] for member in members) for t in range(scene.fleet.size))
         for hook in _awaited(release):
-            obstacle = Obstacle("without a node for a hook", str(hook.ref))
+            obstacle = Obstacle(Why.NO_NODE_FOR_HOOK, str(hook.ref))
             closed = dict.fromkeys(_without_room(scene, hook, among), obstacle)
             for member in members if closed else ():
                 member.closed = closed | member.closed
 
 
-def hook_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[tuple[Ref, Notice]]:
+def hook_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     """With the plan in the ledger. Only a hook that runs before an install has its release's room to itself."""
     for release in scene.releases if scene.inputs.hooks else ():
         members = [holdings[ref] for ref in release.workloads if not (holdings[ref].paused or holdings[ref].reserved)]
@@ -40,8 +41,9 @@ def hook_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[tupl
                     release_all(parts)
                 short = [scene.fleet.names[target] for target in _without_room(scene, hook, among)]
             if short:
-                message = f"{hook.ref} will find no room beside {release} on {listed(short)}"
-                yield members[0].workload.ref, Notice("HookShort", message)
+                yield Warn.HOOK_SHORT.about(
+                    members[0].workload.ref, hook=hook.ref, release=release, clusters=listed(short)
+                )
 
 
 def _awaited(release: Release) -> list[Hook]:

@@ -7,8 +7,8 @@ from moorage.engine.arrays import Mask
 from moorage.engine.grouping import assign_groups
 from moorage.engine.holdings import Holding
 from moorage.engine.hooks import close_to_hooks
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import Counts, DaemonPart, GatedPart, Part, Variant
-from moorage.engine.room.shortage import Obstacle
 from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.engine.sightings import marks_of
@@ -85,7 +85,7 @@ def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autos
     holding.has_data |= bool(record and record.spec.awaits_release)  # An edit does not empty the old copies.
     if record and holding.keeps_its_work:
         others = set(range(scene.fleet.size)) - holding.parts[0].previous.keys()
-        holding.closed = dict.fromkeys(others, Obstacle("without a share of its completions")) | holding.closed
+        holding.closed = dict.fromkeys(others, Obstacle(Why.NO_COMPLETIONS)) | holding.closed
         holding.movable = False
     holding.rebalancing &= holding.movable
     return holding

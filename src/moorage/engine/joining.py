@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from moorage.engine.deciding import Decider, Trace
 from moorage.engine.holdings import Holding, trial
+from moorage.engine.obstacles import Obstacle
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.room.shortage import Shortages
 
 
 class Joining(Decider):

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from msgspec import structs
 
 from moorage.model import catalog
-from moorage.model.errors import Notice
 from moorage.model.inputs import Inputs
 from moorage.model.loads import LoadStatus
 from moorage.model.targets import ShardSpec, Target
 from moorage.model.units import format_duration
+from moorage.model.warnings import Notice, Warn
 
 
 class ShardLoad(NamedTuple):
@@ -82,4 +82,4 @@ def _doubt(seen: LoadStatus, now: int, life: int) -> str:
 def _notices(loads: dict[str, ShardLoad]) -> Iterator[Notice]:
     for name, load in loads.items():
         if load.doubt:
-            yield Notice("UnknownLoad", f"{name} is chosen only when no other shard can be, since {load.doubt}")
+            yield Warn.UNKNOWN_LOAD.about(name, cause=load.doubt)

@@ -9,12 +9,13 @@ from moorage.engine.room.stock import Pods
 from moorage.engine.scene import Scene
 from moorage.engine.slips import slip_notices
 from moorage.model import annotations, catalog
-from moorage.model.errors import Notice, closest, listed
+from moorage.model.errors import closest, listed
 from moorage.model.objects import Ref
 from moorage.model.policies import TargetSelector
 from moorage.model.references import ANY_GROUP
 from moorage.model.shapes import SLOT
 from moorage.model.units import format_duration
+from moorage.model.warnings import Notice, Warn
 
 _STALE_SECONDS = 3600
 
@@ -33,32 +34,24 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding], *, is_whole: bool) ->
     }
     for ref in scene.inputs.workloads:
         if ref not in holdings and ref not in patterns:
-            yield Notice("Unselected", f"no policy selects {ref}")
+            yield Warn.UNSELECTED.about(ref)
     without_requests = []
     for ref, holding in holdings.items():
         manifest, parts = holding.workload.manifest, holding.parts
         if manifest.annotations and not holding.paused and annotations.switch(manifest, annotations.DRY_RUN):
-            yield Notice(
-                "DryRunSkipped",
-                f"{ref} is already placed, so it is handled as usual; {annotations.HOLD} previews a change",
-            )
+            yield Warn.DRY_RUN_SKIPPED.about(ref)
         if manifest.annotations and not holding.reserved and annotations.switch(manifest, annotations.RESERVED):
-            yield Notice("ReservedSkipped", f"{ref} already runs, so it is handled as usual")
+            yield Warn.RESERVED_SKIPPED.about(ref)
         if holding.foreign_hpa:
-            yield Notice(
-                "ForeignAutoscaler",
-                f"an HPA that is not among the inputs scales {ref}, so its count is the observed one",
-            )
+            yield Warn.FOREIGN_AUTOSCALER.about(ref)
         if any(_asks_nothing(part.variants[-1].pods) for part in parts) and not holding.finished:
             without_requests.append(str(ref))
         if isinstance(daemon := parts[0], DaemonPart) and not holding.paused:
             for target in daemon.count:
                 if nodes := daemon.nodes_without_room(target):
-                    yield Notice(
-                        "DaemonSetShort", f"{ref} does not fit on {nodes} of the nodes of {scene.fleet.names[target]}"
-                    )
+                    yield Warn.DAEMON_SET_SHORT.about(ref, nodes=nodes, cluster=scene.fleet.names[target])
     if without_requests:
-        yield Notice("NoRequests", f"pods without requests count only as pod slots: {listed(without_requests)}")
+        yield Warn.NO_REQUESTS.about(workloads=listed(without_requests))
 
 
 def _asks_nothing(pods: Pods) -> bool:
@@ -75,15 +68,13 @@ def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[N
             if ref.type not in inputs.kinds and catalog.may_run_pods(ref):
                 unknown_kinds.setdefault(ref.type, []).append(ref.path)
     for (group, kind), names in unknown_kinds.items():
-        message = f"no WorkloadKind describes {kind}.{group}, so any pods of {listed(names)} are not counted"
-        yield Notice("UnknownKind", message)
+        yield Warn.UNKNOWN_KIND.about(f"{kind}.{group}", objects=listed(names))
     for group, kind in sorted(inputs.unscoped):
-        message = f"nothing says whether {kind}.{group} is namespaced, so it is taken to be"
-        yield Notice("UnknownScope", f"{message}. Add its CRD to the inputs, give it a namespace, or use --live")
+        yield Warn.UNKNOWN_SCOPE.about(f"{kind}.{group}")
     in_use |= {found.ref for hook in inputs.hooks.values() if (found := scene.selection.policy_of(hook.manifest))}
     for policy in inputs.policies:
         if policy.ref not in in_use:
-            yield Notice("UnusedPolicy", f"{policy.ref} governs no object")
+            yield Warn.UNUSED_POLICY.about(policy.ref)
         yield from _unknown_names(scene, policy.ref, (policy.spec.targets, *policy.spec.preferences))
     for ref, reservation in inputs.reservations.items():
         yield from _unknown_names(scene, ref, (reservation.spec.targets, *reservation.spec.preferences))
@@ -94,21 +85,21 @@ def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[N
 def _unknown_names(scene: Scene, owner: Ref, selectors: Iterable[TargetSelector]) -> Iterator[Notice]:
     for name in sorted({name for selector in selectors for name in selector.names or ()} - scene.fleet.index.keys()):
         hint = f'; did you mean "{match}"?' if (match := closest(name, scene.fleet.names)) else ""
-        yield Notice("UnknownTarget", f'{owner} names "{name}", which is not among the inputs{hint}')
+        yield Warn.UNKNOWN_NAME.about(owner, name=name, hint=hint)
 
 
 def _about_targets(scene: Scene) -> Iterator[Notice]:
     for pool in () if scene.inputs.are_pools_read else scene.inputs.pools:
-        yield Notice("UnknownPool", f"{pool.manifest.ref} has shards only with --live")
+        yield Warn.POOL_NOT_READ.about(pool.manifest.ref)
     for name, snapshot in scene.inputs.snapshots.items():
         if (age := scene.options.now - snapshot.time) > _STALE_SECONDS:
-            yield Notice("StaleSnapshot", f"the Snapshot of {name} is {format_duration(age)} old")
+            yield Warn.STALE_SNAPSHOT.about(name, age=format_duration(age))
     for target in scene.fleet.unknown.nonzero()[0].tolist():
         name = scene.fleet.names[target]
         if name not in scene.options.drain:
             there = [str(ref) for ref, r in scene.inputs.records.items() if any(t.name == name for t in r.spec.targets)]
             what = f"{listed(there, most=3)} stay{'s' * (len(there) == 1)}" if there else "what is retiring stays"
-            yield Notice("UnknownTarget", f"{name} is not among the inputs; {what} there until --drain {name}")
+            yield Warn.TARGET_LEFT_OUT.about(name, what=what)
 
 
 def _about_followers(scene: Scene, holdings: Iterable[Holding]) -> Iterator[Notice]:
@@ -128,9 +119,5 @@ def _about_followers(scene: Scene, holdings: Iterable[Holding]) -> Iterator[Noti
                 missing.setdefault(absent, set()).add(f"{referrer.kind} {referrer.name}")
     for ref, referrers in sorted(missing.items()):
         is_workload = ref.group == ANY_GROUP and any(w[:3] == ref[:3] for w in scene.inputs.workloads)
-        fault = (
-            "runs pods, and so cannot follow"
-            if is_workload or ref in scene.inputs.workloads
-            else "is not among the inputs"
-        )
-        yield Notice("MissingFollower", f"{ref} {fault}; named by {listed(sorted(referrers), most=3)}")
+        reason = Warn.FOLLOWER_RUNS_PODS if is_workload or ref in scene.inputs.workloads else Warn.MISSING_FOLLOWER
+        yield reason.about(ref, referrers=listed(sorted(referrers), most=3))

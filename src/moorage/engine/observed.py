@@ -133,7 +133,7 @@ class OwnPods:
         for part in self._unchanged if self._sighting.is_running else ():
             pods, existing = part.at(target).pods, sum(group.count for group in self._groups[part])
             due = min(running(part).get(target, 0), self._sighting.replicas)
-            if not all(draw.room()[target] for draw in pods.draws):
+            if not all(limit.capacity()[target] for limit in pods.cluster_limits):
                 due = min(due, existing)
             if with_extras:  # A pod without a node uses quota all the same.
                 self._ledger.charge_quota(pods, target, max(0, existing - part.charged.get(target, 0)))

@@ -230,8 +230,8 @@ class GatedPart(Part):
         ledger = self.ledger
         suited = ledger.fit(pods).allowed & (ledger.empty[pods.rows] >= pods.amounts).all(axis=0)
         room = np.where(np.bincount(ledger.nodes.target_of[suited], minlength=ledger.fleet.size), MAX_COUNT, 0)
-        for draw in pods.draws:
-            room = np.minimum(room, draw.room())
+        for limit in pods.cluster_limits:
+            room = np.minimum(room, limit.capacity())
         return room
 
     def capacity(self, among: Mask, enough: int) -> tuple[Ints, Ints]:

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from moorage.engine.fleet import Fleet
 from moorage.engine.holdings import Holding, total
 from moorage.engine.parts import Counts
-from moorage.engine.results import Placement, State
+from moorage.engine.results import Orphan, Placement, State
 from moorage.engine.scene import Options, Scene
 from moorage.model.records import Record, RecordedTarget
-
-UNTIL_PRUNED = "until --prune"
 
 
 def placement_of(holding: Holding, scene: Scene, reason: str, preview: Counts | None) -> Placement:
@@ -53,12 +51,7 @@ def is_removed(orphan: Record, options: Options) -> bool:
 def orphan_of(record: Record, scene: Scene) -> Placement:
     previous, ref = _recorded(record.spec.targets, scene.fleet), record.workload
     removed = is_removed(record, scene.options)
-    cause = "no policy selects it" if ref in scene.inputs.workloads else "it is not among the inputs"
-    until = (
-        "since its claims would go with it; apply and render remove it with --prune and --delete"
-        if ref in scene.options.spared
-        else UNTIL_PRUNED
-    )
+    orphan = Orphan(is_among_inputs=ref in scene.inputs.workloads, holds_data=ref in scene.options.spared)
     return Placement(
         workload=ref,
         api_version=record.spec.workload.api_version,
@@ -66,7 +59,8 @@ def orphan_of(record: Record, scene: Scene) -> Placement:
         targets={} if removed else previous,
         previous=previous,
         retiring={} if removed else _recorded(record.spec.retiring, scene.fleet),
-        reason=cause if removed else f"{cause}; it is left as it is {until}",
+        reason=orphan.cause if removed else orphan.reason("until --prune"),
+        orphan=None if removed else orphan,
     )
 
 

@@ -27,10 +27,10 @@ from moorage.engine.splits import split_notices
 from moorage.engine.standing import charge_standing
 from moorage.engine.usage import Reading, new_nodes, read_use, usage
 from moorage.engine.whole import Whole
-from moorage.model.errors import Notice
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref, ref_order
 from moorage.model.reservations import RESERVATION
+from moorage.model.warnings import in_order
 
 Progress = Callable[[int, int], None]
 
@@ -93,7 +93,7 @@ class _Planner:
         mark_lopsided(self.scene, self.holdings.values())
         turns = sorted(self._turns(), key=_Turn.urgency, reverse=True)
         deciders = [turn.decider for turn in turns if turn.decider]
-        self._settle(turns, [decider for decider in deciders if not decider.is_settled()])
+        self._settle(turns, [decider for decider in deciders if not (self.ledger.shortcuts and decider.is_settled())])
         for decider in deciders:
             self._account_for(decider, decider.members)
         order = [member.workload.ref for turn in turns for member in turn.members]
@@ -113,23 +113,19 @@ class _Planner:
         warnings = [*self.scene.inputs.notices, *uncharged, *notices(self.scene, self.holdings, is_whole=is_whole)]
         warnings += [*self.keeper.claims.notices, *quota_notices(self.keeper.holds, self.keeper.claims, self.scene)]
         warnings += [notice for found in holds.values() for notice in found[0].schedule.notices]
-        warnings_of: dict[Ref, list[Notice]] = {}
-        for ref, notice in (
-            (*split_notices(self.scene, self.holdings), *hook_notices(self.scene, self.holdings)) if is_whole else ()
-        ):
-            warnings_of.setdefault(ref, []).append(notice)
-            warnings.append(notice)
+        if is_whole:
+            warnings += [*split_notices(self.scene, self.holdings), *hook_notices(self.scene, self.holdings)]
         plan = Plan(
             reservations=outcomes(self.keeper, self.scene),
             placements=tuple(placements.values()),
             new_nodes=new_nodes(self.ledger) if before else (),
             usage=usage(self.scene, before, self._use()) if before else (),
-            warnings=tuple(sorted(set(warnings))),
+            warnings=tuple(in_order(warnings)),
             node_groups=tuple(state for found in self.scene.growth.states.values() for state in found)
             if before
             else (),
         )
-        return Decision(plan, self.scene, self.holdings, self.explanations, order, self.keeper, warnings_of=warnings_of)
+        return Decision(plan, self.scene, self.holdings, self.explanations, order, self.keeper)
 
     def _use(self) -> Reading:
         records, timeline = self.scene.inputs.records, self.keeper.timeline
@@ -171,7 +167,7 @@ class _Planner:
             self.keeper.serve(decider)
 
         waiting = {id(decider) for decider in pending}
-        queue, is_crowd = Queue(self.ledger), len(pending) > 1
+        queue, is_crowd = Queue(self.ledger), len(pending) > 1 and self.ledger.shortcuts
         for done, turn in enumerate(turns):
             if turn.decider and id(turn.decider) in waiting and not (is_crowd and queue.place(turn.decider)):
                 queue.flush()

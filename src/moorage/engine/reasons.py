@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from moorage.engine.deciding import Decider
 from moorage.engine.fleet import Fleet
 from moorage.engine.holdings import Holding, total
+from moorage.engine.obstacles import Obstacle
 from moorage.engine.parts import Part
 from moorage.engine.results import Explanation, Verdict
-from moorage.engine.room.shortage import Obstacle
-from moorage.engine.rules import OTHER_KIND, UNKNOWN
+from moorage.engine.rules import OTHER_KIND
 from moorage.engine.whole import Whole
 from moorage.model import annotations
 from moorage.model.errors import listed
@@ -40,7 +40,7 @@ def census(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) ->
         return f"0/0 {noun} fit: there is no {noun[:-1].capitalize()} among the inputs"
     by_label: dict[str, list[Obstacle]] = {}
     for _, obstacle in sorted(obstacles.items()):
-        if obstacle not in (OTHER_KIND, UNKNOWN):
+        if obstacle.is_candidate:
             by_label.setdefault(obstacle.label, []).append(obstacle)
     groups = sorted(by_label.values(), key=lambda group: (-len(group), group[0].label))
     told = ", ".join(f"{len(group)} {max(group, key=lambda obstacle: obstacle.nearest)}" for group in groups)

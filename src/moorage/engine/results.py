@@ -6,11 +6,28 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from moorage.model.errors import Notice
 from moorage.model.objects import Ref
+from moorage.model.warnings import Notice
 
 Action = Literal["create", "update", "delete"]
 State = Literal["Placed", "Partial", "Unplaced", "Reserved", "DryRun", "Held", "Orphaned", "Removed"]
+
+
+class Orphan(NamedTuple):
+    """A workload that has a Placement and no policy."""
+
+    is_among_inputs: bool
+    holds_data: bool
+
+    @property
+    def cause(self) -> str:
+        return "no policy selects it" if self.is_among_inputs else "it is not among the inputs"
+
+    def reason(self, until: str) -> str:
+        """`until` says how its user removes it."""
+        if self.holds_data:
+            until = "since its claims would go with it; apply and render remove it with --prune and --delete"
+        return f"{self.cause}; it is left as it is {until}"
 
 
 class Placement(Struct, frozen=True, kw_only=True):
@@ -27,6 +44,7 @@ class Placement(Struct, frozen=True, kw_only=True):
     stranded: int = 0
     reason: str = ""
     policy: Ref | None = None
+    orphan: Orphan | None = None
 
 
 def is_move(before: Mapping[str, int], after: Mapping[str, int]) -> bool:

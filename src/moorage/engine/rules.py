@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from moorage.engine.arrays import UNLIMITED, Ints, Mask
 from moorage.engine.division.tally import Spreading
 from moorage.engine.fleet import Fleet
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.plugins.registry import configure
 from moorage.engine.plugins.scoring import Scorer
-from moorage.engine.room.shortage import Obstacle
 from moorage.model.policies import Policy, Spread
 from moorage.model.selectors import Taint, barring
 from moorage.model.targets import ShardSpec, Target
@@ -19,10 +19,10 @@ from moorage.model.units import format_time
 
 DRAIN = Taint(key="moorage.dev/drain", effect="NoExecute")
 FAILED_OVER, DRAINED, DESELECTED = "failed over", "drained", "no longer selected"
-UNKNOWN = Obstacle("missing from the inputs")
-OTHER_KIND = Obstacle("of another kind")
-LOST = Obstacle("lost")
-NOT_SELECTED = Obstacle("not selected")
+UNKNOWN = Obstacle(Why.UNKNOWN)
+OTHER_KIND = Obstacle(Why.OTHER_KIND)
+LOST = Obstacle(Why.LOST)
+NOT_SELECTED = Obstacle(Why.NOT_SELECTED)
 
 
 def _spreading(spread: Spread, fleet: Fleet) -> Spreading:
@@ -62,10 +62,10 @@ class Rules:
         # Daemons and broadcast objects go wherever they may, whatever the weights and the spread.
         self.reachable = fleet.mask(number not in self.barred for number in range(fleet.size))
         for number in ((self.weight == 0) & (self.floor == 0)).nonzero()[0].tolist():
-            self.barred.setdefault(number, Obstacle("of weight 0"))
+            self.barred.setdefault(number, Obstacle(Why.WEIGHT_ZERO))
         for spread in self.spreads:
             for number in (spread.domain == 0).nonzero()[0].tolist() if spread.hard else ():
-                self.barred.setdefault(number, Obstacle(f"without the label {spread.key}"))
+                self.barred.setdefault(number, Obstacle(Why.NO_SPREAD_LABEL, subject=spread.key))
         self.eligible = fleet.mask(number not in self.barred for number in range(fleet.size))
         is_plain = self.adding.is_default and not (self.spreads or self.has_floors or self.has_maxima)
         # Whether a first slot simply goes to the least loaded shard of the lowest tier.
@@ -119,11 +119,11 @@ class Rules:
         if not self.selected[number]:
             self.barred[number] = OTHER_KIND if target.is_shard != self.for_shards else NOT_SELECTED
         elif DRAIN in taints:
-            self.barred[number] = Obstacle("drained")
+            self.barred[number] = Obstacle(Why.DRAINED)
         elif taints:
-            self.barred[number] = Obstacle("tainted", str(taints[0]))
+            self.barred[number] = Obstacle(Why.TAINTED, str(taints[0]))
         elif outage:
-            self.barred[number] = Obstacle("not Ready", "" if since is None else f"since {format_time(since)}")
+            self.barred[number] = Obstacle(Why.NOT_READY, "" if since is None else f"since {format_time(since)}")
 
         if failover and since is not None and now - since >= failover.after:
             self.evicts[number] = FAILED_OVER

@@ -9,11 +9,11 @@ from moorage.engine.admission import Admission
 from moorage.engine.fleet import Fleet
 from moorage.engine.followers import FollowerGraph, Following
 from moorage.engine.loads import with_loads
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.releases import Releases
 from moorage.engine.room.growth import Growth
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.nodes import Nodes
-from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
 from moorage.engine.selection import Selection
 from moorage.engine.sightings import Sightings
@@ -24,6 +24,7 @@ from moorage.model.errors import InputError, Problem, suggest
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.policies import Policy
+from moorage.model.warnings import Warn
 from moorage.model.workloads import Workload
 
 _SEND_DEFINITION = (
@@ -50,6 +51,8 @@ class Options:
     spared: frozenset[Ref] = frozenset()
     # Workloads that are left out of the inputs for want of their hooks. Their followers must not change meanwhile.
     held: frozenset[Ref] = frozenset()
+    # False turns off every faster way to the same result, so that tests can compare the two.
+    shortcuts: bool = True
 
 
 class Scene:
@@ -68,11 +71,13 @@ class Scene:
             raise InputError(
                 Problem("--drain", 0, "", f'no target is named "{n}"', suggest(n, self.fleet.names)) for n in strangers
             )
-        if options.prune and (empty := [notice.message for notice in inputs.notices if notice.code == "EmptyFile"]):
+        if options.prune and (
+            empty := [notice.message for notice in inputs.notices if notice.reason is Warn.EMPTY_FILE]
+        ):
             remedy = "A failed export leaves such a file. Write it again, delete it, or put a comment in it."
             raise InputError(Problem("--prune", 0, "", message, remedy) for message in empty)
         self.growth = Growth(self.fleet.targets, inputs.snapshots, self.sightings.foreign)
-        self.ledger = Ledger(self.fleet, Nodes(self.fleet, self.growth.pools))
+        self.ledger = Ledger(self.fleet, Nodes(self.fleet, self.growth.pools), shortcuts=options.shortcuts)
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)
         self._rules: dict[tuple[Ref, bool], Rules] = {}
@@ -96,19 +101,19 @@ class Scene:
             return {}
         if (key := (workload.manifest.api_version, ref.kind)) not in self._unserved:
             lacking = (index[name] for name, seen in self.inputs.snapshots.items() if not seen.serves(*key))
-            self._unserved[key] = dict.fromkeys(lacking, Obstacle(f"not serving {ref.kind}", _SEND_DEFINITION))
+            self._unserved[key] = dict.fromkeys(lacking, Obstacle(Why.NOT_SERVED, _SEND_DEFINITION, subject=ref.kind))
         closed = self._unserved[key]
         if closed and self.graph(None).definition_of(ref) in self.following(workload, policy, None).found:
             closed = {}
         if taken := self.inputs.foreign_namespaces.get(ref.namespace):
-            closed = closed | {index[name]: Obstacle("with somebody else's namespace of that name") for name in taken}
+            closed = closed | {index[name]: Obstacle(Why.FOREIGN_NAMESPACE) for name in taken}
         if self.inputs.unlisted:
             kinds = workload.kinds | {found.type for found in self.following(workload, policy, None).found}
             for name, unlisted in self.inputs.unlisted.items():
                 if unknown := kinds.intersection(unlisted):
-                    closed = closed | {index[name]: Obstacle(f"not listing {min(unknown)[1]}")}
+                    closed = closed | {index[name]: Obstacle(Why.NOT_LISTED, subject=min(unknown)[1])}
         if self.inputs.hubs:
-            closed = closed | {index[name]: Obstacle("only for reservations") for name in self.inputs.hubs}
+            closed = closed | {index[name]: Obstacle(Why.HUB) for name in self.inputs.hubs}
         return closed
 
     def narrowed(self, inputs: Inputs, now: int) -> "Scene":

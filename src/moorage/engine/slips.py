@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from moorage.engine.holdings import Holding
 from moorage.engine.scene import Scene
-from moorage.model.errors import Notice, closest, listed
+from moorage.model.errors import closest, listed
 from moorage.model.objects import Ref
 from moorage.model.policies import TARGET_KEY, ObjectSelector, Spread
 from moorage.model.targets import ClusterSpec
+from moorage.model.warnings import Notice, Warn
 
 # No pod starts in less memory than this, and no node has so little. In bytes.
 _TOO_LITTLE = 2**20
@@ -46,8 +47,7 @@ def _unknown_kinds(owner: Ref, select: Iterable[ObjectSelector], kinds: set[str]
             }
             match = spellings.get(entry.kind.lower()) or _near(entry.kind, kinds)
             if match and entry.kind not in known:
-                message = f'{owner} selects the kind "{entry.kind}", which nothing has; did you mean "{match}"?'
-                yield Notice("UnknownSelector", message)
+                yield Warn.UNKNOWN_SELECTOR.about(owner, kind=entry.kind, meant=match)
 
 
 def _near(kind: str, kinds: set[str]) -> str | None:
@@ -66,7 +66,7 @@ def _unknown_keys(owner: Ref, spreads: Iterable[Spread], scene: Scene) -> Iterat
             hint = f'did you mean "{match}"?'
         else:
             hint = f"they have {listed(sorted(labels))}" if labels else f'label them, or spread by "{TARGET_KEY}"'
-        yield Notice("UnknownSpreadKey", f'{owner} spreads by "{key}", which no target has as a label; {hint}')
+        yield Warn.UNKNOWN_SPREAD_KEY.about(owner, key=key, hint=hint)
 
 
 def _tiny_sizes(owner: Ref | str, resources: Mapping[str, int]) -> Iterator[Notice]:
@@ -78,6 +78,4 @@ def _tiny_sizes(owner: Ref | str, resources: Mapping[str, int]) -> Iterator[Noti
             meant = (
                 f'"{thousandths}Mi"' if thousandths % 1000 else f'"{size:.0f}Gi"' if size <= 64 else f'"{size:.0f}Mi"'
             )
-            cause = f"{owner} has {size:g} bytes of {name}, since m is a thousandth and no unit is a byte"
-            message = f"{cause}; did you mean {meant}?"
-            yield Notice("SuspiciousQuantity", message)
+            yield Warn.SUSPICIOUS_QUANTITY.about(owner, size=f"{size:g}", resource=name, meant=meant)

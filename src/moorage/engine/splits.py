@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping
 from moorage.engine.holdings import Holding, total
 from moorage.engine.scene import Scene
 from moorage.model import catalog
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.inputs import pod_selector_of
 from moorage.model.objects import Json, Ref, dig, dig_all, dig_maps
+from moorage.model.warnings import Notice, Warn
 from moorage.model.workloads import Workload
 
-_CODE = "SplitApplication"
 # A host: after a scheme or a user, before a port, or as a whole value. A word of a path or a sentence is none.
 _LABEL = r"[a-z0-9][a-z0-9.-]{0,252}"
 _HOST = re.compile(rf"(?:://|@)({_LABEL})|(?<![\w./-])({_LABEL}):[0-9]|(?:^|[=,])({_LABEL})(?:$|,)", re.MULTILINE)
 
 
-def split_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[tuple[Ref, Notice]]:
+def split_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     yield from _scattered_releases(scene, holdings)
     yield from _absent_services(scene, holdings)
 
@@ -26,7 +26,7 @@ def _is_running(holding: Holding) -> bool:
     return not (holding.finished or holding.reserved or holding.paused == "DryRun") and bool(holding.counts())
 
 
-def _scattered_releases(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[tuple[Ref, Notice]]:
+def _scattered_releases(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     for release in scene.releases:
         members = [holdings[ref] for ref in release.workloads if _is_running(holdings[ref])]
         if not release.name or all(member.rules.spec.together == "None" for member in members):
@@ -44,13 +44,10 @@ def _scattered_releases(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterat
             remedy = "it was placed apart, and stays so until --rebalance"
         else:
             remedy = "it was placed apart, and what holds data is not moved"
-        yield (
-            lacking[0].workload.ref,
-            Notice(_CODE, f"{release} is split, as {lacking[0].workload.ref} is not on {absent}: {remedy}"),
-        )
+        yield Warn.SPLIT_RELEASE.about(lacking[0].workload.ref, release=release, clusters=absent, cause=remedy)
 
 
-def _absent_services(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[tuple[Ref, Notice]]:
+def _absent_services(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     passive = scene.inputs.passive
     if not any(ref.type == catalog.SERVICE for ref in passive):
         return
@@ -63,11 +60,7 @@ def _absent_services(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[
     for holding in running if served else ():
         for service in sorted(served.keys() & set(_hosts_named(scene, holding.workload))):
             if absent := [scene.fleet.names[target] for target in sorted(holding.counts().keys() - served[service])]:
-                cause = f"{holding.workload.ref} names {service}, which will not be on {listed(absent)}"
-                yield (
-                    holding.workload.ref,
-                    Notice(_CODE, f"{cause}. Place them together, unless a mesh joins the clusters"),
-                )
+                yield Warn.ABSENT_SERVICE.about(holding.workload.ref, service=service, clusters=listed(absent))
 
 
 def selects(scene: Scene, ref: Ref, workload: Workload) -> bool:

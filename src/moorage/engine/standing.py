@@ -12,13 +12,13 @@ from moorage.engine.parts import Counts, DaemonPart, GatedPart, Part, Variant
 from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.model import catalog
-from moorage.model.errors import Notice
 from moorage.model.objects import Ref, ref_order
 from moorage.model.records import Record, RecordedPods
 from moorage.model.selectors import Toleration
 from moorage.model.shapes import SLOT, SLOTS, NodeNeeds, Shape, digest_of
 from moorage.model.targets import MAX_COUNT
 from moorage.model.units import amounts
+from moorage.model.warnings import Notice, Warn
 
 
 class _Standing(NamedTuple):
@@ -45,9 +45,7 @@ def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict
             continue
         parts = frozen[ref] = _recorded_parts(scene, record)
         if not parts and any(entry.name not in scene.inputs.snapshots for entry in record.spec.targets):
-            notices.append(
-                Notice("UnknownShape", f"{ref} is not charged: its record does not say what its pods ask for")
-            )
+            notices.append(Warn.UNKNOWN_SHAPE.about(ref))
         standing.append(_Standing(record, parts, priority, as_recorded=True))
 
     _charge(scene, standing)
@@ -67,7 +65,9 @@ def _charge(scene: Scene, standing: Sequence[_Standing]) -> None:
         _charge_noted(scene, entry, part)
     loose = [(entry.priority, part) for entry in standing for part in entry.parts if part.charged != _running(part)]
     loose.sort(key=lambda e: (isinstance(e[1], DaemonPart), e[0], e[1].variants[0].pods.size), reverse=True)
-    parts = _fill_slots(scene, [part for _, part in loose])
+    parts = [part for _, part in loose]
+    if scene.ledger.shortcuts:
+        parts = _fill_slots(scene, parts)
     tighter, short = _try_packing(scene, parts)
     if short and scene.ledger.can_buy:
         # The nodes that a changed group would have to add are better than none.

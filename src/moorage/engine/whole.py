@@ -37,7 +37,7 @@ class Whole(WholeChoice):
     def advance(self, *, growth: int | None) -> bool:
         if not self.parts:
             return False
-        if growth is None and self._arrive():
+        if growth is None and self.ledger.shortcuts and self._arrive():
             return True
         rules, unknown = self.rules, self.ledger.fleet.unknown
         before = [dict(part.count) for _, part in self.parts]

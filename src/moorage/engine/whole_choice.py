@@ -10,10 +10,11 @@ from moorage.engine.deciding import Decider
 from moorage.engine.division.leaps import advance
 from moorage.engine.division.tally import Tally
 from moorage.engine.holdings import Holding, trial
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import DaemonPart, Part, release_all
 from moorage.engine.plugins.candidates import Outlook
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.room.shortage import Shortages
 
 _OnMiss = Callable[[Holding, Part, int, int], None]
 
@@ -128,7 +129,7 @@ class WholeChoice(Decider):
         outlook = self._look()
         found = {t: why for t, why in self.rules.barred.items() if not outlook.eligible[t]} | self.refused
         too_small = (outlook.eligible & ~self._within_max()).nonzero()[0].tolist()
-        found |= dict.fromkeys(too_small, Obstacle("with a max below a whole copy"))
+        found |= dict.fromkeys(too_small, Obstacle(Why.MAX_BELOW_COPY))
 
         def note(member: Holding, part: Part, target: int, capacity: int) -> None:
             own = part.charged.get(target, 0)
@@ -140,7 +141,5 @@ class WholeChoice(Decider):
         holders = self._holders()
         if len(holders) < self.limit and any(spread.hard for spread in self.rules.spreads):
             keys = ", ".join(spread.key for spread in self.rules.spreads if spread.hard)
-            found |= {
-                t: Obstacle(f"would pass maxSkew for {keys}") for t in fits.nonzero()[0].tolist() if t not in holders
-            }
+            found |= {t: Obstacle(Why.MAX_SKEW, subject=keys) for t in fits.nonzero()[0].tolist() if t not in holders}
         return found

@@ -17,12 +17,13 @@ from moorage.kube.errors import ConfigError
 from moorage.kube.tasks import together
 from moorage.model.connections import Connection
 from moorage.model.decoding import decode
-from moorage.model.errors import InputError, Notice, Problem, closest
+from moorage.model.errors import InputError, Problem, closest
 from moorage.model.inputs import Inputs
 from moorage.model.node_groups import ObservedGroup
 from moorage.model.objects import Json
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Condition, Target, TargetStatus
+from moorage.model.warnings import Notice, Warn
 from moorage.sources.observation import snapshot_of
 from moorage.sources.scopes import rescope
 
@@ -110,8 +111,6 @@ def observed(
 def contact_notices(members: Iterable[Member]) -> Iterator[Notice]:
     for member in members:
         if member.trouble:
-            yield Notice("Unreachable", f"{member.name} cannot be read, and is left as it is: {member.trouble}")
+            yield Warn.UNREACHABLE.about(member.name, cause=member.trouble)
         elif member.observer.forbidden:
-            yield Notice(
-                "Forbidden", f"{member.name} does not let its {', '.join(sorted(member.observer.forbidden))} be listed"
-            )
+            yield Warn.USE_FORBIDDEN.about(member.name, kinds=", ".join(sorted(member.observer.forbidden)))

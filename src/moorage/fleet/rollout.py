@@ -31,6 +31,7 @@ class Unfinished(NamedTuple):
     object: Ref | None
     message: str
     cause: Cause
+    awaits_pods: bool = False
 
 
 class Rollout:
@@ -173,11 +174,12 @@ class Rollout:
                     if found.has_failed:
                         hopeless.add((name, ref))
                     if found.lack and (found.has_failed or not holding.finished):
-                        yield Unfinished(name, ref, found.lack, Cause.REFUSED if found.has_failed else Cause.WAITING)
+                        cause = Cause.REFUSED if found.has_failed else Cause.WAITING
+                        yield Unfinished(name, ref, found.lack, cause, found.awaits_pods)
 
     async def _diagnosed(self, entry: Unfinished) -> Unfinished:
         member = self._members.get(entry.target)
-        if member and entry.object and entry.cause is Cause.WAITING and entry.message[0].isdecimal():
+        if member and entry.object and entry.cause is Cause.WAITING and entry.awaits_pods:
             with suppress(KubeError, TimeoutError):
                 if why := await asyncio.wait_for(_why_not_ready(member, entry.object), _DIAGNOSIS_SECONDS):
                     return entry._replace(message=f"{entry.message}; {why}")

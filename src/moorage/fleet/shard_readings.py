@@ -20,13 +20,13 @@ from moorage.kube.errors import KubeError
 from moorage.kube.tasks import in_batches, together
 from moorage.kube.transport import Request
 from moorage.model.connections import Connection
-from moorage.model.errors import Notice
 from moorage.model.inputs import Inputs
 from moorage.model.loads import Load, LoadStatus, WebSource
 from moorage.model.objects import Json, dig, natural
 from moorage.model.shard_pools import Kcp, ShardPool
 from moorage.model.targets import ShardSpec, Target
 from moorage.model.units import Time
+from moorage.model.warnings import Warn
 from moorage.sources.observation import Facts
 from moorage.sources.pool_shards import KCP_VERSION, PodShards, kcp_shards, pod_shards
 
@@ -166,7 +166,8 @@ def add_shards(inputs: Inputs, readings: Readings, facts: Mapping[str, Facts], n
             of_pods[pool.name] = found
             inputs.mailboxes |= found.mailboxes
         targets |= {shard.name: shard for shard in shards}
-        inputs.notices = [*inputs.notices, *[Notice("UnknownPool", f"{pool.manifest.ref}: {trouble}")] * bool(trouble)]
+        if trouble:
+            inputs.notices = [*inputs.notices, Warn.POOL_UNREADABLE.about(pool.manifest.ref, cause=trouble)]
     inputs.targets = sorted(_reported(targets.values(), readings), key=lambda target: natural(target.name))
     inputs.are_pools_read = True
     return of_pods

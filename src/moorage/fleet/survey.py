@@ -16,7 +16,7 @@ from moorage.manifests.delivery import Delivery
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course
 from moorage.model import annotations, catalog
-from moorage.model.errors import FieldError, InputError, Notice, Problem, listed
+from moorage.model.errors import FieldError, InputError, Problem, listed
 from moorage.model.hooks import wave_of
 from moorage.model.inputs import Inputs
 from moorage.model.objects import GROUP, Ref
@@ -24,6 +24,7 @@ from moorage.model.policies import targets_named
 from moorage.model.records import Record
 from moorage.model.reservations import OWNER
 from moorage.model.targets import ClusterSpec
+from moorage.model.warnings import Notice, Warn
 
 
 class Survey:
@@ -67,8 +68,8 @@ class Survey:
             for kind, unknown in member.unknown.items():
                 if unknown.is_forbidden and (self._for_writing or kind in inputs.kinds):
                     raise KubeError(unknown.reason)
-                message = f"changes to {kind[1]} objects on {member.name} are not shown, since {unknown.reason}"
-                self._notices.append(Notice("Forbidden" if unknown.is_forbidden else "Unreachable", message))
+                reason = Warn.KIND_FORBIDDEN if unknown.is_forbidden else Warn.KIND_UNREACHABLE
+                self._notices.append(reason.about(member.name, kind=kind[1], cause=unknown.reason))
 
         await self._on_each(track)
         if is_new and (silent := [member for member in self.members.values() if not member.is_current]):
@@ -77,7 +78,7 @@ class Survey:
                 raise self._error(
                     f"{cause}: {silent[0].trouble}", "Restore the file, or try again when every cluster answers."
                 )
-            self._notices.append(Notice("NoState", f"{cause}, so this plan may place again what runs there"))
+            self._notices.append(Warn.NO_STATE.about(silent[0].name))
         records = self._identify(inputs.records | state.records, adopt=adopt)
         inputs = observed(
             replace(inputs, records=records, notices=[*inputs.notices, *self._notices]),
@@ -137,9 +138,7 @@ class Survey:
                 if (version, ref.kind) not in served.by_version and not any(
                     other.type == catalog.CRD and other.name.partition(".")[2] == ref.group for other in objects
                 ):
-                    yield Notice(
-                        "NotServed", f"{name} does not serve {version}, so {ref} and what it follows cannot go there"
-                    )
+                    yield Warn.NOT_SERVED.about(ref, cluster=name, version=version)
 
     async def rehearse(self, delivery: Delivery) -> None:
         """Followers change first, so a workload's change that is refused must be found out before any.
@@ -198,8 +197,7 @@ class Survey:
         self.state.fleet = fleet or (labels[0] if labels else secrets.token_hex(6))
         self.state.kinds = {copy.ref.type for copy in found if copy.fleet == self.state.fleet}
         if self.state.kinds:
-            message = f'{self.state.path} is missing, so the fleet "{self.state.fleet}" is read from the clusters'
-            self._notices.append(Notice("StateRebuilt", message))
+            self._notices.append(Warn.STATE_REBUILT.about(str(self.state.path), fleet=self.state.fleet))
 
     def _identify(self, records: dict[Ref, Record], *, adopt: bool) -> dict[Ref, Record]:
         """Two names for one cluster would make a move from one to the other delete the only copy."""
@@ -218,7 +216,7 @@ class Survey:
                 del known[earlier]
                 self._renames[earlier] = name
                 records = {ref: record.renamed({earlier: name}) for ref, record in records.items()}
-                self._notices.append(Notice("Renamed", f"{name} is the cluster that was called {earlier}"))
+                self._notices.append(Warn.RENAMED.about(name, earlier=earlier))
             known[name] = member.uid
         return records
 

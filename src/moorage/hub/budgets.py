@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from moorage.engine.admission import PodDefaults
 from moorage.engine.reserving.units import mirrored, requests_of
-from moorage.hub.tenancy import Fault, Tenancy
+from moorage.hub.tenancy import Fault, Refusal, Tenancy
 from moorage.model.errors import InputError
 from moorage.model.grants import Budget
 from moorage.model.inputs import Inputs
@@ -36,7 +36,9 @@ def over_budget(inputs: Inputs, tenancy: Tenancy, faults: Collection[Ref]) -> di
     stuck = {ref.namespace: ref for ref in holding if inputs.records[ref].spec.targets}
     for ref in (reservation.ref for reservation in bound if reservation.ref not in settled):
         if other := stuck.get(ref.namespace):
-            refused.setdefault(ref, Fault("NotGranted", f"{other} holds room and is not accepted: mend or delete it"))
+            refused.setdefault(
+                ref, Fault(Refusal.NOT_GRANTED, f"{other} holds room and is not accepted: mend or delete it")
+            )
     return refused
 
 
@@ -53,7 +55,7 @@ def _beyond(reservations: Sequence[Reservation], inputs: Inputs, tenancy: Tenanc
     for reservation in reservations:
         ref = reservation.ref
         if any(window.is_calendar and window.max_count is None for window in reservation.spec.windows):
-            yield ref, Fault("NotGranted", "under a budget, a calendar needs a maxCount")
+            yield ref, Fault(Refusal.NOT_GRANTED, "under a budget, a calendar needs a maxCount")
             continue
         limits, asked = _limits(_budgets(ref, tenancy)), _asked(reservation, inputs, defaults)
         total = spent.get(ref.namespace, Counter()) + asked
@@ -61,7 +63,7 @@ def _beyond(reservations: Sequence[Reservation], inputs: Inputs, tenancy: Tenanc
             figures = (
                 f"{format_amount(name, total[name])} {name}, and its budget is {format_amount(name, limits[name])}"
             )
-            yield ref, Fault("NotGranted", f"with it, the namespace would reserve {figures}")
+            yield ref, Fault(Refusal.NOT_GRANTED, f"with it, the namespace would reserve {figures}")
         else:
             spent[ref.namespace] = total
 

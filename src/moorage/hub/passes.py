@@ -22,7 +22,7 @@ from moorage.hub.safekeeping import (
 )
 from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
 from moorage.hub.store import origin_of
-from moorage.hub.tenancy import Accepted, Fault, Tenancy
+from moorage.hub.tenancy import Accepted, Fault, Refusal, Tenancy
 from moorage.manifests.copies import Inventory
 from moorage.manifests.holdovers import precious_among
 from moorage.manifests.recovery import recovered
@@ -106,7 +106,9 @@ def plan_fleet(capture: Capture) -> Outcome:
         key: capture.calendars[address] for key, address in feeds.items() if address in capture.calendars
     }
     # Until its feeds have been asked, a reservation is left as it is.
-    faults |= {key[0]: Fault("Held", "its calendar is being fetched") for key in feeds if key not in read.calendars}
+    faults |= {
+        key[0]: Fault(Refusal.HELD, "its calendar is being fetched") for key in feeds if key not in read.calendars
+    }
     read.unlisted = {name: held.unknown.keys() for name, held in members.items() if held.unknown}
     declared = {target.name for target in read.targets}
     has_strangers = any(t.name not in declared for record in read.records.values() for t in record.spec.targets)
@@ -137,7 +139,9 @@ def plan_fleet(capture: Capture) -> Outcome:
             if isinstance(error, InputError):
                 found = _faults(error.problems, origins)
             else:
-                found = {ref: Fault("Invalid", str(error)) for ref in inputs.workloads if error.concerns(*ref[:3])}
+                found = {
+                    ref: Fault(Refusal.INVALID, str(error)) for ref in inputs.workloads if error.concerns(*ref[:3])
+                }
             if found.keys() <= faults.keys():
                 raise
             faults |= found
@@ -155,7 +159,7 @@ def _faults(problems: Iterable[Problem], origins: Mapping[str, Ref]) -> dict[Ref
         if problem.file not in origins:
             raise InputError([problem])
         told.setdefault(origins[problem.file], []).append(str(problem._replace(file="", object="")))
-    return {ref: Fault("Invalid", " ".join(messages)[:2000]) for ref, messages in told.items()}
+    return {ref: Fault(Refusal.INVALID, " ".join(messages)[:2000]) for ref, messages in told.items()}
 
 
 def _observe(inputs: Inputs, capture: Capture) -> None:
@@ -178,7 +182,7 @@ def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy
     """A workload that is left out keeps its record, and so stays as it is."""
     for ref, fault in list(faults.items()):
         if ref.group == GROUP and ref in capture.objects and not tenancy.is_idle(ref):
-            held = Fault("Held", f"it stays as it is while {ref} is not accepted: {fault.message}")
+            held = Fault(Refusal.HELD, f"it stays as it is while {ref} is not accepted: {fault.message}")
             faults |= {found: held for found in governed(ref, inputs, capture.objects) if found not in faults}
     return replace(
         inputs,
@@ -195,7 +199,7 @@ def _without(inputs: Inputs, faults: dict[Ref, Fault], capture: Capture, tenancy
         refused={
             ref: (found, faults[ref].message)
             for ref, found in inputs.passive.items()
-            if ref in faults and faults[ref].reason in ("NotGranted", "Invalid")
+            if ref in faults and faults[ref].reason in (Refusal.NOT_GRANTED, Refusal.INVALID)
         },
         reservations={ref: found for ref, found in inputs.reservations.items() if ref not in faults},
         foreign_namespaces={},

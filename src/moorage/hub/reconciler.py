@@ -33,7 +33,7 @@ from moorage.hub.status import Event
 from moorage.hub.status_writer import StatusWriter
 from moorage.hub.steering import Steering
 from moorage.hub.store import Store
-from moorage.hub.tenancy import PENDING, Accepted, Fault
+from moorage.hub.tenancy import Accepted, Fault, Refusal
 from moorage.hub.wanted_kinds import member_kinds, wanted_kinds
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
@@ -298,6 +298,7 @@ class Reconciler:
             generations,
             withheld,
         )
+        reports.never_granted = set(filter(outcome.tenancy.is_idle, outcome.faults))
         reports.take(outcome.course, found, unplaced)
         reports.take_reservations(decision, found)
         reports.of_shards = outcome.shards.statuses
@@ -306,8 +307,12 @@ class Reconciler:
         if not (failed or capture.arriving):
             self.backlog.planned()
         unsettled = {ref.namespace for ref in runs_pods} | ({""} if runs_pods else set())
-        told = {ref: Fault("NotSent", why) for ref, why in found.unsent.items() if ref.namespace not in unsettled}
-        told |= {ref: fault for ref, fault in outcome.faults.items() if fault.reason not in ("Held", PENDING)}
+        told = {
+            ref: Fault(Refusal.NOT_SENT, why) for ref, why in found.unsent.items() if ref.namespace not in unsettled
+        }
+        told |= {
+            ref: fault for ref, fault in outcome.faults.items() if fault.reason not in (Refusal.HELD, Refusal.PENDING)
+        }
         self.status_writer.warn((capture.objects[ref], Event(*fault, is_warning=True)) for ref, fault in told.items())
         self._steering.assign(decision)
         self._shards.resize({} if failed else outcome.shards.sizes)

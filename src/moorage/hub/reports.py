@@ -1,6 +1,5 @@
 """The status of each of Moorage's objects, from the last plan and the members as they are now."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 
 from moorage.engine.decision import Decision
@@ -12,23 +11,48 @@ from moorage.hub.reservation_status import Situation, reservation_events, reserv
 from moorage.hub.roster import CLUSTER, Roster
 from moorage.hub.settings import Settings
 from moorage.hub.shard_status import is_pin
-from moorage.hub.status import Standing, Told, Verdict, conditions, events_of, status_of, with_generation
+from moorage.hub.status import (
+    Standing,
+    Told,
+    Verdict,
+    conditions,
+    events_of,
+    status_of,
+    warning_events,
+    with_generation,
+)
 from moorage.hub.status_writer import Report
 from moorage.hub.store import Entry, Store
-from moorage.hub.tenancy import Fault
+from moorage.hub.tenancy import WAS_GRANTED, Fault, Refusal
 from moorage.manifests.readiness import readiness
 from moorage.manifests.rounds import Course, Round
 from moorage.manifests.steps import Lack, Prospect
 from moorage.manifests.warmth import Warm, Warmth
 from moorage.model import annotations, catalog
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.errors import Notice
 from moorage.model.inputs import Kinds
 from moorage.model.objects import API_VERSION, GROUP, Json, Ref
 from moorage.model.reservations import RESERVATION
+from moorage.model.warnings import Notice, Warn
 
-_OF_RESERVATIONS = ("ShortLeadTime", "BadEvent", "CalendarFailed", "ClaimantQuota")
-_UNSELECTED = Fault("Unselected", "no policy selects it, or no Grant lists its namespace")
+# Those of a plan's warnings that show in the status of their subject.
+_OF_RESERVATIONS = (
+    Warn.SHORT_LEAD_TIME,
+    Warn.BAD_EVENT,
+    Warn.CALENDAR_FAILED,
+    Warn.LATER_EVENTS_UNCHECKED,
+    Warn.CLAIMANT_QUOTA,
+)
+_OF_WORKLOADS = (
+    Warn.DRY_RUN_SKIPPED,
+    Warn.RESERVED_SKIPPED,
+    Warn.UNKNOWN_RESERVATION,
+    Warn.CLAIM_REFUSED,
+    Warn.SPLIT_RELEASE,
+    Warn.ABSENT_SERVICE,
+    Warn.HOOK_SHORT,
+)
+_UNSELECTED = Fault(Refusal.UNSELECTED, "no policy selects it, or no Grant lists its namespace")
 
 
 class Reports:
@@ -40,6 +64,7 @@ class Reports:
         self.verdicts: dict[Ref, Verdict] = {}
         self.faults: Mapping[Ref, Fault] = {}
         self.generations: dict[Ref, int] = {}
+        self.never_granted: Collection[Ref] = ()
         self.withheld: Collection[Ref] = ()
         self._kinds: Kinds = BUILT_IN_KINDS
         self._shards: set[str] = set()
@@ -77,9 +102,7 @@ class Reports:
                 continue
             if holding is None and ref in unplaced and not placement.targets:
                 continue
-            warnings = (
-                [*self._warnings(course, ref, found.unsent), *decision.warnings_of.get(ref, ())] if holding else []
-            )
+            warnings = list(self._warnings(course, ref, found.unsent)) if holding else []
             self.verdicts[ref] = Verdict(placement, self.faults.get(ref), self.generations.get(ref, 0), warnings)
             self._lacks[ref] = {n: lack for n in placement.targets if (lack := found.lacks.get(n, {}).get(ref))}
             self._conflicts.pop(ref, None)
@@ -118,11 +141,7 @@ class Reports:
         self._situations, self._warmth = {}, found.warmth
         for reserved in decision.plan.reservations:
             ref = reserved.reservation
-            notices = [
-                n
-                for n in decision.plan.warnings
-                if n.code in _OF_RESERVATIONS and re.search(rf"{re.escape(str(ref))}(:|$)", n.message)
-            ]
+            notices = [n for n in decision.warnings_about(ref) if n.reason in _OF_RESERVATIONS]
             holds = decision.holds[ref]
             arriving = decision.keeper.claims.arriving(holds[0].reservation, holds[0].pieces)
             self._situations[ref] = Situation(reserved, holds, found.warmth.get(ref, {}), notices, arriving)
@@ -139,20 +158,14 @@ class Reports:
     @staticmethod
     def _warnings(course: Course, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
         holding = course.decision.holdings[ref]
-        if not holding.paused and annotations.switch(holding.workload.manifest, annotations.DRY_RUN):
-            yield Notice("DryRunSkipped", f"it is already placed; {annotations.HOLD} previews a change")
-        if not holding.reserved and annotations.switch(holding.workload.manifest, annotations.RESERVED):
-            yield Notice("ReservedSkipped", "it already runs")
-        if annotations.CLAIM in holding.workload.manifest.annotations or holding.rules.spec.claim:
-            refused = (n for n in course.decision.plan.warnings if n.code in ("UnknownReservation", "ClaimRefused"))
-            yield from (notice for notice in refused if notice.message.startswith(f"{ref} "))
+        yield from (n for n in course.decision.warnings_about(ref) if n.reason in _OF_WORKLOADS)
         for follower in sorted(
             course.decision.scene.out_of_reach(holding.workload, holding.rules.policy) & unsent.keys()
         ):
-            yield Notice("NotSent", f"{follower}: {unsent[follower]}")
+            yield Warn.NOT_SENT.about(follower, objects=follower, cause=unsent[follower])
         if holding.workload.references and not holding.reserved:
             for absent, _ in course.decision.scene.following(holding.workload, holding.rules.policy, None).missing:
-                yield Notice("MissingFollower", f"{absent} is not on the hub, or is not accepted")
+                yield Warn.FOLLOWER_NOT_ON_HUB.about(absent)
 
     def __call__(self, ref: Ref) -> Iterator[Report]:
         now = int(self._settings.now())
@@ -161,7 +174,7 @@ class Reports:
             status = with_generation(status, self._planned.get(ref))
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
-            events = events_of(entry.status, status, self.renames)
+            events = [*events_of(entry.status, status, self.renames), *warning_events(entry.status, verdict.warnings)]
             yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
         if verdict and ref.type == catalog.TENANT and (tenant := self._store.find(ref)):
             # An HPA demands a selector, though a Tenant has no pods.
@@ -174,18 +187,23 @@ class Reports:
     def _own(self, entry: Entry, now: int) -> Report | None:
         ref, earlier = entry.manifest.ref, entry.status
         fault, others = self.faults.get(ref), list(earlier.get("conditions", ()))
-        accepted: list[Told] = [("Accepted", not fault, *(fault or ("Accepted", "")))]
+        accepted: list[Told] = [
+            ("Accepted", False, fault.reason.value, fault.message) if fault else ("Accepted", True, "Accepted", "")
+        ]
         if ref not in self.generations:  # It has not been planned in this term, so what was said of it stands.
             told = (c for c in others if c.get("type") == "Accepted")
             accepted = [("Accepted", c["status"] == "True", c["reason"], c["message"]) for c in told]
         if ref.type == CLUSTER:
             return self.clusters.report(entry, accepted, self.generations.get(ref), now)
-        if ref not in self.generations or (fault and fault.reason == "Held"):
+        if ref not in self.generations or (fault and fault.reason is Refusal.HELD):
             return None
-        generation = {"observedGeneration": self.generations[ref]}
+        generation: Json = {"observedGeneration": self.generations[ref]}
+        if ref.namespace:
+            generation[WAS_GRANTED] = ref not in self.never_granted
         if situation := self._situations.get(ref):
             status = reservation_status(situation, earlier, accepted, now) | generation
-            return entry, status, [(entry.manifest, event) for event in reservation_events(earlier, status)]
+            events = [*reservation_events(earlier, status), *warning_events(earlier, situation.notices)]
+            return entry, status, [(entry.manifest, event) for event in events]
         # Whoever runs a shard says whether it is Ready.
         kept = [condition for condition in others if ref.kind == "Shard" and condition.get("type") != "Accepted"]
         known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})

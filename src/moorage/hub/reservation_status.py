@@ -6,11 +6,12 @@ from typing import NamedTuple
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.results import Reserved
-from moorage.hub.status import Event, Told, conditions, warning_events, where
+from moorage.hub.status import Event, Told, conditions, warning_line, where
 from moorage.manifests.warmth import Warm
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.objects import Json
 from moorage.model.units import format_time, parse_time
+from moorage.model.warnings import Notice
 from moorage.report.data import reservation_data
 
 # A shrink that meets an eviction takes one reserved pod too many, and its replacement needs a moment.
@@ -88,7 +89,7 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
         # For a whole window, since figures for what is left of one would be rewritten all the time.
         "idleNodeHours": hours and round(reserved.idle_nodes * hours, 1),
         "idleCost": hours and reserved.hourly_cost and round(reserved.hourly_cost * hours, 2),
-        "warnings": [f"{notice.code}: {notice.message}" for notice in situation.notices],
+        "warnings": [warning_line(notice) for notice in situation.notices],
         "conditions": conditions(
             earlier,
             now,
@@ -109,4 +110,3 @@ def reservation_events(earlier: Json, status: Json) -> Iterator[Event]:
         yield Event("Warm", status.get("where", "All units are claimed"))
     if ready["reason"] == "Inactive" and was.get("Ready", "Inactive") != "Inactive":
         yield Event("Released", "Its window has ended")
-    yield from warning_events(earlier, status)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from moorage.engine.decision import Decision
-from moorage.hub.tenancy import PENDING, Fault, Tenancy
+from moorage.hub.tenancy import Fault, Refusal, Tenancy
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError, listed
 from moorage.model.hooks import is_hook
@@ -53,7 +53,7 @@ def beyond_grants(inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault
         wanted = (t for entry in record.spec.targets if (t := targets.get(entry.name)) and rule.spec.targets.matches(t))
         if barred := [target.name for target in wanted if not any(g.targets.matches(target) for g in grants)]:
             remedy = f"it stays as it is until one does, or the targets of {rule.ref} leave that out"
-            yield ref, Fault("NotGranted", f"no Grant allows {listed(barred)} any more; {remedy}")
+            yield ref, Fault(Refusal.NOT_GRANTED, f"no Grant allows {listed(barred)} any more; {remedy}")
 
 
 def under_old_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
@@ -68,7 +68,7 @@ def under_old_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
         for rule in filter(None, (policies.get(_policy_of(record)), *overrides)):
             if stale := sorted(former & targets_named(rule)):
                 cause = f"the Cluster {listed(stale)} has been renamed, and {rule.ref} still has the old name"
-                yield ref, Fault("Held", f"{cause}. It stays as it is until that is changed")
+                yield ref, Fault(Refusal.HELD, f"{cause}. It stays as it is until that is changed")
 
 
 def under_unknown_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
@@ -83,7 +83,10 @@ def under_unknown_names(inputs: Inputs) -> Iterator[tuple[Ref, Fault]]:
         names = doubtful.get(policy := _policy_of(record)) if ref in inputs.workloads else None
         if names and (dropped := [t.name for t in record.spec.targets if t.name in declared - names]):
             cause = f"{policy} names {listed(sorted(names - declared))}, which is not in the fleet"
-            yield ref, Fault("Held", f"{cause}. It stays on {listed(dropped)} until that is there, or is not named")
+            yield (
+                ref,
+                Fault(Refusal.HELD, f"{cause}. It stays on {listed(dropped)} until that is there, or is not named"),
+            )
 
 
 def without_their_hooks(
@@ -98,7 +101,7 @@ def without_their_hooks(
 
 def still_arriving(inputs: Inputs, releases: Iterable[tuple[str, str]]) -> Iterator[tuple[Ref, Fault]]:
     for namespace, name in releases:
-        fault = Fault(PENDING, "its release is still being written to the hub")
+        fault = Fault(Refusal.PENDING, "its release is still being written to the hub")
         yield from ((ref, fault) for ref in _of_release(inputs, namespace, name, objects_too=True))
 
 
@@ -126,5 +129,7 @@ def taken_over(decision: Decision) -> Iterator[tuple[Ref, Fault]]:
             cause = f"{gone} is gone, and {placement.policy} would take replicas from {listed(losing)}"
             yield (
                 ref,
-                Fault("Held", f"{cause}. To hand it over, create {gone.name} again and let it select other things"),
+                Fault(
+                    Refusal.HELD, f"{cause}. To hand it over, create {gone.name} again and let it select other things"
+                ),
             )

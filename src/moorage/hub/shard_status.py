@@ -17,6 +17,7 @@ from moorage.model.shapes import SLOTS
 from moorage.model.shard_pools import POOL, PodSet
 from moorage.model.targets import ShardSpec, Target
 from moorage.model.units import format_time
+from moorage.model.warnings import Warn
 from moorage.sources.pool_shards import PodShards
 
 
@@ -55,11 +56,7 @@ def shard_outcome(decision: Decision, records: Mapping[Ref, Json], of_pods: Mapp
     }
     for pool in scene.inputs.pools:
         shards = [target for target in scene.inputs.targets if target.labels.get(POOL) == pool.name]
-        troubles = [
-            n.message
-            for n in decision.plan.warnings
-            if n.code == "UnknownPool" and n.message.startswith(f"{pool.manifest.ref}:")
-        ]
+        troubles = [n.message for n in decision.warnings_about(pool.manifest.ref) if n.reason is Warn.POOL_UNREADABLE]
         status: Json = {
             "shards": sum(not shard.spec.taints for shard in shards),
             "used": sum(used.get(shard.name, 0) for shard in shards),

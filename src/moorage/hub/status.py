@@ -1,16 +1,14 @@
 """What a Placement's status says, and which events a change of it is worth."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.engine.placements import UNTIL_PRUNED
 from moorage.engine.results import Placement, is_move
 from moorage.hub.tenancy import Fault
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.objects import Json
 from moorage.model.units import format_time
-
-UNTIL_REMOVED = "until its Placement has spec.removed: true"
+from moorage.model.warnings import Notice
 
 
 class Verdict(NamedTuple):
@@ -65,12 +63,16 @@ def where(counts: Mapping[str, int]) -> str:
     return listed([f"{name}: {count}" for name, count in counts.items()], most=12)
 
 
+def reason_on_hub(placement: Placement) -> str:
+    orphan = placement.orphan
+    return orphan.reason("until its Placement has spec.removed: true") if orphan else placement.reason
+
+
 def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json, now: int) -> Json:
     placement, fault = verdict.placement, verdict.fault
     targets = placement.targets if placement else {}
-    state = fault.reason if fault else placement.state if placement else "Unselected"
-    reason = fault.message if fault else placement.reason if placement else ""
-    reason = reason.replace(UNTIL_PRUNED, UNTIL_REMOVED)
+    state: str = fault.reason.value if fault else placement.state if placement else "Unselected"
+    reason = fault.message if fault else reason_on_hub(placement) if placement else ""
     is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
     lacks = [f"{name}: {standing.lack}" for name, standing in standings.items() if standing.lack]
     has_conflict = any(standing.is_conflict for standing in standings.values())
@@ -90,7 +92,7 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
             {"name": name, "replicas": count, "ready": standings[name].ready} for name, count in targets.items()
         ],
         "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
-        "warnings": [f"{notice.code}: {notice.message}" for notice in verdict.warnings],
+        "warnings": [warning_line(notice) for notice in verdict.warnings],
         "workloadGeneration": verdict.generation,
         "conditions": conditions(
             earlier,
@@ -139,13 +141,16 @@ def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterat
             if reason
             else Event("DryRunWorked", f"It would run on {preview}")
         )
-    yield from warning_events(earlier, status)
     if ready["reason"] in ("Conflict", "Failed") and ready["reason"] != was.get("Ready", {}).get("reason"):
         yield Event(ready["reason"], ready["message"], is_warning=True)
 
 
-def warning_events(earlier: Json, status: Json) -> Iterator[Event]:
-    for warning in status.get("warnings", ()):
-        if warning not in earlier.get("warnings", ()):
-            code, _, message = warning.partition(": ")
-            yield Event(code, message, is_warning=True)
+def warning_line(notice: Notice) -> str:
+    return f"{notice.code}: {notice.message}"
+
+
+def warning_events(earlier: Json, notices: Iterable[Notice]) -> Iterator[Event]:
+    """For the warnings that the status did not have before."""
+    for notice in notices:
+        if warning_line(notice) not in earlier.get("warnings", ()):
+            yield Event(notice.code, notice.message, is_warning=True)

@@ -1,6 +1,7 @@
 """Holding each namespace of a hub to its Grants. Whoever writes there is not the administrator."""
 
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from msgspec import structs
@@ -18,28 +19,44 @@ from moorage.model.selectors import LabelSelector, Requirement
 from moorage.model.targets import ClusterSpec, Target
 
 Placing = TypeVar("Placing", Policy, Reservation)
-PENDING = "Pending"
 _ENFORCE = "pod-security.kubernetes.io/enforce"
-_IDLE = "it does nothing until a Grant lists the namespace"
+# The field of a status that says whether a Grant has ever listed the object's namespace.
+WAS_GRANTED = "wasGranted"
 _NO_TARGET = LabelSelector(match_expressions=(Requirement("moorage.dev/no-target", "Exists"),))
 
 
+class Refusal(StrEnum):
+    """Why an object is set aside. These are the reasons of its Accepted condition, and the states of its Placement."""
+
+    INVALID = "Invalid"
+    NOT_GRANTED = "NotGranted"
+    HELD = "Held"
+    PENDING = "Pending"
+    NOT_SENT = "NotSent"
+    UNSELECTED = "Unselected"
+
+
 class Fault(NamedTuple):
-    reason: str
+    reason: Refusal
     message: str
 
 
 class Accepted(NamedTuple):
-    """The message of an object's condition of that name. `is_current`: it was true, and of this generation."""
+    """What an object's status says. `is_current`: it was accepted, and in this generation."""
 
-    message: str
+    was_granted: bool
     is_current: bool
 
     @classmethod
     def of(cls, status: Json, generation: int) -> "Accepted":
         said: Json = next((c for c in status.get("conditions") or () if c.get("type") == "Accepted"), {})
         is_current = said.get("status") == "True" and status.get("observedGeneration") == generation
-        return cls(said.get("message", _IDLE), is_current)
+        return cls(status[WAS_GRANTED] if WAS_GRANTED in status else _migrated_was_granted(said), is_current)
+
+
+def _migrated_was_granted(accepted: Json) -> bool:
+    """A status that 0.1.0 stored has this fact only in these words."""
+    return bool(accepted) and not accepted.get("message", "").startswith("it does nothing until a Grant")
 
 
 class Tenancy:
@@ -66,15 +83,19 @@ class Tenancy:
 
     def is_idle(self, ref: Ref) -> bool:
         """What was never granted has never acted, so nothing depends on it."""
-        return self._lacks_grant(ref) and (ref not in self.accepted or self.accepted[ref].message.startswith(_IDLE))
+        return self._lacks_grant(ref) and not (ref in self.accepted and self.accepted[ref].was_granted)
 
     def fault(self, manifest: Manifest) -> Fault | None:
         ref = manifest.ref
         if self.is_idle(ref):
-            return Fault("NotGranted", f"{_IDLE} {ref.namespace}")
+            return Fault(Refusal.NOT_GRANTED, f"it does nothing until a Grant lists the namespace {ref.namespace}")
         if self._lacks_grant(ref):
-            return Fault("NotGranted", f"no Grant lists the namespace {ref.namespace} any more")
-        return Fault("NotGranted", objection) if (objection := self.objection(ref.namespace, manifest.body)) else None
+            return Fault(Refusal.NOT_GRANTED, f"no Grant lists the namespace {ref.namespace} any more")
+        return (
+            Fault(Refusal.NOT_GRANTED, objection)
+            if (objection := self.objection(ref.namespace, manifest.body))
+            else None
+        )
 
     def confine(self, inputs: Inputs, members: Mapping[str, Inventory]) -> None:
         """Narrows policies to the granted targets, and closes the namespaces on members that are somebody else's."""

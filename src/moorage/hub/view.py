@@ -10,16 +10,15 @@ from aiohttp import BasicAuth, web
 from msgspec import structs
 
 from moorage.engine.decision import Decision
-from moorage.engine.placements import UNTIL_PRUNED
 from moorage.engine.results import Placement, Usage
 from moorage.hub.callers import Action, Callers
 from moorage.hub.controller import Controller
 from moorage.hub.desk import RefusedError
-from moorage.hub.status import UNTIL_REMOVED
+from moorage.hub.status import reason_on_hub
 from moorage.hub.tenancy import Fault
 from moorage.kube.errors import KubeError
-from moorage.model.errors import Notice
 from moorage.model.objects import Ref
+from moorage.model.warnings import Warn
 from moorage.report.grounds import allowances, retraced
 from moorage.report.page import plan_page
 from moorage.report.summary import Report
@@ -52,7 +51,7 @@ def page_of(decision: Decision, shown: Situation) -> str:
         """The planner knows a workload that was set aside only by its record, as it does an orphan."""
         if fault := shown.faults.get(placement.workload):
             return structs.replace(placement, state="Held", reason=f"{fault.reason}: {fault.message}")
-        return structs.replace(placement, reason=placement.reason.replace(UNTIL_PRUNED, UNTIL_REMOVED))
+        return structs.replace(placement, reason=reason_on_hub(placement))
 
     def as_now(usage: Usage) -> Usage:
         if trouble := shown.troubles.get(usage.target):
@@ -63,7 +62,7 @@ def page_of(decision: Decision, shown: Situation) -> str:
     plan = replace(plan, placements=tuple(map(as_on_hub, plan.placements)), usage=tuple(map(as_now, plan.usage)))
     warnings = [
         *plan.warnings,
-        *([Notice("Paused", "the fleet is paused, so this plan is not kept current")] if shown.is_paused else []),
+        *([Warn.PAUSED.about()] if shown.is_paused else []),
     ]
     return plan_page(
         Report(plan, (), warnings, decision.scene.options.now, explanations, allowances(decision)), is_live=True

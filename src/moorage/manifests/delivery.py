@@ -14,9 +14,10 @@ from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, Shipments, copy_of, shipments_of
 from moorage.manifests.unsent import field_notices, unsent_notices, unsent_objects
 from moorage.model import catalog
-from moorage.model.errors import InputError, Notice, Problem, listed
+from moorage.model.errors import InputError, Problem, listed
 from moorage.model.objects import Json, Manifest, Ref, dig, natural
 from moorage.model.reservations import RESERVATION
+from moorage.model.warnings import Notice, Warn
 
 # The objects that were last delivered to each cluster.
 Baseline = Mapping[str, Mapping[Ref, Manifest]]
@@ -70,9 +71,7 @@ def deliver(
     _check_overrides(decision, shipments)
     delivery.account_for(decision, shipments)
     for ref in (ref for ref, hook in decision.scene.inputs.hooks.items() if send and not hook.runs):
-        delivery.notices.append(
-            Notice("HelmHook", f"{ref} is left out: only Argo CD runs this hook, from a rendered folder")
-        )
+        delivery.notices.append(Warn.ARGO_HOOK.about(ref))
     placements = {placement.workload: placement for placement in decision.plan.placements}
     clusters = {fleet.names[target]: sent for target, sent in shipments.items() if not fleet.is_shard[target]}
     secrets: set[str] = set()
@@ -96,10 +95,7 @@ def deliver(
                 if action == "update" and not send and _drops_count(shipment, held[ref].body, objects[ref]):
                     resets.append(f"{ref} on {name}")
                 if ref in placements and placements[ref].state == "Held":
-                    message = (
-                        f"{ref} is on hold, but there is no earlier copy for {name} to keep, so the inputs are used"
-                    )
-                    delivery.notices.append(Notice("HoldWithoutCopy", message))
+                    delivery.notices.append(Warn.HOLD_WITHOUT_COPY.about(ref, cluster=name))
         for ref, fate in holdovers.fates(sent, named=delete, unlisted=unlisted.get(name, ())).items():
             if fate is Fate.DELETE:
                 delivery.changes.append(Change(name, "delete", ref))
@@ -116,18 +112,12 @@ def deliver(
     ]
     delivery.changes = _ordered([*changes, *_tenant_changes(decision)])
     if secrets:
-        message = f"Secrets are rendered only with --with-secrets: {listed(sorted(secrets))}"
-        delivery.notices.append(Notice("SecretsLeftOut", message))
+        delivery.notices.append(Warn.SECRETS_LEFT_OUT.about(secrets=listed(sorted(secrets))))
     if resets:
-        remedy = "Give up the field on each cluster first, as the manual's GitOps page shows"
-        message = f"a sync would cut these to one replica, as their copies lose the count: {listed(resets)}. {remedy}"
-        delivery.notices.append(Notice("CountDropped", message))
-    if stay[Fate.LEFTOVER]:
-        message = f"no longer sent, and kept until --prune: {listed(sorted(stay[Fate.LEFTOVER]))}"
-        delivery.notices.append(Notice("Leftover", message))
-    if stay[Fate.PRECIOUS]:
-        message = f"no longer sent, and kept until --delete names it: {listed(sorted(stay[Fate.PRECIOUS]))}"
-        delivery.notices.append(Notice("Leftover", message))
+        delivery.notices.append(Warn.COUNT_DROPPED.about(copies=listed(resets)))
+    for fate, reason in ((Fate.LEFTOVER, Warn.KEPT_UNTIL_PRUNED), (Fate.PRECIOUS, Warn.KEPT_UNTIL_NAMED)):
+        if stay[fate]:
+            delivery.notices.append(reason.about(copies=listed(sorted(stay[fate]))))
     return delivery
 
 

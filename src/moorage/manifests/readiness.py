@@ -19,6 +19,8 @@ class Readiness(NamedTuple):
     replicas: int
     lack: str = ""
     has_failed: bool = False
+    # Whether it only lacks ready or updated pods, which can then say why.
+    awaits_pods: bool = False
 
 
 def readiness(copy: Manifest | None, kind: WorkloadKind) -> Readiness:
@@ -77,7 +79,9 @@ def _left_as_they_are(copy: Manifest, pods: int) -> int:
 
 
 def _counted(wanted: int, ready: int, old: int) -> Readiness:
-    return Readiness(ready, f"{ready} of {wanted} ready" if ready < wanted else f"{old} not yet updated" * (old > 0))
+    if ready < wanted:
+        return Readiness(ready, f"{ready} of {wanted} ready", awaits_pods=True)
+    return Readiness(ready, f"{old} not yet updated", awaits_pods=True) if old > 0 else Readiness(ready)
 
 
 def _of_rollout(copy: Manifest) -> Readiness:

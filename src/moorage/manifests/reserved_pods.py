@@ -10,9 +10,10 @@ from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.units import Piece, uses_buffers
 from moorage.engine.scene import Scene
 from moorage.manifests.placeholders import Placeholders
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Target
+from moorage.model.warnings import Notice, Warn
 
 
 class _Cluster(TypedDict):
@@ -116,5 +117,4 @@ def controller_notices(decision: Decision) -> Iterator[Notice]:
         if holds[0].schedule.windows or holds[0].reservation.spec.mode == "Booking"
     ]
     if timed:
-        message = f"only the controller can start windows on time, and shrink a Booking as pods arrive: {listed(timed)}"
-        yield Notice("NeedsController", message)
+        yield Warn.NEEDS_CONTROLLER.about(reservations=listed(timed))

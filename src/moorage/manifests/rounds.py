@@ -22,9 +22,9 @@ from moorage.manifests.sending import Sender
 from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.manifests.warmth import Warmth, still_warming, warmth_of
 from moorage.model import catalog
-from moorage.model.errors import Notice
 from moorage.model.objects import GROUP, Json, Ref, dig, with_value
 from moorage.model.reservations import NAMESPACE, OWNER
+from moorage.model.warnings import Warn
 from moorage.model.workloads import runs_to_completion
 
 _CROWDED = 0.6
@@ -92,14 +92,13 @@ class Course:
                 )
         for name, found in sender.conflicts.items():
             for ref, copy in found.items():
-                whose = f'belongs to the fleet "{copy.fleet}"' if copy.fleet else "was not made by Moorage"
-                delivery.notices.append(Notice("Conflict", f"{ref} on {name} {whose}; --adopt takes it over"))
+                reason = Warn.OF_ANOTHER_FLEET if copy.fleet else Warn.OF_NO_FLEET
+                delivery.notices.append(reason.about(ref, cluster=name, fleet=copy.fleet))
         for placement in self.decision.plan.placements:
             for name in placement.previous.keys() & members.keys() - placement.targets.keys():
                 held = members[name].of([placement.workload.type])
                 if isinstance(held, Listing) and placement.workload in held.foreign:
-                    message = f"{placement.workload} keeps running on {name}: it is not this fleet's to take away"
-                    delivery.notices.append(Notice("NotOurs", message))
+                    delivery.notices.append(Warn.NOT_OURS.about(placement.workload, cluster=name))
         return delivery
 
     def next_round(self, members: Mapping[str, Inventory]) -> Round:

@@ -7,10 +7,11 @@ from moorage.engine.holdings import Holding
 from moorage.manifests.cleaning import in_doubt
 from moorage.manifests.shipments import Shipments, is_paused
 from moorage.model import annotations, catalog
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.objects import Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.releases import instance_of
+from moorage.model.warnings import Notice, Warn
 from moorage.model.webhooks import services_called
 
 
@@ -101,7 +102,7 @@ def unsent_notices(reasons: Mapping[Ref, str]) -> Iterator[Notice]:
     for ref, why in sorted(reasons.items()):
         by_reason.setdefault(why, []).append(str(ref))
     for why, names in by_reason.items():
-        yield Notice("NotSent", f"{', '.join(names)}: {why}")
+        yield Warn.NOT_SENT.about(objects=", ".join(names), cause=why)
 
 
 def field_notices(shipments: Shipments) -> Iterator[Notice]:
@@ -111,7 +112,6 @@ def field_notices(shipments: Shipments) -> Iterator[Notice]:
         if fields := in_doubt(manifest):
             unsure.append(f"{ref} ({', '.join(dict.fromkeys(field.rpartition('/')[2] for field in fields))})")
         if manifest.body["metadata"].get("ownerReferences") and not catalog.is_export(manifest.body):
-            yield Notice("FieldDropped", f"{ref} loses its ownerReferences, since a UID holds on one cluster only")
+            yield Warn.OWNERS_DROPPED.about(ref)
     if unsure:
-        cause = f"nothing shows who chose these in an export, so each cluster allocates its own: {listed(unsure)}"
-        yield Notice("FieldDropped", f"{cause}. To keep yours, export with --show-managed-fields")
+        yield Warn.ALLOCATIONS_DROPPED.about(fields=listed(unsure))

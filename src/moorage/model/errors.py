@@ -73,13 +73,6 @@ def faults_of(error: FieldError | InvalidFieldsError) -> Sequence[FieldError]:
     return error.faults if isinstance(error, InvalidFieldsError) else [error]
 
 
-class Notice(NamedTuple):
-    """A warning: the plan stands, but its reader should know this."""
-
-    code: str
-    message: str
-
-
 def closest(word: str, choices: Iterable[str]) -> str | None:
     return _closest(word, tuple(sorted(choices)))
 

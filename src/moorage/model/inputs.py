@@ -17,7 +17,7 @@ from moorage.model.authorship import is_count_written, without_count
 from moorage.model.autoscalers import read_autoscaler, scales_a_tenant
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Strict, decode
-from moorage.model.errors import MOST_PROBLEMS, FieldError, InputError, InvalidFieldsError, Notice, Problem, suggest
+from moorage.model.errors import MOST_PROBLEMS, FieldError, InputError, InvalidFieldsError, Problem, suggest
 from moorage.model.grants import GrantSpec
 from moorage.model.hooks import Hook, is_hook, read_hook
 from moorage.model.ignored_annotations import ignored_annotations
@@ -30,6 +30,7 @@ from moorage.model.selectors import TERMINATING, LabelSelector
 from moorage.model.shard_pools import Mailbox, ShardPool, ShardPoolSpec, ShardPoolStatus
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Count, ShardSpec, Target, TargetStatus
+from moorage.model.warnings import Notice, Warn
 from moorage.model.workload_kinds import WorkloadKind
 from moorage.model.workloads import Workload, read_workload
 
@@ -110,9 +111,7 @@ def assemble(
                 if catalog.is_cluster_made(manifest, by_ref, on_hub=on_hub):
                     continue
                 if scales_a_tenant(manifest):
-                    inputs.notices.append(
-                        Notice("NotSent", f"{ref}: it scales a Tenant, which it can do only on a hub")
-                    )
+                    inputs.notices.append(Warn.SCALES_A_TENANT.about(ref))
                 elif is_hook(manifest):
                     hooks[ref] = read_hook(manifest)
                 else:
@@ -141,7 +140,7 @@ def _add_hooks(hooks: Iterable[Hook], inputs: Inputs) -> list[Problem]:
     problems: list[Problem] = []
     for hook in hooks:
         if not hook.runs and hook.is_helms:
-            inputs.notices.append(Notice("HelmHook", f"{hook.ref} is left out: an install does not run this hook"))
+            inputs.notices.append(Warn.HELM_HOOK.about(hook.ref))
             continue
         kind = inputs.kinds.get(hook.ref.type)
         try:
@@ -175,7 +174,7 @@ def _match_snapshots(inputs: Inputs) -> None:
         inputs.targets = [Target(name=name, labels={}, spec=ClusterSpec()) for name in inputs.snapshots]
     for name in sorted(inputs.snapshots.keys() - {target.name for target in inputs.targets if not target.is_shard}):
         del inputs.snapshots[name]
-        inputs.notices.append(Notice("UnknownTarget", f"the Snapshot {name} is not used: no Cluster has that name"))
+        inputs.notices.append(Warn.UNUSED_SNAPSHOT.about(name))
 
 
 def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicySpec], object]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from moorage.engine.decision import Decision
 from moorage.engine.planner import decide
 from moorage.engine.results import Explanation, Plan
-from moorage.engine.rules import OTHER_KIND, UNKNOWN, Rules
+from moorage.engine.rules import Rules
 from moorage.model.errors import listed
 from moorage.model.objects import Ref
 from moorage.report.summary import action
@@ -59,7 +59,7 @@ def allowances(decision: Decision) -> dict[Ref, str]:
 def _allowance(rules: Rules, names: Sequence[str]) -> str:
     closed: dict[str, list[str]] = {}
     for target, obstacle in sorted(rules.barred.items()):
-        if obstacle not in (OTHER_KIND, UNKNOWN):
+        if obstacle.is_candidate:
             closed.setdefault(obstacle.label, []).append(names[target])
     allowed = len(names) - len(rules.barred)
     total = counted(allowed + sum(map(len, closed.values())), "shard" if rules.for_shards else "cluster")

@@ -17,11 +17,12 @@ from moorage.engine.results import (
     Use,
     is_move,
 )
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.objects import Ref
 from moorage.model.reservations import DEFAULT_LEAD
 from moorage.model.shapes import SLOTS
 from moorage.model.units import approximate_amount, format_duration, format_time
+from moorage.model.warnings import Notice
 from moorage.report.text import counted
 
 SIGNS = {"create": "+", "update": "~", "delete": "-"}
@@ -270,7 +271,12 @@ def total(report: Report) -> str:
     return " ".join([words, *lacks, *[f"{counted(units, 'reserved unit')} short."] * bool(units)])
 
 
-def shown_warnings(warnings: Sequence[Notice]) -> Iterator[Notice]:
+class MoreWarnings(NamedTuple):
+    code: str
+    message: str
+
+
+def shown_warnings(warnings: Sequence[Notice]) -> Iterator[Notice | MoreWarnings]:
     """People get the first few of each code. Programs get all."""
     seen, totals = Counter[str](), Counter(warning.code for warning in warnings)
     for warning in warnings:
@@ -278,4 +284,4 @@ def shown_warnings(warnings: Sequence[Notice]) -> Iterator[Notice]:
         if seen[warning.code] <= _MOST_OF_A_CODE:
             yield warning
         elif seen[warning.code] == _MOST_OF_A_CODE + 1:
-            yield Notice(warning.code, f"and {totals[warning.code] - _MOST_OF_A_CODE} more; -o json lists them")
+            yield MoreWarnings(warning.code, f"and {totals[warning.code] - _MOST_OF_A_CODE} more; -o json lists them")

@@ -16,12 +16,12 @@ from moorage.model.errors import (
     FieldError,
     InputError,
     InvalidFieldsError,
-    Notice,
     Problem,
     faults_of,
     listed,
 )
 from moorage.model.objects import Origin, group_of
+from moorage.model.warnings import Notice, Warn
 from moorage.sources.documents import MAX_VALUES, decode_text, most_values, parse
 from moorage.sources.files import MAX_FILE_BYTES
 from moorage.sources.intake import screened
@@ -137,10 +137,9 @@ class Dumps:
         if not nodes:
             raise InputError([Problem(files, 0, "", "the dump holds no nodes", _HOW)])
         if not pods:
-            return [Notice("PartialDump", "the dump holds no pods, so every node looks empty")]
+            return [Warn.DUMP_WITHOUT_PODS.about()]
         unknown = sorted({pod.node for pod in pods.values() if pod and pod.node and ("", pod.node) not in nodes})
-        message = f"some pods are on nodes that the dump lacks, and take no room: {listed(unknown)}"
-        return [Notice("PartialDump", message)] if unknown else []
+        return [Warn.DUMP_LACKS_NODES.about(nodes=listed(unknown))] if unknown else []
 
 
 def _without_indentation(stream: BinaryIO, file: str) -> bytearray:

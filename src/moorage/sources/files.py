@@ -9,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from moorage.model.errors import Notice, Problem, closest, listed
+from moorage.model.errors import Problem, closest, listed
+from moorage.model.warnings import Notice, Warn
 from moorage.sources.documents import MAX_VALUES, Document, decode_text, most_values, parse
 from moorage.sources.intake import read_up_to
 from moorage.sources.yaml_reader import Aliases, TextError
@@ -58,7 +59,7 @@ class Reading:
             self.problems.append(Problem(file, 0, "", f"the file passes the limit of {passed}", "Split it."))
             return True
         if not data or data.isspace():
-            self.notices.append(Notice("EmptyFile", f"{file} is empty"))
+            self.notices.append(Warn.EMPTY_FILE.about(file))
         try:
             text = decode_text(data)
             if found_in_folder and text.startswith(RENDERED_MARK):
@@ -123,15 +124,12 @@ class Reading:
             self.problems.append(Problem(str(folder), 0, "", "the folder holds no manifests", remedy))
         elif skipped:
             skipped.sort()
-            self.notices.append(Notice("SkippedFile", f"not manifests, or Moorage's own output: {listed(skipped)}"))
+            self.notices.append(Warn.NOT_MANIFESTS.about(files=listed(skipped)))
 
     def _note_kustomization(self, document: Document) -> None:
         edits = sorted(document.body.keys() - {"apiVersion", "kind", "metadata", "resources"})
         if edits and document.body.get("kind") in ("Kustomization", "Component"):
-            message = (
-                f"{document.origin.file} is not applied ({listed(edits)}); pipe `kubectl kustomize` into -f - for that"
-            )
-            self.notices.append(Notice("SkippedFile", message))
+            self.notices.append(Warn.KUSTOMIZATION.about(document.origin.file, edits=listed(edits)))
 
 
 def is_rendered(data: bytes) -> bool:

@@ -20,7 +20,7 @@ def advance(tally: Tally, amount: int, spreads: tuple[Spreading, ...] | None = N
     spreads = tally.spreads if spreads is None else spreads
     rest = amount
     while rest > 0 and len(able := tally.able(among)):
-        moved = _leap(tally, able, rest, spreads)
+        moved = _leap(tally, able, rest, spreads) if tally.outlook.ledger.shortcuts else 0
         if not moved:
             if (target := pick(tally, rest, spreads, among)) is None:
                 break

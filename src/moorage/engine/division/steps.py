@@ -7,6 +7,7 @@ import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, Numbers
 from moorage.engine.division.tally import Spreading, Tally
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.plugins.candidates import Candidates
 
 
@@ -25,7 +26,7 @@ def within_hard_skew(tally: Tally, group: Ints, spreads: tuple[Spreading, ...]) 
         if spread.hard and len(group):
             levels = tally.levels(spread)
             group = group[levels[spread.domain[group]] < tally.lowest_level(spread, levels, group) + spread.max_skew]
-            yield f"would pass maxSkew for {spread.key}", group
+            yield spread.key, group
 
 
 def phases(tally: Tally, group: Ints) -> Iterator[tuple[str, Ints, Ints]]:
@@ -53,8 +54,8 @@ def _steps(
     def lowest(key: Numbers) -> Ints:
         return group.compress(key == key.min())
 
-    for why, group in within_hard_skew(tally, group, spreads):  # noqa: B020
-        yield why, group
+    for label, group in within_hard_skew(tally, group, spreads):  # noqa: B020
+        yield str(Obstacle(Why.MAX_SKEW, subject=label)), group
     for why, group, _ in phases(tally, group):  # noqa: B020
         yield why, group
     for spread in spreads:

@@ -174,7 +174,7 @@ class _Rehearsal:
             count = hold.held.unplaced + hold.held.stranded - was.held.unplaced - was.held.stranded
             if count > 0 and not is_moot:
                 lacking[hold.reservation.ref] += count
-                why[hold.reservation.ref] = hold.held.reason.partition("; ")[0]
+                why[hold.reservation.ref] = hold.held.census
                 wants.append(Want.of_units(hold, count))
         return (Shortfall(ref, count, why[ref]) for ref, count in lacking.items())
 

@@ -12,12 +12,12 @@ from moorage.engine.decision import Decision
 from moorage.engine.divided import Divided
 from moorage.engine.holdings import Holding, together, total, trial
 from moorage.engine.modes import decider_of
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import Counts
 from moorage.engine.results import NewNodes
 from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Obstacle, Shortages
+from moorage.engine.room.shortage import Shortages
 from moorage.engine.room.stock import Spots
-from moorage.engine.rules import OTHER_KIND, UNKNOWN
 from moorage.engine.usage import new_nodes
 from moorage.model.objects import Ref
 
@@ -64,7 +64,7 @@ def _beside(holding: Holding, members: Sequence[Holding]) -> Holding:
     if not held:
         return holding
     others = set(range(holding.parts[0].ledger.fleet.size)) - held.keys()
-    return structs.replace(holding, closed=holding.closed | dict.fromkeys(others, Obstacle("without its group")))
+    return structs.replace(holding, closed=holding.closed | dict.fromkeys(others, Obstacle(Why.WITHOUT_GROUP)))
 
 
 def _fresh(holding: Holding) -> Holding:
@@ -105,7 +105,7 @@ def _growing_whole(ledger: Ledger, decider: Decider) -> Room:
     shortages = Shortages(ledger)
     obstacles = decider.obstacles(shortages) if not holders else {}
     for target in (target for target in holders if most[target] - before.get(target, 0) <= amount):
-        why = Obstacle("at its max") if most[target] < capacity[target] else None
+        why = Obstacle(Why.AT_MAX) if most[target] < capacity[target] else None
         obstacles[target] = rules.barred.get(target) or why or shortages.of(part.at(target).pods).at(target, 0, 1)
     added = dict.fromkeys(holders, amount)
     return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
@@ -136,5 +136,5 @@ def _room(
     bought: tuple[NewNodes, ...],
 ) -> Room:
     names = ledger.fleet.names
-    limits = {names[t]: str(why) for t, why in sorted(obstacles.items()) if why not in (OTHER_KIND, UNKNOWN)}
+    limits = {names[t]: str(why) for t, why in sorted(obstacles.items()) if why.is_candidate}
     return Room(amount, is_cut, {names[t]: added[t] for t in sorted(added) if added[t] > 0}, limits, bought)

@@ -7,18 +7,17 @@ from moorage.engine.deciding import Decider
 from moorage.engine.divided import Divided
 from moorage.engine.divided_group import DividedGroup
 from moorage.engine.holdings import Holding, trial
+from moorage.engine.obstacles import Obstacle
 from moorage.engine.parts import DaemonPart, Part, Variant
 from moorage.engine.rehearsing.losses import Loss
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.results import NewNodes
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.nodes import Nodes
-from moorage.engine.room.shortage import Obstacle
 from moorage.engine.usage import new_nodes
 from moorage.model.shapes import Shape
 
 _MOST_NODES = 5_000
-_MENDED_BY_NODES = ("insufficient", "limited by pod anti-affinity", "without nodes", "without a", "with only tainted")
 
 
 class Want(NamedTuple):
@@ -35,7 +34,7 @@ class Want(NamedTuple):
                 (p.at(target).pods.shape, lacking.get(m, 1) if is_divided else m.whole_at(p, target)) for m, p in parts
             ]
 
-        return cls({t: pods_on(t) for t, why in obstacles.items() if why.label.startswith(_MENDED_BY_NODES)})
+        return cls({t: pods_on(t) for t, obstacle in obstacles.items() if obstacle.why.nodes_help})
 
     @classmethod
     def of_units(cls, hold: Hold, count: int) -> "Want":

@@ -9,10 +9,11 @@ from moorage.engine.holdings import Holding
 from moorage.engine.reserving.units import Piece, is_compound, requests_of, share_of
 from moorage.engine.scene import Scene
 from moorage.model import annotations
-from moorage.model.errors import Notice, closest
+from moorage.model.errors import closest
 from moorage.model.objects import GROUP, Ref
 from moorage.model.reservations import Reservation
 from moorage.model.snapshots import PodGroup
+from moorage.model.warnings import Notice, Warn
 
 
 class Claims:
@@ -35,17 +36,13 @@ class Claims:
         if (reservation := inputs.reservations.get(ref)) is None:
             near = closest(name, (other.name for other in inputs.reservations if other.namespace == ref.namespace))
             hint = f'; did you mean "{near}"?' if near else ""
-            self.notices.append(
-                Notice("UnknownReservation", f"{own} claims {ref.path}, which is not among the inputs{hint}")
-            )
+            self.notices.append(Warn.UNKNOWN_RESERVATION.about(own, reservation=ref.path, hint=hint))
             return None
         home = inputs.passive.get(Ref("", own.namespace, "Namespace", ""))
         if own.namespace != ref.namespace and not reservation.spec.claimants.include(
             own.namespace, home.labels if home else {}
         ):
-            self.notices.append(
-                Notice("ClaimRefused", f"{own} may not claim {ref.path}: its claimants leave out that namespace")
-            )
+            self.notices.append(Warn.CLAIM_REFUSED.about(own, reservation=ref.path))
             return None
         return (
             None if holding.workload.is_daemon or holding.rules.for_shards or reservation.spec.mode == "Nodes" else ref

@@ -14,7 +14,7 @@ from moorage.engine.deciding import NO_ROOM
 from moorage.engine.divided import Divided
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import Counts, release_all
-from moorage.engine.reasons import shortfall
+from moorage.engine.reasons import census, shortfall
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.reserving.units import Notes, Piece, Units
 from moorage.engine.room.ledger import Ledger
@@ -48,6 +48,8 @@ class Held(NamedTuple):
     unplaced: int = 0
     stranded: int = 0
     reason: str = ""
+    # The part of the reason that counts the targets by what rules them out.
+    census: str = ""
 
     def at(self, count: int) -> Layer | None:
         return next((layer for layer in self.layers if layer.level >= count), None) if count else None
@@ -131,14 +133,17 @@ class Hold:
             decider.advance(growth=growth)
             for target in list(units.charged):
                 units.trim(target, units.count.get(target, 0))
-        reason = shortfall(holding, decider.obstacles(Shortages(ledger)), ledger.fleet) if decider.wants_more else ""
+        reason, counted = below.reason, below.census
+        if decider.wants_more:
+            obstacles = decider.obstacles(Shortages(ledger))
+            reason, counted = shortfall(holding, obstacles, ledger.fleet), census(holding, obstacles, ledger.fleet)
         # Units that have lost their room are simply short. Those that wait for a node go on asking for it.
         lost = {t: n for t, (n, why) in holding.stranded.items() if why == NO_ROOM and t not in self.limit}
         units.count = {t: left for t, n in units.count.items() if (left := n - lost.get(t, 0))}
         unplaced, stranded = holding.unplaced + sum(lost.values()), holding.stranded_count
         layers = (*below.layers, _layer(level, units))
         return Held(
-            layers, below.claimed, max(unplaced, below.unplaced), stranded - sum(lost.values()), reason or below.reason
+            layers, below.claimed, max(unplaced, below.unplaced), stranded - sum(lost.values()), reason, counted
         )
 
 

@@ -11,20 +11,20 @@ from functools import partial
 from moorage.engine.deciding import Decider
 from moorage.engine.divided import Divided
 from moorage.engine.holdings import Holding, total
+from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.parts import Counts
 from moorage.engine.reserving.claims import Claims
 from moorage.engine.reserving.holds import Held, Hold
 from moorage.engine.reserving.opening import holds_of
 from moorage.engine.reserving.timeline import Timeline
 from moorage.engine.reserving.units import share_of
-from moorage.engine.room.shortage import Obstacle
 from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
 from moorage.model.errors import InputError, Problem
 from moorage.model.objects import Ref, ref_order
 from moorage.model.windows import DAY
 
-_NO_UNITS = Obstacle("without reserved units")
+_NO_UNITS = Obstacle(Why.NO_RESERVED_UNITS)
 
 
 def _hard_keys(decider: Decider) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from moorage.engine.arrays import Mask
 from moorage.engine.reserving.units import Piece
 from moorage.engine.scene import Scene
-from moorage.model.errors import Notice
 from moorage.model.reservations import DEFAULT_LEAD, Reservation
 from moorage.model.selectors import barring
 from moorage.model.units import format_duration
+from moorage.model.warnings import Notice, Warn
 
 # A reservation is late when two thirds of its lead time are gone, so what was seen must fit into those.
 _MARGIN = 1.5
@@ -25,8 +25,7 @@ def lead_time(
     if spec.lead_time >= seconds:
         return int(spec.lead_time), []
     given, seen = format_duration(spec.lead_time), format_duration(seconds)
-    message = f"{reservation.ref}: its leadTime is {given}, and the nodes of {group} have taken {seen} to be ready"
-    return int(spec.lead_time), [Notice("ShortLeadTime", message)]
+    return int(spec.lead_time), [Warn.SHORT_LEAD_TIME.about(reservation.ref, given=given, group=group, seen=seen)]
 
 
 def _slowest_group(pieces: Sequence[Piece], selected: Mask, scene: Scene, *, with_pull: bool) -> tuple[int, str]:

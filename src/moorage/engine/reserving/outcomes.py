@@ -12,11 +12,13 @@ from moorage.engine.reserving.holds import Hold, Layer
 from moorage.engine.reserving.keeper import Keeper
 from moorage.engine.reserving.units import WHOLE_NODE, Piece, uses_buffers
 from moorage.engine.results import Reserved, Window
+from moorage.engine.room.constraints.resource_quota import ResourceQuota
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.scene import Scene
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.reservations import NAMESPACE
 from moorage.model.units import format_time
+from moorage.model.warnings import Notice, Warn
 
 _MOST_WINDOWS = 10
 
@@ -26,12 +28,13 @@ def outcomes(keeper: Keeper, scene: Scene) -> tuple[Reserved, ...]:
     with keeper.looking_ahead() as ahead:
         for ref in found if ahead else ():
             if ahead and keeper.of(ref)[0].schedule.later:
-                found[ref] = _with_later(found[ref], keeper.of(ref), ahead.of(ref), scene)
+                found[ref] = _with_later(found[ref], keeper.of(ref), ahead, scene)
     return tuple(found.values())
 
 
-def _with_later(held: Reserved, holds: Sequence[Hold], ahead: Sequence[Hold], scene: Scene) -> Reserved:
+def _with_later(held: Reserved, holds: Sequence[Hold], keeper: Keeper, scene: Scene) -> Reserved:
     """With what its windows would come to that are too far ahead to be held."""
+    ahead = keeper.of(held.reservation)
     later = _outcome(ahead, scene)
     if not holds[0].levels:
         held = structs.replace(later, targets={}, preview=later.targets, warm=None, unplaced=0, stranded=0, reason="")
@@ -39,7 +42,10 @@ def _with_later(held: Reserved, holds: Sequence[Hold], ahead: Sequence[Hold], sc
         return held
     room = min(sum(hold.held.layers[-1].counts.values()) for hold in ahead if hold.held.unplaced)
     windows = holds[0].schedule.later
-    first = next((window for window in windows if window.units > room), windows[0])
+    windows = [window for window in windows if window.units > room] or windows
+    others = [hold.schedule for hold in keeper.holds if hold not in ahead and not hold.schedule.is_always]
+    # One that meets another reservation's window is short for certain.
+    first = next((w for w in windows if any(other.count_at(w.start) for other in others)), windows[0])
     reason = f"from {format_time(first.start, first.offset)}: {later.reason}"
     return structs.replace(held, unplaced=later.unplaced, reason=reason)
 
@@ -127,10 +133,14 @@ def quota_notices(holds: Sequence[Hold], claims: Claims, scene: Scene) -> Iterat
             shape = piece.shape._replace(scopes=(("NotBestEffort", ""), ("NotTerminating", "")))
             namespaces = hold.reservation.pod_namespaces
             # With several, nobody knows how the claimants will be shared among them.
-            for draw in scene.ledger.pods(shape, namespaces[0]).draws if len(namespaces) == 1 else ():
+            limits = scene.ledger.pods(shape, namespaces[0]).cluster_limits if len(namespaces) == 1 else ()
+            for quota in (limit for limit in limits if isinstance(limit, ResourceQuota)):
                 for target, count in hold.shown.items():
-                    if (room := (int(draw.room()[target]) + arriving[target]) // piece.replicas) < count:
-                        where = f"{draw.allowance.quota} on {scene.fleet.names[target]}"
-                        yield Notice(
-                            "ClaimantQuota", f"the quota {where} admits only {room} of the {count} units of {ref}"
+                    if (room := (int(quota.capacity()[target]) + arriving[target]) // piece.replicas) < count:
+                        yield Warn.CLAIMANT_QUOTA.about(
+                            ref,
+                            quota=quota.allowance.quota,
+                            cluster=scene.fleet.names[target],
+                            admitted=room,
+                            units=count,
                         )

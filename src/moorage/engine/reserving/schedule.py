@@ -7,9 +7,10 @@ from copy import copy
 from functools import cached_property
 
 from moorage.model.calendars import Booked, booked
-from moorage.model.errors import FieldError, InputError, Notice
+from moorage.model.errors import FieldError, InputError
 from moorage.model.inputs import Inputs
 from moorage.model.reservations import MOST_UNITS, Reservation
+from moorage.model.warnings import Notice, Warn
 from moorage.model.windows import DAY, HORIZON, Occurrence, Window, offset_at
 
 # How far a calendar's repeating events are followed, to check a Booking.
@@ -53,7 +54,7 @@ class Schedule:
         if isinstance(feed, str):
             raise FieldError(feed, "Check its address, and try again.")
         found = booked(feed, window, ref.name, self._units(window), since, until, ahead=ahead)
-        self.notices += [Notice("BadEvent", f"{ref}: {fault}") for fault in found.faults]
+        self.notices += [Warn.BAD_EVENT.about(ref, fault=fault) for fault in found.faults]
         return found._replace(windows=[o._replace(units=min(o.units, MOST_UNITS), window=index) for o in found.windows])
 
     def _occurrences(self, index: int, window: Window) -> list[Occurrence]:
@@ -72,12 +73,12 @@ class Schedule:
             if record is None or record.spec.calendar is None:
                 problems = reservation.manifest.problems(FieldError(cause, fault.remedy, "spec", "windows", index))
                 raise InputError(problems) from None
-            self.notices.append(Notice("CalendarFailed", f"{reservation.ref}: {cause}. Its last good windows are kept"))
+            self.notices.append(Warn.CALENDAR_FAILED.about(reservation.ref, cause=cause))
             return recorded
 
     def _later(self, found: list[Occurrence]) -> list[Occurrence]:
         later = {o for o in found if o.start > self._last_start}
-        has_failed = any(notice.code == "CalendarFailed" for notice in self.notices)
+        has_failed = any(notice.reason is Warn.CALENDAR_FAILED for notice in self.notices)
         for index, window in enumerate(self._reservation.spec.windows):
             if window.is_calendar and not has_failed:
                 since = self._span[1] - 2 * DAY
@@ -85,8 +86,7 @@ class Schedule:
                     ahead = self._booked(index, window, since, self._span[0] + _YEAR, ahead=True).windows
                     later.update(o for o in ahead if o.start > self._last_start and o.units)
                 except FieldError as fault:
-                    message = f"{self._reservation.ref}: its later events are not checked for room: {fault.cause}"
-                    self.notices.append(Notice("CalendarFailed", message))
+                    self.notices.append(Warn.LATER_EVENTS_UNCHECKED.about(self._reservation.ref, cause=fault.cause))
             elif window.cron and sum(o.window == index for o in found) <= _RARE:
                 ahead = list(window.occurrences(self._span[1], self._span[0] + _YEAR))
                 dated = (o._replace(units=self._units(window), window=index) for o in ahead)

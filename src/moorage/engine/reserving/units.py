@@ -187,7 +187,7 @@ class Units(Part):
         if notes:
             nodes = np.array(sorted(notes, key=lambda node: (-notes[node], node)), np.int64)
             room = ledger.holds(pods, nodes) * ledger.fit(pods).allowed[nodes]
-            most = 1 if self._is_compound and (pods.shape.apart or pods.shape.even) else MAX_COUNT
+            most = 1 if self._is_compound and pods.among_pods else MAX_COUNT
             for node, fits, target in zip(
                 nodes.tolist(), room.tolist(), ledger.nodes.target_of[nodes].tolist(), strict=True
             ):

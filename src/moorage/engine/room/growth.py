@@ -8,12 +8,13 @@ from moorage.engine.results import NodeGroupState
 from moorage.engine.room.daemons import Daemons
 from moorage.engine.room.groups import DECLARED, Group, groups_of
 from moorage.engine.room.pools import Pool, declared_pools, growth_order, usable
-from moorage.model.errors import Notice, listed
+from moorage.model.errors import listed
 from moorage.model.node_groups import NodeTemplate, Timing
 from moorage.model.shapes import PORT, SLOTS
 from moorage.model.snapshots import PodGroup, SnapshotSpec
 from moorage.model.targets import ZONE, ShardSpec, Target
 from moorage.model.units import amounts
+from moorage.model.warnings import Notice, Warn
 
 # The ledger has a column for each node that may come, so a ceiling that nobody declared counts only so far.
 _MOST_NEW_NODES = 1_000
@@ -58,18 +59,16 @@ class Growth:
         coming: list[Pool] = []
         for group in groups:
             if differing := list(group.contradictions()):
-                message = (
-                    f"the nodes of {group.name} on {target.name} have {listed(differing)}; new ones will be like them"
+                self.notices.append(
+                    Warn.NODE_GROUP_DIFFERS.about(target.name, group=group.name, differences=listed(differing))
                 )
-                self.notices.append(Notice("NodeGroupDiffers", message))
             if group.source and daemons:
                 templates = group.templates(target)
                 coming += self._new_pools(number, group, templates, daemons, serials.setdefault(group.name, count()))
                 self.states.setdefault(number, []).append(_state(target.name, group, templates))
         self.pools += sorted(coming, key=lambda pool: growth_order(pool.usable, pool.hourly_cost))
         if unknown := [state.name for state in self.states.get(number, ()) if state.may_add_unknown_nodes]:
-            message = f"{listed(unknown)} on {target.name} can grow, but no node of it was ever seen, so it is not room"
-            self.notices.append(Notice("UnknownNodeShape", f"{message}. Declare its allocatable in nodeGroups"))
+            self.notices.append(Warn.UNKNOWN_NODE_SHAPE.about(target.name, groups=listed(unknown)))
 
     def _new_pools(
         self, number: int, group: Group, templates: Sequence[NodeTemplate], daemons: Daemons, serial: Iterator[int]

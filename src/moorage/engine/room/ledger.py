@@ -1,19 +1,21 @@
 """The one account of what is free. Every replica of a plan is charged here."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from moorage.engine.arrays import Floats, Ints, Mask, ints, merged, sums
 from moorage.engine.fleet import Fleet
+from moorage.engine.room.constraints.base import Request, Scope
+from moorage.engine.room.constraints.registry import constraints_for
 from moorage.engine.room.fits import Fit
 from moorage.engine.room.nodes import STORAGE, UNCHECKED, Nodes
 from moorage.engine.room.quotas import Quotas
 from moorage.engine.room.stock import Pods, Spots, Stock
 from moorage.model.errors import FieldError
 from moorage.model.inputs import MAX_NODE_RESOURCES
-from moorage.model.shapes import PORT, PORT_SHARES, SLOTS, Amounts, NodeNeeds, Shape
+from moorage.model.shapes import PORT, PORT_SHARES, SLOTS, Shape
 from moorage.model.targets import ShardSpec
 
 _CACHED_NODE_FITS = 20_000_000
@@ -35,8 +37,8 @@ class _Journal:
 
 
 class Ledger(Stock):
-    def __init__(self, fleet: Fleet, nodes: Nodes) -> None:
-        self.fleet = fleet
+    def __init__(self, fleet: Fleet, nodes: Nodes, *, shortcuts: bool = True) -> None:
+        self.fleet, self.shortcuts = fleet, shortcuts
         self.quotas = Quotas()
         self.resources = list(
             dict.fromkeys(["cpu", "memory", "pods", *sorted({r for p in nodes.pools for r in p.usable})])
@@ -58,7 +60,7 @@ class Ledger(Stock):
         self.lost: Mask | None = None
         self._journal: _Journal | None = None
         self._pods: dict[tuple[Shape, str], Pods] = {}
-        self._fit_keys: dict[tuple[Amounts, NodeNeeds, bool], int] = {}
+        self._fit_keys: dict[Hashable, int] = {}
         self._fits: dict[int, Fit] = {}
         self._costs: dict[Shape, Floats] = {}
         for number, target in enumerate(fleet.targets):
@@ -73,9 +75,19 @@ class Ledger(Stock):
             amounts = np.array([min(amount, UNCHECKED) for _, amount in shape.requests], np.int64)[:, None]
             requests, each = dict(shape.requests), tuple(zip(rows.tolist(), amounts[:, 0].tolist(), strict=True))
             load = np.array([min(requests.get(name, 0), UNCHECKED) for name in self.resources], np.int64)[:, None]
-            fit_key = self._fit_keys.setdefault((shape.requests, shape.needs, bool(shape.refusal)), len(self._fit_keys))
+            constraints = constraints_for(Request(shape, namespace, self.nodes, self.quotas))
+            filters = tuple((type(found), found.key) for found in constraints if found.scope is Scope.NODE)
             found = self._pods[shape, namespace] = Pods(
-                shape, rows, amounts, load, self.quotas.draws(namespace, shape), each, fit_key, shape.size
+                shape=shape,
+                rows=rows,
+                amounts=amounts,
+                load=load,
+                constraints=constraints,
+                cluster_limits=tuple(found for found in constraints if found.scope is Scope.CLUSTER),
+                among_pods=tuple(found for found in constraints if found.scope is Scope.PODS),
+                each=each,
+                fit_key=self._fit_keys.setdefault((shape.requests, filters), len(self._fit_keys)),
+                size=shape.size,
             )
         return found
 
@@ -109,10 +121,10 @@ class Ledger(Stock):
 
     def fit(self, pods: Pods) -> Fit:
         if (fit := self._fits.get(pods.fit_key)) is None:
-            shape = pods.shape
             if len(self._fits) * self.nodes.size > _CACHED_NODE_FITS:
                 del self._fits[next(iter(self._fits))]
-            allowed = np.zeros(self.nodes.size, np.bool_) if shape.refusal else self.nodes.allowed(shape.needs)
+            filters = [found.allowed_nodes() for found in pods.constraints if found.scope is Scope.NODE]
+            allowed = np.logical_and.reduce(filters)
             fit = self._fits[pods.fit_key] = Fit(self, pods, allowed)
         if fit.seen < self.version:
             fit.catch_up()
@@ -141,60 +153,60 @@ class Ledger(Stock):
             self.charge_each(pods, nodes, np.fromiter(spots.values(), np.int64, len(spots)) * sign, buys=buys)
 
     def deal(self, pods: Pods, wants: dict[int, int]) -> list[int] | None:
-        """Nearly always each pod finds an open node of its own. Then it is charged there; otherwise nothing is."""
-        fit = self.fit(pods)
-        if pods.draws or pods.shape.apart or pods.shape.even or (best := fit.best_nodes(wants)) is None:
+        """A shortcut for pods that only node filters constrain, where each finds an open node of its own.
+
+        Then it is charged there, and the counts of its `Fit` are kept current. Otherwise nothing is charged.
+        """
+        if pods.cluster_limits or pods.among_pods or not self.shortcuts:
             return None
-        if not all(map(fit.per_open_node.item, best)):
+        fit = self.fit(pods)
+        if (best := fit.best_nodes(wants)) is None or not all(map(fit.per_open_node.item, best)):
             return None
         if self._journal is not None:
             self._journal.note(pods, best, [1] * len(best), buys=True)
-        self.version += 1
         # Indexing by one number costs a tenth of indexing by an array.
         for nodes in best if len(best) <= _FEW_PODS else [np.array(best, np.int64)]:
-            for row, amount in pods.each:
-                self.rows[row][nodes] -= amount
-            if self.can_buy:
-                self.occupants[nodes] += 1
-            self.changed[nodes] = self.version
+            self._occupy(pods, nodes, 1, buys=True)
             fit.take(nodes)
         if len(wants) <= _FEW_PODS:
             for target, count in wants.items():
                 fit.lose_room(target, count)
-                for row, amount in pods.each:
-                    if row < len(self.used):
-                        self.used[row, target] += amount * count
+                self.used[:, target] += pods.load[:, 0] * count
         else:
             per_target = ints(self.fleet.size, wants)
             fit.lose_room(slice(None), per_target)
             self.used += pods.load * per_target
         return best
 
+    def _occupy(self, pods: Pods, nodes: Ints | int, counts: Ints | int, *, buys: bool) -> None:
+        """The one place where pods take from nodes."""
+        for row, amount in pods.each:
+            self.rows[row][nodes] -= counts if amount == 1 else counts * amount
+        if buys and self.can_buy:
+            self.occupants[nodes] += counts
+        self.version += 1
+        self.changed[nodes] = self.version
+
     def charge_each(self, pods: Pods, nodes: Ints, counts: Ints, *, buys: bool = True) -> None:
         """The nodes are distinct."""
         if self._journal is not None:
             self._journal.note(pods, nodes.tolist(), counts.tolist(), buys=buys)
-        for row, amount in pods.each:
-            self.rows[row][nodes] -= counts if amount == 1 else counts * amount
+        self._occupy(pods, nodes, counts, buys=buys)
         targets = self.nodes.target_of[nodes]
         per_target = sums(targets, counts, self.fleet.size)
         self.used += pods.load * per_target
-        if buys and self.can_buy:
-            self.occupants[nodes] += counts
-        elif pods.draws and not buys:
+        if pods.cluster_limits and not buys:  # A daemon has no pod on a node that is not there.
             per_target = sums(targets, counts * self.nodes.existing[nodes], self.fleet.size)
-        for allowance, drawn in pods.draws:
-            np.subtract(allowance.left, per_target * (drawn or 0), out=allowance.left)
-        self.version += 1
-        self.changed[nodes] = self.version
+        for limit in pods.cluster_limits:
+            limit.add(per_target)
 
     def charge_quota(self, pods: Pods, target: int, count: int) -> None:
         """For pods that exist and are on no node."""
-        if pods.draws and count:
+        if pods.cluster_limits and count:
             if self._journal is not None:
                 self._journal.draws.append((pods, target, count))
-            for allowance, drawn in pods.draws:
-                allowance.left[target] -= count * (drawn or 0)
+            for limit in pods.cluster_limits:
+                limit.add(ints(self.fleet.size, {target: count}))
             self.version += 1
 
     def hold(self, nodes: Ints, amounts: Ints, sign: int = 1) -> None:

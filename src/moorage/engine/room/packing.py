@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, in_turn, level_out, nonzero
+from moorage.engine.room.constraints.anti_affinity import PodAntiAffinity
+from moorage.engine.room.constraints.base import Siblings
 from moorage.engine.room.fits import Fit
 from moorage.engine.room.ledger import Ledger
+from moorage.engine.room.pod_by_pod import PodByPod
 from moorage.engine.room.stock import Pods, Spots
-from moorage.engine.room.topology import Site, repels_by_host_only
-
-Siblings = Mapping[str, Spots]
 
 
 def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough: int) -> tuple[Ints, Ints]:
@@ -20,18 +20,19 @@ def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough
     """
     fit = ledger.fit(pods)
     room, warm = fit.room, fit.warm
-    if repels_by_host_only(pods.shape):
+    terms = [rule.term for rule in pods.among_pods if isinstance(rule, PodAntiAffinity) and rule.is_one_per_node]
+    if terms and len(terms) == len(pods.among_pods) and ledger.shortcuts:  # The usual rule needs no look at each site.
         vacant = fit.per_node > 0
-        vacant[[node for rule in pods.shape.apart for peer in rule.peers for node in siblings.get(peer, ())]] = False
+        vacant[[node for term in terms for peer in term.peers for node in siblings.get(peer, ())]] = False
         targets = ledger.nodes.target_of
         room = np.bincount(targets[vacant], minlength=len(room))
         warm = np.bincount(targets[vacant & (ledger.occupants > 0)], minlength=len(room))
-    elif pods.shape.apart or pods.shape.even:
+    elif pods.among_pods:
         room, warm = room * among, warm * among
         for target in room.nonzero()[0].tolist():
-            room[target], warm[target] = Site(ledger, pods, fit, target, siblings).room(enough)
-    for draw in pods.draws:
-        room = np.minimum(room, draw.room())
+            room[target], warm[target] = PodByPod(ledger, pods, target, siblings).room(enough)
+    for limit in pods.cluster_limits:
+        room = np.minimum(room, limit.capacity())
         warm = np.minimum(warm, room)
     return room, warm
 
@@ -46,16 +47,15 @@ def choose_nodes(
     """
     fit = ledger.fit(pods)
     bounds = ledger.nodes.bounds
-    if pods.draws:
-        allowed = np.minimum.reduce([draw.room() for draw in pods.draws]).tolist()
+    if pods.cluster_limits:
+        allowed = np.minimum.reduce([limit.capacity() for limit in pods.cluster_limits]).tolist()
         wants = {target: min(count, allowed[target]) for target, count in wants.items()}
-    constrained = bool(pods.shape.apart or pods.shape.even)
     spots: Spots = {}
     taken = {}
     for target, count in wants.items():
         if count > 0 and fit.room[target]:
-            if constrained:
-                shares = Site(ledger, pods, fit, target, siblings).pack(count)
+            if pods.among_pods:
+                shares = PodByPod(ledger, pods, target, siblings).pack(count)
             else:
                 shares = _shares(fit, target, ledger.nodes.of(target), count, dense=dense)
             spots.update((bounds[target] + node, share) for node, share in nonzero(shares).items())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moorage.engine.arrays import UNLIMITED, Ints, Mask
+from moorage.engine.arrays import Ints, Mask
 from moorage.model.admission import QuotaSpec
 from moorage.model.shapes import Shape
 from moorage.model.units import amounts
@@ -25,15 +25,8 @@ class Allowance(NamedTuple):
     left: Ints
 
 
-class Draw(NamedTuple):
-    """What one pod takes of an allowance. None: the quota demands a value that the pod does not set."""
-
-    allowance: Allowance
-    amount: int | None
-
-    def room(self) -> Ints:
-        fits = np.maximum(self.allowance.left, 0) // self.amount if self.amount else 0
-        return np.where(self.allowance.applies, fits, UNLIMITED)
+# What one pod takes of an allowance. None: the quota demands a value that the pod does not set.
+Draw = tuple[Allowance, int | None]
 
 
 class Quotas:
@@ -61,6 +54,6 @@ def _draws(allowances: list[Allowance], shape: Shape) -> Iterable[Draw]:
         key = f"requests.{key}" if key.startswith("hugepages-") else key
         if allowance.spec.covers(dict(shape.scopes)):
             if key in shape.unset:
-                yield Draw(allowance, None)
+                yield allowance, None
             elif key in taken:
-                yield Draw(allowance, taken[key])
+                yield allowance, taken[key]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from moorage.engine.arrays import Floats, Ints
+from moorage.engine.room.constraints.base import Constraint
 from moorage.engine.room.nodes import Nodes
-from moorage.engine.room.quotas import Draw
 from moorage.model.shapes import Shape
 from moorage.model.targets import MAX_COUNT
 
@@ -25,7 +25,10 @@ class Pods(NamedTuple):
     rows: Ints
     amounts: Ints
     load: Ints
-    draws: tuple[Draw, ...]
+    constraints: tuple[Constraint, ...]
+    # Those of the constraints that have the scopes CLUSTER and PODS.
+    cluster_limits: tuple[Constraint, ...]
+    among_pods: tuple[Constraint, ...]
     each: tuple[tuple[int, int], ...]
     fit_key: int
     size: tuple[int, int, int]
