@@ -184,7 +184,7 @@ def test_shell_blocks_use_real_commands_and_flags(page):
     [
         ("moorage plann -f a", "plann"),
         ("helm template . | moorage plan -f - --liv > plan.md", "No such option"),
-        ("moorage init && moorage sandbox up \\\n  -f a", "dir"),
+        ("moorage init && moorage sandbox up \\\n  -f a", "Missing"),
         ("moorage plan -f a -o pdf  # a comment", "pdf"),
     ],
 )
