@@ -5,15 +5,15 @@ import time
 from figures import report
 from fleets import cluster, load, policies, workloads
 
-from moorage.engine.planner import decide
-from moorage.engine.rehearsing.drill import drill
-from moorage.engine.scene import Options
+from moorage.engine.options import Options
+from moorage.engine.planner import run_cycle
+from moorage.engine.rehearsing.drill import lose_each
 
 if __name__ == "__main__":
     for name in ("Single", "Weighted"):
         inputs = load([*(cluster(number, 150) for number in range(100)), *policies(name), *workloads(10_000)])
         start = time.process_time()
-        decision = decide(inputs, Options(now=0))
-        assert all(outcome.is_survivable for outcome in drill(decision, "cluster"))
-        seconds, moved = time.process_time() - start, sum(len(p.targets) for p in decision.plan.placements)
+        cycle = run_cycle(inputs, Options(now=0))
+        assert all(outcome.is_survivable for outcome in lose_each(cycle, "cluster"))
+        seconds, moved = time.process_time() - start, sum(len(p.targets) for p in cycle.plan.placements)
         report(f"Losing each of 100 clusters, {name}: {moved:,} failovers", f"{seconds:.1f} CPU-s", "30 CPU-s")

@@ -11,8 +11,7 @@ from fleets import NOW, TIME, chance, cluster, crowded_snapshot, deployment, loa
 
 import moorage
 from moorage.engine.amending import Amender
-from moorage.engine.planner import decide
-from moorage.engine.scene import Options
+from moorage.engine.options import Options
 from moorage.manifests.records import records_of
 from moorage.sources.yaml_writer import write_documents
 
@@ -29,8 +28,8 @@ def write_inputs(folder: Path) -> None:
 def changes(folder: Path) -> list[float]:
     """As the controller decides them: on the ledger of the last whole plan."""
     now = int(NOW.timestamp())
-    decision = decide(moorage.load(folder), Options(now=now))
-    amender, stored, seconds = Amender(decision), {r["spec"]["workload"]["name"]: r for r in records_of(decision)}, []
+    amender = Amender(moorage.load(folder), Options(now=now))
+    stored, seconds = {r["spec"]["workload"]["name"]: r for r in records_of(amender.decision)}, []
     gc.collect()
     for number in dict.fromkeys(chance(8, turn) % WORKLOADS for turn in range(1000)):
         changed = deployment(number, SHAPES)

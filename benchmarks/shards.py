@@ -15,8 +15,8 @@ from pathlib import Path
 from figures import report
 
 import moorage
+from moorage.engine.options import Options
 from moorage.engine.planner import decide
-from moorage.engine.scene import Options
 from moorage.manifests.records import records_of
 from moorage.model.units import format_time
 
@@ -50,7 +50,7 @@ class Engine:
         objects = [POLICY, *shards, *self.tenants, *self.records]
         decision = decide(moorage.load({"apiVersion": "v1", "kind": "List", "items": objects}), Options(now=now))
         self.records = records_of(decision)
-        self.others = {name: load.others for name, load in decision.scene.loads.items()}
+        self.others = {name: load.others for name, load in decision.loads.items()}
         assert decision.plan.fits
         assert all(p.previous in ({}, p.targets) for p in decision.plan.placements), "a tenant moved"
         return Counter(name for p in decision.plan.placements if not p.previous for name in p.targets)

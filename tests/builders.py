@@ -4,8 +4,8 @@ import os
 from datetime import UTC, datetime
 
 import moorage
-from moorage.engine.planner import decide
-from moorage.engine.scene import Options
+from moorage.engine.options import Options
+from moorage.engine.planner import decide, run_cycle
 from moorage.manifests.records import records_of
 
 API = "moorage.dev/v1alpha1"
@@ -124,8 +124,20 @@ def as_list(objects):
     return {"apiVersion": "v1", "kind": "List", "items": list(objects)}
 
 
-def decision(*objects, drain=(), **options):
-    return decide(moorage.load(as_list(objects)), Options(now=int(NOW.timestamp()), drain=frozenset(drain), **options))
+def started(*objects, drain=(), **options):
+    """The arguments of a plan."""
+    return moorage.load(as_list(objects)), Options(
+        now=int(NOW.timestamp()), drain=frozenset(drain), with_nodes=True, **options
+    )
+
+
+def decision(*objects, **options):
+    return decide(*started(*objects, **options))
+
+
+def cycle(*objects, **options):
+    """With the engine's working state."""
+    return run_cycle(*started(*objects, **options))
 
 
 def plan(*objects, **options):

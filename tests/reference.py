@@ -1,4 +1,4 @@
-"""The rules of docs/deciding.md, replica by replica, in exact arithmetic. Slow and obvious on purpose.
+"""The rules of docs/concepts/decisions.md, replica by replica, in exact arithmetic. Slow and obvious on purpose.
 
 All replicas are alike, so a target's room is one number. Targets are listed in natural order of their names.
 """

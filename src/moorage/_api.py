@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from moorage.engine.collecting import without_collecting
-from moorage.engine.planner import decide
+from moorage.engine.options import Options
+from moorage.engine.planner import plan_only
 from moorage.engine.plugins.registry import configure
 from moorage.engine.results import Plan
-from moorage.engine.scene import Options
 from moorage.model import catalog
 from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import Inputs, assemble
@@ -63,4 +63,4 @@ def plan(
     """Decides where everything goes. The same inputs and time give the same plan. Raises InputError or PluginError."""
     seconds = int(now.timestamp() if now else time.time())
     drained = frozenset([drain] if isinstance(drain, str) else drain)
-    return decide(inputs, Options(now=seconds, prune=prune, rebalance=rebalance, drain=drained)).plan
+    return plan_only(inputs, Options(now=seconds, prune=prune, rebalance=rebalance, drain=drained))

@@ -44,7 +44,7 @@ def test_cluster_profiles_are_an_inventory_and_are_never_shipped():
     profiles = [profile("a", True), profile("b", False), profile("d", True)]
     decided = decision(*map(cluster, "abc"), *profiles, labelled, deployment(replicas=4))
     assert [usage.target for usage in decided.plan.usage] == ["a", "b", "c", "d"]
-    assert (decided.plan.placements[0].targets, decided.scene.inputs.passive) == ({"a": 4}, {})
+    assert (decided.plan.placements[0].targets, decided.inputs.passive) == ({"a": 4}, {})
 
 
 @pytest.mark.parametrize("kind", ["ClusterProfile", "clusterprofile"])

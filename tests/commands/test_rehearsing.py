@@ -5,9 +5,9 @@ from builders import (
     ZONE,
     apart,
     cluster,
+    cycle,
     daemon_set,
     database,
-    decision,
     deployment,
     group,
     on,
@@ -22,7 +22,7 @@ from builders import (
 )
 from engine.test_observed import LONG_AGO, node, pods, seen
 
-from moorage.engine.rehearsing.drill import drill
+from moorage.engine.rehearsing.drill import lose_each
 
 REGION = "topology.kubernetes.io/region"
 
@@ -130,8 +130,8 @@ def test_a_drill_says_what_a_plan_after_that_failure_says_and_changes_nothing(se
     mode = dice.choice(["Weighted", "Capacity", "Pack", "Scored"])
     apps = [policy(mode, failover={"after": "1m"}), *(deployment(f"w{n}", dice.randint(1, 4)) for n in range(4))]
     fleet = [cluster(name, *size) for name, size in sizes.items()]
-    decided, stored = decision(*fleet, *apps), records(*fleet, *apps)
-    outcomes = drill(decided, "cluster")
+    decided, stored = cycle(*fleet, *apps), records(*fleet, *apps)
+    outcomes = lose_each(decided, "cluster")
     for outcome in outcomes:
         down = [cluster(n, *size, down_since=LONG_AGO if n == outcome.name else None) for n, size in sizes.items()]
         after, before = (
@@ -139,7 +139,7 @@ def test_a_drill_says_what_a_plan_after_that_failure_says_and_changes_nothing(se
             for found in (plan(*down, *apps, *stored), decided.plan)
         )
         assert sum(found.amount for found in outcome.homeless) == after - before
-    assert drill(decided, "cluster") == outcomes
+    assert lose_each(decided, "cluster") == outcomes
 
 
 def fitting(cli, objects, name="web"):

@@ -35,7 +35,7 @@ def test_it_is_a_schema():
 
 
 def test_the_examples_the_manual_and_what_moorage_writes_pass(cli):
-    manual = "".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
+    manual = "".join(page.read_text() for page in sorted(ROOT.glob("docs/**/*.md")))
     blocks = re.findall(r"^```yaml(?![^\n]*invalid)[^\n]*\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
     Path("kubeconfig").write_text("kind: Config")
     cli.run("init", "--kubeconfig", "kubeconfig")

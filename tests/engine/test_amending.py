@@ -1,6 +1,6 @@
 """An amendment decides as a whole plan would, or declines."""
 
-from builders import as_list, cluster, container, decision, deployment, policy, records, thing
+from builders import as_list, cluster, container, decision, deployment, policy, records, started, thing
 
 import moorage
 from moorage.engine.amending import Amender
@@ -17,7 +17,7 @@ def pods(owner, requests, **fields):
 
 
 def test_it_declines_a_host_port_whose_use_was_not_charged():
-    amender = Amender(decision(cluster("a"), policy(), seen(pods("Pod/other", {"hostPort:80/TCP": 1000}))))
+    amender = Amender(*started(cluster("a"), policy(), seen(pods("Pod/other", {"hostPort:80/TCP": 1000}))))
     plain, bound = deployment(), deployment(pod={"containers": [container(ports=[{"hostPort": 80}])]})
 
     assert [amender.can_amend(*moorage.load(body).workloads.values()) for body in (plain, bound)] == [True, False]
@@ -25,12 +25,29 @@ def test_it_declines_a_host_port_whose_use_was_not_charged():
 
 def test_it_charges_a_sidecar_only_once():
     world = [cluster("a"), policy(), deployment()]
-    made = decision(*world, *records(*world), seen(pods("Deployment/web", {"cpu": "1500m"})))
-    amender, again = Amender(made), moorage.load(as_list([deployment(), *records_of(made)]))
-
+    amender = Amender(*started(*world, *records(*world), seen(pods("Deployment/web", {"cpu": "1500m"}))))
+    again, now = moorage.load(as_list([deployment(), *records_of(amender.decision)])), amender.decision.options.now
     for _ in range(2):
-        amender.amend(again.workloads, {}, again.records, made.scene.options.now)
-        assert made.scene.ledger.used[0].tolist() == [1500]
+        amender.amend(again.workloads, {}, again.records, now)
+    small = moorage.load(deployment("small", 100, cpu="500m")).workloads
+    assert amender.amend(small, {}, {}, now).plan.placements[0].targets == {"a": 5}
+
+
+def test_an_amendment_changes_nothing_in_the_decision_before_it():
+    amender = Amender(*started(cluster("a"), policy(), deployment(replicas=2)))
+    first = amender.decision
+    changed = moorage.load(as_list([deployment(replicas=3), thing("ConfigMap", "c", api="v1"), *records_of(first)]))
+    before = records_of(first), dict(first.inputs.passive)
+    second = amender.amend(changed.workloads, changed.passive, changed.records, first.options.now)
+    assert second.plan.placements[0].targets == {"a": 3}
+    assert (records_of(first), first.inputs.passive) == before
+
+
+def test_it_declines_what_it_does_not_list():
+    amender = Amender(*started(cluster("a"), policy(claim="r")))
+    inputs = moorage.load(as_list([deployment(), thing("Widget", "w", api="example.com/v1")]))
+    assert not amender.can_amend(*inputs.workloads.values())
+    assert not amender.can_add(*inputs.passive.values())
 
 
 def test_a_label_that_is_added_does_not_disown_an_operators_pods():

@@ -11,9 +11,9 @@ from builders import (
     booking,
     cluster,
     container,
+    cycle,
     daemon_set,
     day,
-    decision,
     deployment,
     even,
     group,
@@ -28,7 +28,7 @@ from builders import (
 )
 from engine.test_observed import node, pods
 
-from moorage.engine.rehearsing.drill import drill
+from moorage.engine.rehearsing.drill import lose_each
 from moorage.model.decoding import decode
 from moorage.model.node_groups import ObservedGroup
 from moorage.sources.observation import READERS, snapshot_of
@@ -338,7 +338,7 @@ UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "operator": "Exists"}
     ],
 )
 def test_a_drill_taints_the_nodes_that_it_loses(pod, homeless, stranded):
-    outcome = drill(decision(ZONES, policy(), deployment(replicas=6, pod=pod)), "zone")[0]
+    outcome = lose_each(cycle(ZONES, policy(), deployment(replicas=6, pod=pod)), "zone")[0]
     assert [sum(s.amount for s in found) for found in (outcome.homeless, outcome.stranded)] == [homeless, stranded]
 
 

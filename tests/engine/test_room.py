@@ -8,8 +8,8 @@ from builders import (
     apart,
     cluster,
     container,
+    cycle,
     daemon_set,
-    decision,
     deployment,
     even,
     group,
@@ -381,7 +381,7 @@ def test_counts_that_are_kept_up_to_date_equal_a_recount(monkeypatch, can_buy):
         sizes = [dice.choice([0, 1, 5, 30]) for _ in range(8)]
         fleet = [cluster(f"c-{n}", 8, size, maxNodes=size + 3 * can_buy) for n, size in enumerate(sizes)]
         apps = [deployment(f"w-{n}", dice.randint(1, 20), cpu=dice.choice(["100m", 1, 3])) for n in range(25)]
-        made = decision(*fleet, policy(dice.choice(["Scored", "Pack", "Single"])), *apps)
+        made = cycle(*fleet, policy(dice.choice(["Scored", "Pack", "Single"])), *apps)
         books = made.scene.ledger
         for pods in {
             id(h.parts[0].variants[0].pods): h.parts[0].variants[0].pods for h in made.holdings.values()

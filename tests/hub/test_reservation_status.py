@@ -9,7 +9,7 @@ from moorage.manifests.warmth import Warm
 @pytest.mark.parametrize(("claimed", "risks"), [(1, ["OnTime", "OnTime", "Lost"]), (0, ["Lost", "Lost", "Lost"])])
 def test_a_moments_dip_beside_claimants_is_no_loss(claimed, risks):
     made = decision(cluster("a"), reservation(count=3))
-    (reserved,), (holds,) = made.plan.reservations, made.holds.values()
+    (reserved,), (holds,) = made.plan.reservations, made.reservations.values()
 
     def status(warm, earlier, now):
         warmth = {"a": Warm(warm, "" if warm == 3 else "one is missing")}

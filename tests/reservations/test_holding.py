@@ -9,8 +9,8 @@ from builders import (
     claiming,
     cluster,
     container,
+    cycle,
     day,
-    decision,
     deployment,
     plan,
     policy,
@@ -267,7 +267,7 @@ def random_world(dice):
 @pytest.mark.parametrize("seed", seeds(80))
 def test_no_node_is_overcommitted_and_a_plans_own_records_are_a_fixed_point(seed):
     objects = random_world(random.Random(seed))
-    assert (decision(*objects).scene.ledger.free >= 0).all()
+    assert (cycle(*objects).ledger.free >= 0).all()
     assert summary(*objects, *records(*objects)) == summary(*objects) == summary(*reversed(objects))
 
 

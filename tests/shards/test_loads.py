@@ -7,8 +7,8 @@ import pytest
 from builders import NOW, as_list, policy, record, shard, tenant, warnings
 
 import moorage
+from moorage.engine.options import Options
 from moorage.engine.planner import decide
-from moorage.engine.scene import Options
 from moorage.hub.shard_status import shard_outcome
 from moorage.manifests.records import records_of
 from moorage.model.units import format_time

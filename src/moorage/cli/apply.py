@@ -69,7 +69,7 @@ def apply(
             delivery.notices += controller_notices(course.decision)
             report = planning.report_of(course.decision, delivery)
             planning.present(report, form)
-            planning.check_gates(report, course.decision.scene.inputs, fail_on, then=". Nothing was changed.")
+            planning.check_gates(report, course.decision.inputs, fail_on, then=". Nothing was changed.")
             if conflicts := sum(
                 warning.reason in (Warn.OF_ANOTHER_FLEET, Warn.OF_NO_FLEET) for warning in report.warnings
             ):

@@ -38,9 +38,7 @@ def drill(
     with output.progress() as say:
         options = planning.options_of(now)
         inputs = planning.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
-        decision = planning.run(inputs, options, say)
-        say("Rehearsing")
-        outcomes, plan = rehearsing.drill(decision, lose), decision.plan
+        plan, outcomes = rehearsing.drill(inputs, options, lose, planning.progress_to(say))
     output.warn(summary.shown_warnings(plan.warnings))
     if form is flag.Format.TABLE:
         output.show(rehearsals.drill_lines(outcomes, plan))

@@ -31,14 +31,13 @@ def fit(
         options = planning.options_of(now)
         inputs = planning.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
         ref = planning.find(workload, inputs.workloads, namespace)
-        decision = planning.run(inputs, options, say)
-        if ref not in decision.holdings:
-            raise planning.unselected(inputs, ref)
         if inputs.workloads[ref].is_daemon:
             cause = "it runs once on each node, so it has no count to raise"
             raise InputError([Problem("", 0, str(ref), cause, "`moorage plan` says whether it fits.")])
-        found = fitting.fit(decision, ref)
-    output.warn(summary.shown_warnings(decision.plan.warnings))
+        plan, found = fitting.fit(inputs, options, ref, planning.progress_to(say))
+        if found is None:
+            raise planning.unselected(inputs, ref)
+    output.warn(summary.shown_warnings(plan.warnings))
     if form is flag.PlainFormat.TABLE:
         output.show(rehearsals.fitting_lines(found))
     else:

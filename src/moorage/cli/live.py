@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 
 from moorage.cli import planning
 from moorage.cli.planning import Say
-from moorage.engine.scene import Options
+from moorage.engine.options import Options
 from moorage.fleet.contact import members_of
 from moorage.fleet.state import State
 from moorage.fleet.survey import Survey

@@ -67,5 +67,5 @@ def plan(
             say("Explaining")
             report = report._replace(explanations=grounds.retraced(decision), allowances=grounds.allowances(decision))
     planning.present(report, form)
-    planning.check_gates(report, decision.scene.inputs, fail_on)
+    planning.check_gates(report, decision.inputs, fail_on)
     planning.finish(report, fail_on)

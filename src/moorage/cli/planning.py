@@ -12,9 +12,9 @@ from moorage._api import load
 from moorage.cli import output
 from moorage.cli.options import Format
 from moorage.engine.decision import Decision
+from moorage.engine.options import Options
 from moorage.engine.planner import decide
 from moorage.engine.rationing import rationed
-from moorage.engine.scene import Options
 from moorage.fleet.folder import Folder
 from moorage.manifests.delivery import Baseline, Delivery
 from moorage.manifests.holdovers import precious_among
@@ -138,9 +138,13 @@ def unselected(inputs: Inputs, ref: Ref) -> InputError:
     return InputError([Problem(origin.file, origin.line(), str(ref), "no policy selects it", remedy)])
 
 
-def run(inputs: Inputs, options: Options, say: Say) -> Decision:
+def progress_to(say: Say) -> Callable[[int, int], None]:
     say("Planning")
-    attempt = partial(decide, inputs, progress=lambda done, total: say(f"Planning: {done:,} of {total:,}"))
+    return lambda done, total: say(f"Planning: {done:,} of {total:,}")
+
+
+def run(inputs: Inputs, options: Options, say: Say) -> Decision:
+    attempt = partial(decide, inputs, progress=progress_to(say))
     decision = attempt(options) if options.max_moves is None else rationed(attempt, options, options.max_moves)
     say("Comparing")
     return decision
@@ -148,7 +152,7 @@ def run(inputs: Inputs, options: Options, say: Say) -> Decision:
 
 def report_of(decision: Decision, delivery: Delivery) -> Report:
     warnings = in_order([*decision.plan.warnings, *delivery.notices])
-    return Report(decision.plan, delivery.changes, warnings, decision.scene.options.now, decision.explanations)
+    return Report(decision.plan, delivery.changes, warnings, decision.options.now, decision.explanations)
 
 
 def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") -> Ref:

@@ -1,5 +1,6 @@
 """moorage render"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +50,7 @@ def render(
         options = planning.options_of(
             now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
         )
-        options, named = planning.sparing(options, delete, start.objects, namespace)
+        options, named = planning.sparing(replace(options, with_nodes=True), delete, start.objects, namespace)
         decision = planning.run(planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say)
         delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
         delivery.notices += controller_notices(decision)

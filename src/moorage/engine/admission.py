@@ -1,39 +1,19 @@
 """Quotas, LimitRanges and RuntimeClasses, observed or among the inputs, brought to bear on pods."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from moorage.engine.arrays import Mask
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.variants import Variants
-from moorage.model.admission import Limit, LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.admission import Limit, QuotaSpec, RuntimeClass
 from moorage.model.decoding import decode
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Manifest, Ref
+from moorage.model.pod_defaults import PodDefaults
 from moorage.model.shapes import SLOT, Shape
 from moorage.model.workloads import Component, Workload
-
-
-class PodDefaults:
-    """The LimitRanges and RuntimeClasses among the inputs."""
-
-    def __init__(self, passive: Mapping[Ref, Manifest]) -> None:
-        self._passive = passive
-        self.limit_ranges: dict[str, list[Manifest]] = {}
-        for ref, manifest in passive.items():
-            if ref.type == ("", "LimitRange"):
-                self.limit_ranges.setdefault(ref.namespace, []).append(manifest)
-
-    def runtime(self, component: Component) -> Manifest | None:
-        return self._passive.get(Ref("", component.pod.runtime_class_name, "RuntimeClass", "node.k8s.io"))
-
-    def read(
-        self, component: Component, edited: Callable[[Manifest], Manifest] = lambda manifest: manifest
-    ) -> tuple[list[Limit], RuntimeClass | None]:
-        ranges, runtime = self.limit_ranges.get(component.holder.namespace, ()), self.runtime(component)
-        limits = [limit for found in ranges for limit in decode(LimitRangeSpec, edited(found).body.get("spec")).limits]
-        return limits, decode(RuntimeClass, edited(runtime).body) if runtime else None
 
 
 class Admission:

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from moorage.engine.collecting import without_collecting
 from moorage.engine.decision import Decision
+from moorage.engine.options import Options
 from moorage.engine.parts import release_all
-from moorage.engine.planner import decide_more
+from moorage.engine.planner import Cycle, run_cycle
 from moorage.engine.selection import Selection
 from moorage.model import annotations, catalog
-from moorage.model.autoscalers import BOUNDS
 from moorage.model.hooks import wave_of
+from moorage.model.inputs import Inputs
 from moorage.model.objects import Manifest, Ref
 from moorage.model.policies import Policy
 from moorage.model.records import Record
@@ -17,24 +19,45 @@ from moorage.model.releases import instance_of
 from moorage.model.shapes import PORT
 from moorage.model.workloads import Workload
 
-# A new one of these changes the room, or the count, of workloads that are already placed.
-_FAR_REACHING = (("", "ResourceQuota"), ("", "LimitRange"), ("node.k8s.io", "RuntimeClass"), catalog.CRD, *BOUNDS)
+# What this shortcut supports. Anything else, and so anything new, is for a full plan.
+_POLICY_FIELDS = frozenset(
+    ("select", "divide", "targets", "preferences", "spread", "plugins", "together", "partial", "followers",
+     "broadcast", "failover", "priority", "precedence")
+)  # fmt: skip
+_ANNOTATIONS = frozenset(
+    (annotations.DRY_RUN, annotations.HOLD, annotations.DIVISIBLE, annotations.MOVABLE, annotations.RELEASE,
+     annotations.FOLLOW, annotations.FOLLOWERS, annotations.ADOPT)
+)  # fmt: skip
+# A new one of these changes neither the room nor the count of what is already placed.
+_FOLLOWERS = frozenset(
+    (("", "ConfigMap"), catalog.SECRET, catalog.SERVICE, ("", "ServiceAccount"), ("", "PersistentVolumeClaim"),
+     ("networking.k8s.io", "Ingress"), ("networking.k8s.io", "NetworkPolicy"), catalog.PDB,
+     (catalog.RBAC, "Role"), (catalog.RBAC, "RoleBinding"))
+)  # fmt: skip
+
+
+def _is_supported(manifest: Manifest) -> bool:
+    return manifest.annotations.keys() & annotations.STEERING <= _ANNOTATIONS
 
 
 class Amender:
-    """It uses up the decision's ledger. An amendment that is not carried out calls for a whole new plan."""
+    """It makes a full plan, and keeps its ledger. An amendment that is not carried out calls for a new one."""
 
-    def __init__(self, decision: Decision) -> None:
-        self._scene, self._holdings = decision.scene, dict(decision.holdings)
+    def __init__(self, inputs: Inputs, options: Options) -> None:
+        """Raises InputError or PluginError."""
+        with without_collecting():
+            cycle = run_cycle(inputs, options)
+            self.decision = cycle.decision()
+        self._scene, self._holdings, self._resolver = cycle.scene, cycle.holdings, cycle.scene.resolver
         self._ordered = {ref.namespace for ref in self._scene.inputs.hooks}
-        self._ordered |= {release.namespace for release in self._scene.releases if release.is_ordered}
+        self._ordered |= {release.namespace for release in self._resolver.releases if release.is_ordered}
 
     def can_add(self, manifest: Manifest) -> bool:
-        inputs, passive = self._scene.inputs, manifest.ref
-        if not self._stands_alone(manifest):
+        inputs, passive = self._resolver.inputs, manifest.ref
+        if not (self._scene.options.shortcuts and passive.type in _FOLLOWERS and self._stands_alone(manifest)):
             return False
         is_member = any((m.group, m.kind) == passive.type for kind in inputs.kinds.values() for m in kind.members)
-        return passive.type not in _FAR_REACHING and passive not in inputs.passive and not is_member
+        return passive not in inputs.passive and not is_member
 
     def _stands_alone(self, manifest: Manifest) -> bool:
         """Whether it is part of no release, and no hook or sync wave nearby could make it one."""
@@ -45,8 +68,11 @@ class Amender:
 
     def can_amend(self, workload: Workload) -> bool:
         """Whether it stands alone, and leaves no follower behind."""
-        policy, old = self._scene.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
-        if not policy or policy.spec.claim or workload.kind.members or workload.is_daemon:
+        policy, old = self._resolver.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
+        if not (policy and self._scene.options.shortcuts) or workload.kind.members or workload.is_daemon:
+            return False
+        rules = self._scene.rules(policy, for_shards=workload.ref.type == catalog.TENANT)
+        if not (rules.uses <= _POLICY_FIELDS and _is_supported(workload.manifest)):
             return False
         if policy.spec.together in ("Namespace", "Policy") or not self._stands_alone(workload.manifest):
             return False
@@ -54,8 +80,6 @@ class Amender:
             return False  # A pod's ConfigMap has all its tenants.
         mirrors = (r.spec.unit.workloads for r in self._scene.inputs.reservations.values() if r.spec.unit)
         if any(entry.matches(workload.manifest) for entries in mirrors for entry in entries):
-            return False
-        if not workload.manifest.annotations.keys().isdisjoint((annotations.CLAIM, annotations.RESERVED)):
             return False
         asked = {name for component in workload.components for name, _ in component.shape.requests}
         if any(name.startswith(PORT) for name in asked - self._scene.ledger.row_of.keys()):
@@ -68,7 +92,7 @@ class Amender:
         return (
             (old.rules.policy.ref, old.paused, before.references) == (policy.ref, "", workload.references)
             and [c.labels for c in before.components] == [c.labels for c in workload.components]
-            and not before.manifest.annotations.keys() & {annotations.CLAIM, annotations.RESERVED}
+            and _is_supported(before.manifest)
         )
 
     def amend(
@@ -83,17 +107,18 @@ class Amender:
 
         A `policy` takes the place of all others. Raises InputError or PluginError.
         """
-        scene = self._scene
-        scene.add_passive(added)
-        scene.variants.forget(workloads)
+        if added:
+            grown = replace(self._resolver.inputs, passive={**self._resolver.inputs.passive, **added})
+            self._resolver = self._resolver.for_inputs(grown, releases=self._resolver.releases)
+        scene, resolver = self._scene, self._resolver
         needed = {Ref("", ref.namespace, "Namespace", "") for ref in workloads}
-        views = {view: target for target, view in enumerate(scene.variants.view_of) if view}
+        views = {view: scene.fleet.names[target] for target, view in enumerate(scene.variants.view_of) if view}
         for ref, workload in workloads.items():
             release_all(old.parts if (old := self._holdings.get(ref)) else ())
             for target in (None, *views.values()):
-                edited = workload if target is None else scene.variants.workload_at(workload, target)
-                needed |= scene.graph(target).of_workload(edited, cluster_wide=True).found
-        passive = {ref: scene.inputs.passive[ref] for ref in sorted(needed) if ref in scene.inputs.passive}
+                edited = workload if target is None else resolver.workload_at(workload, target)
+                needed |= resolver.graph(target).of_workload(edited, cluster_wide=True).found
+        passive = {ref: resolver.inputs.passive[ref] for ref in sorted(needed) if ref in resolver.inputs.passive}
         inputs = replace(
             scene.inputs,
             workloads=dict(workloads),
@@ -104,11 +129,10 @@ class Amender:
             mailboxes={},
             notices=[],
         )
-        narrowed = scene.narrowed(inputs, now)
-        narrowed.selection = Selection([policy]) if policy else narrowed.selection
-        decision = decide_more(narrowed)
-        self._holdings |= decision.holdings
-        return decision
+        narrowed = resolver.for_inputs(inputs, selection=Selection([policy]) if policy else None)
+        cycle = Cycle(scene.narrowed(narrowed, now))
+        self._holdings |= cycle.holdings
+        return cycle.decision()
 
     def retract(self, ref: Ref) -> None:
         release_all(holding.parts if (holding := self._holdings.pop(ref, None)) else ())

@@ -1,4 +1,4 @@
-"""A plan with its workings."""
+"""The engine's result: a plan, and all that is needed to carry it out. Nothing in it changes."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,30 +6,37 @@ from functools import cached_property
 
 from msgspec import structs
 
-from moorage.engine.holdings import Holding, total
-from moorage.engine.parts import Counts, Part
-from moorage.engine.reserving.holds import Hold
-from moorage.engine.reserving.keeper import Keeper
+from moorage.engine.assignments import AssignedPods, Assignment, Replicas, ReservationAssignment, summed
+from moorage.engine.loads import ShardLoad
+from moorage.engine.options import Options
+from moorage.engine.resolver import Resolver
 from moorage.engine.results import Explanation, Placement, Plan
-from moorage.engine.scene import Scene
-from moorage.model.objects import Ref
+from moorage.model.inputs import Inputs
+from moorage.model.objects import Ref, natural
 from moorage.model.warnings import Notice
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Decision:
-    """A plan with its workings, from which copies and records are made. `order` is the order of charging."""
-
     plan: Plan
-    scene: Scene
-    holdings: Mapping[Ref, Holding]
+    options: Options
+    resolver: Resolver
+    assignments: Mapping[Ref, Assignment]
+    reservations: Mapping[Ref, ReservationAssignment]
     explanations: Mapping[Ref, Explanation]
+    loads: Mapping[str, ShardLoad]
+    # The order in which workloads got their room.
     order: Sequence[Ref]
-    keeper: Keeper
-    # Owners of reserved pods, each with a target that they are leaving and on which they stay for now.
+    # Whether it is of a few workloads only, and says nothing of the others or of whole targets.
+    is_incremental: bool
+    # Owners of placeholders, each with a target that they are leaving and on which they stay for now.
     warming: Collection[tuple[str, str]] = ()
     # For each workload, the targets on which replicas that the plan takes away are to stay for now.
-    kept: Mapping[Ref, Collection[int]] = field(default_factory=dict)
+    kept: Mapping[Ref, Collection[str]] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.resolver.inputs
 
     @cached_property
     def _warnings(self) -> Mapping[object, list[Notice]]:
@@ -41,24 +48,21 @@ class Decision:
     def warnings_about(self, subject: Ref) -> Sequence[Notice]:
         return self._warnings.get(subject, ())
 
-    @cached_property
-    def holds(self) -> Mapping[Ref, Sequence[Hold]]:
-        return {ref: self.keeper.of(ref) for ref in self.scene.inputs.reservations}
+    def retiring(self, assignment: Assignment, pods: AssignedPods) -> Replicas:
+        if kept := self.kept.get(assignment.workload.ref):
+            return {**pods.retiring, **{target: count for target, count in pods.surplus.items() if target in kept}}
+        return pods.retiring
 
-    def lingering(self, holding: Holding, part: Part) -> Counts:
-        """The replicas that are `retiring`."""
-        lingering = holding.lingering(part, grow_only=self.scene.options.grow_only)
-        if kept := self.kept.get(holding.workload.ref):
-            return lingering | {t: n for t, n in holding.lingering(part, grow_only=True).items() if t in kept}
-        return lingering
-
-    def keeping(self, kept: Mapping[Ref, Collection[int]]) -> "Decision":
+    def keeping(self, kept: Mapping[Ref, Collection[str]]) -> "Decision":
+        """The same, but with these workloads' surplus on these targets left running."""
         decision = replace(self, kept=kept)
+        if not kept:
+            return decision
 
         def updated(placement: Placement) -> Placement:
-            holding = self.holdings[placement.workload]
-            counts = total(decision.lingering(holding, part) for part in holding.parts)
-            return structs.replace(placement, retiring=self.scene.fleet.named(counts))
+            assignment = self.assignments[placement.workload]
+            counts = summed(decision.retiring(assignment, pods) for pods in assignment.pod_sets)
+            return structs.replace(placement, retiring={name: counts[name] for name in sorted(counts, key=natural)})
 
-        placements = tuple(updated(p) if p.workload in kept else p for p in self.plan.placements) if kept else None
-        return replace(decision, plan=replace(self.plan, placements=placements)) if placements else decision
+        placements = tuple(updated(p) if p.workload in kept else p for p in self.plan.placements)
+        return replace(decision, plan=replace(self.plan, placements=placements))

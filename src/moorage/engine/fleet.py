@@ -22,6 +22,8 @@ class Fleet:
         self.index = {name: number for number, name in enumerate(self.names)}
         self.size = len(self.names)
         self.unknown = self.mask(name not in known for name in self.names)
+        self.by_name = dict(zip(self.names, self.targets, strict=True))
+        self.missing = frozenset(self.by_name.keys() - known.keys())
         self.is_shard = self.mask(target.is_shard for target in self.targets)
         self._domains: dict[str, Ints] = {}
         self._matches: dict[str, Mask] = {}
@@ -32,6 +34,9 @@ class Fleet:
     def named(self, counts: Mapping[int, int]) -> dict[str, int]:
         names = self.names
         return {names[target]: counts[target] for target in sorted(counts)}
+
+    def names_in(self, mask: Mask) -> frozenset[str]:
+        return frozenset(self.names[target] for target in mask.nonzero()[0].tolist())
 
     def labelled(self, selector: LabelSelector) -> Mask:
         key = repr(selector)

@@ -16,7 +16,7 @@ from moorage.model.warnings import Notice, Warn
 
 def close_to_hooks(scene: Scene, holdings: Mapping[Ref, Holding]) -> None:
     """While the ledger is still empty: a release cannot go where one of its hooks would never start."""
-    for release in scene.releases if scene.inputs.hooks else ():
+    for release in scene.resolver.releases if scene.inputs.hooks else ():
         members = [holdings[ref] for ref in release.workloads]
         among = scene.fleet.mask(any(member.rules.selected[t] for member in members) for t in range(scene.fleet.size))
         for hook in _awaited(release):
@@ -28,7 +28,7 @@ def close_to_hooks(scene: Scene, holdings: Mapping[Ref, Holding]) -> None:
 
 def hook_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
     """With the plan in the ledger. Only a hook that runs before an install has its release's room to itself."""
-    for release in scene.releases if scene.inputs.hooks else ():
+    for release in scene.resolver.releases if scene.inputs.hooks else ():
         members = [holdings[ref] for ref in release.workloads if not (holdings[ref].paused or holdings[ref].reserved)]
         targets = total(member.counts() for member in members)
         among = scene.fleet.mask(

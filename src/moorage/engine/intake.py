@@ -28,7 +28,7 @@ def take_in(scene: Scene) -> dict[Ref, Holding]:
     holdings: dict[Ref, Holding] = {}
     problems: list[Problem] = []
     for ref, workload in scene.inputs.workloads.items():
-        if policy := scene.selection.policy_of(workload.manifest):
+        if policy := scene.resolver.selection.policy_of(workload.manifest):
             try:
                 for component in workload.components:
                     scene.ledger.check_size(component.shape)
@@ -40,7 +40,7 @@ def take_in(scene: Scene) -> dict[Ref, Holding]:
     if problems:
         raise InputError(problems)
     close_to_hooks(scene, holdings)
-    assign_groups(holdings.values(), scene.releases)
+    assign_groups(holdings.values(), scene.resolver.releases)
     return holdings
 
 

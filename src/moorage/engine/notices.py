@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import DaemonPart
-from moorage.engine.reserving.units import mirrored
 from moorage.engine.room.stock import Pods
 from moorage.engine.scene import Scene
 from moorage.engine.slips import slip_notices
@@ -13,6 +12,7 @@ from moorage.model.errors import closest, listed
 from moorage.model.objects import Ref
 from moorage.model.policies import TargetSelector
 from moorage.model.references import ANY_GROUP
+from moorage.model.reserved_units import mirrored
 from moorage.model.shapes import SLOT
 from moorage.model.units import format_duration
 from moorage.model.warnings import Notice, Warn
@@ -63,7 +63,7 @@ def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[N
     in_use = {holding.rules.policy.ref for holding in holdings.values()}
     unknown_kinds: dict[tuple[str, str], list[str]] = {}
     for ref, manifest in inputs.passive.items():
-        if policy := scene.selection.policy_of(manifest):
+        if policy := scene.resolver.selection.policy_of(manifest):
             in_use.add(policy.ref)
             if ref.type not in inputs.kinds and catalog.may_run_pods(ref):
                 unknown_kinds.setdefault(ref.type, []).append(ref.path)
@@ -71,7 +71,9 @@ def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[N
         yield Warn.UNKNOWN_KIND.about(f"{kind}.{group}", objects=listed(names))
     for group, kind in sorted(inputs.unscoped):
         yield Warn.UNKNOWN_SCOPE.about(f"{kind}.{group}")
-    in_use |= {found.ref for hook in inputs.hooks.values() if (found := scene.selection.policy_of(hook.manifest))}
+    in_use |= {
+        found.ref for hook in inputs.hooks.values() if (found := scene.resolver.selection.policy_of(hook.manifest))
+    }
     for policy in inputs.policies:
         if policy.ref not in in_use:
             yield Warn.UNUSED_POLICY.about(policy.ref)
@@ -109,13 +111,13 @@ def _about_followers(scene: Scene, holdings: Iterable[Holding]) -> Iterator[Noti
         workload = holding.workload
         if workload.components[0].shape is SLOT or holding.reserved:
             continue
-        targets: list[int | None] = [None]
+        targets: list[str | None] = [None]
         if scene.inputs.overrides and holding.parts[0].count:
-            targets = list({scene.variants.view_of[target]: target for target in holding.parts[0].count}.values())
+            targets = list({scene.variants.view_of[t]: scene.fleet.names[t] for t in holding.parts[0].count}.values())
         elif not (workload.references or any_passive):
             continue
         for target in targets:
-            for absent, referrer in scene.following(workload, holding.rules.policy, target).missing:
+            for absent, referrer in scene.resolver.following(workload, holding.rules.policy, target).missing:
                 missing.setdefault(absent, set()).add(f"{referrer.kind} {referrer.name}")
     for ref, referrers in sorted(missing.items()):
         is_workload = ref.group == ANY_GROUP and any(w[:3] == ref[:3] for w in scene.inputs.workloads)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from moorage.engine.fleet import Fleet
 from moorage.engine.holdings import Holding, total
+from moorage.engine.options import Options
 from moorage.engine.parts import Counts
 from moorage.engine.results import Orphan, Placement, State
-from moorage.engine.scene import Options, Scene
+from moorage.engine.scene import Scene
 from moorage.model.records import Record, RecordedTarget
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from moorage.engine.assignments import Assignment
 from moorage.engine.decision import Decision
-from moorage.engine.holdings import Holding
+from moorage.engine.resolver import Resolver
 from moorage.model.shard_pools import POOL, Autoscale, PoolPod, ShardPool
 from moorage.model.targets import ZONE
 
@@ -22,29 +23,27 @@ def pool_size(
     pool: ShardPool, scale: Autoscale, pods: Sequence[PoolPod], zones: int, decision: Decision, in_use: set[str]
 ) -> PoolSize:
     """`pods` are those that the StatefulSet is set to. `in_use` are the pods that some record still names."""
-    fleet, now, size = decision.scene.fleet, decision.scene.options.now, len(pods)
-    targets = {n for n, target in enumerate(fleet.targets) if target.labels.get(POOL) == pool.name}
+    resolver, now, size = decision.resolver, decision.options.now, len(pods)
+    targets = {name for name, target in resolver.targets.items() if target.labels.get(POOL) == pool.name}
     tenants = [
-        h for h in decision.holdings.values() if h.rules.for_shards and not h.paused and _wants(h, targets, pool)
+        h for h in decision.assignments.values() if h.for_shards and not h.paused and _wants(h, targets, pool, resolver)
     ]
-    placed = sum(n for p in decision.plan.placements for name, n in p.targets.items() if fleet.index[name] in targets)
-    demand = placed + sum(holding.unplaced for holding in tenants)
+    placed = sum(n for p in decision.plan.placements for name, n in p.targets.items() if name in targets)
+    demand = placed + sum(assignment.unplaced for assignment in tenants)
     spread = max(
-        (min(sum(h.counts().values()) + h.unplaced, zones) for h in tenants if _spreads_over_zones(h)), default=0
+        (min(sum(h.counts.values()) + h.unplaced, zones) for h in tenants if _spreads_over_zones(h)), default=0
     )
     least = max(scale.min, _pods_for(max(-(-demand // pool.spec.capacity), spread), pods))
 
     leaving = (
-        {fleet.index[pod.name] for pod in pods[pool.status.compacting_to :]}
-        if pool.status.compacting_to is not None
-        else set()
+        {pod.name for pod in pods[pool.status.compacting_to :]} if pool.status.compacting_to is not None else set()
     )
-    is_stuck = any(leaving & holding.stranded.keys() for holding in tenants)
-    is_short = any(holding.unplaced or holding.stranded.keys() & targets for holding in tenants)
+    is_stuck = any(leaving & assignment.stranded for assignment in tenants)
+    is_short = any(assignment.unplaced or assignment.stranded & targets for assignment in tenants)
     if is_short and leaving:
         return PoolSize(size, now if is_stuck and least < size else None)
     is_waiting = any(pod.is_coming for pod in pods)
-    is_moving = any(sum(h.parts[0].charged.values()) > sum(h.counts().values()) for h in tenants)
+    is_moving = any(h.is_moving for h in tenants)
     # An empty pod for each zone, which nobody takes, shows that more would not help.
     is_futile = sum(pod.is_usable and pod.name not in in_use for pod in pods) >= max(zones, 1)
     if is_short and not (is_waiting or is_moving or is_futile):
@@ -62,16 +61,16 @@ def pool_size(
     return PoolSize(least if is_emptied else size, since, least)
 
 
-def _wants(holding: Holding, targets: set[int], pool: ShardPool) -> bool:
+def _wants(assignment: Assignment, targets: set[str], pool: ShardPool, resolver: Resolver) -> bool:
     """Whether it would take a new pod of the pool."""
-    chosen = holding.rules.spec.targets
-    return any(holding.rules.selected[t] for t in targets) or (
+    chosen = assignment.policy.spec.targets
+    return not targets.isdisjoint(resolver.eligibility(assignment.policy, for_shards=True).selected) or (
         not chosen.names and chosen.selector.matches({POOL: pool.name})
     )
 
 
-def _spreads_over_zones(holding: Holding) -> bool:
-    spec = holding.rules.spec
+def _spreads_over_zones(assignment: Assignment) -> bool:
+    spec = assignment.policy.spec
     keys = [s.topology_key for s in spec.spread] + [
         u.args.get("topologyKey", ZONE) for u in spec.plugins.score if u.name == "EvenSpread"
     ]

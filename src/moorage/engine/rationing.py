@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from moorage.engine.decision import Decision
+from moorage.engine.options import Options
 from moorage.engine.results import Placement, Plan
-from moorage.engine.scene import Options
 from moorage.model.objects import Ref
 
 
@@ -56,12 +56,14 @@ def _wishes(quiet: Decision, ideal: Decision) -> list[_Wish]:
     wishes = []
     for before, after in zip(quiet.plan.placements, ideal.plan.placements, strict=True):
         if before.previous and (leaving := _leaving(before, after)):
-            holding, moves = quiet.holdings[before.workload], sum(leaving.values())
-            rules, relief = holding.rules, mean_load(leaving) - mean_load(_leaving(after, before))
+            assignment, moves = quiet.assignments[before.workload], sum(leaving.values())
+            spec, relief = assignment.policy.spec, mean_load(leaving) - mean_load(_leaving(after, before))
             # Part of the way might break these.
-            is_strict = rules.spec.targets.max is not None or any(spread.hard for spread in rules.spreads)
+            is_strict = spec.targets.max is not None or any(
+                s.when_unsatisfiable == "DoNotSchedule" for s in spec.spread
+            )
             share = moves / sum(before.targets.values())
-            wishes.append(_Wish(share, relief, moves, holding.is_divided and not is_strict, before.workload))
+            wishes.append(_Wish(share, relief, moves, assignment.is_divided and not is_strict, before.workload))
     return wishes
 
 

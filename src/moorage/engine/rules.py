@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from copy import copy
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from moorage.engine.arrays import UNLIMITED, Ints, Mask
 from moorage.engine.division.tally import Spreading
@@ -12,6 +14,7 @@ from moorage.engine.fleet import Fleet
 from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.plugins.registry import configure
 from moorage.engine.plugins.scoring import Scorer
+from moorage.model.objects import Ref
 from moorage.model.policies import Policy, Spread
 from moorage.model.selectors import Taint, barring
 from moorage.model.targets import ShardSpec, Target
@@ -23,6 +26,10 @@ UNKNOWN = Obstacle(Why.UNKNOWN)
 OTHER_KIND = Obstacle(Why.OTHER_KIND)
 LOST = Obstacle(Why.LOST)
 NOT_SELECTED = Obstacle(Why.NOT_SELECTED)
+_LEAST_LOADED = frozenset(
+    ("select", "divide", "targets", "preferences", "plugins", "together", "partial", "followers",
+     "broadcast", "failover", "priority", "precedence")
+)  # fmt: skip
 
 
 def _spreading(spread: Spread, fleet: Fleet) -> Spreading:
@@ -30,12 +37,24 @@ def _spreading(spread: Spread, fleet: Fleet) -> Spreading:
     return Spreading(spread.topology_key, domain, spread.max_skew, is_hard, int(domain.max(initial=0)) + 1)
 
 
+class Eligibility(NamedTuple):
+    """What one policy makes of each target, by name. Replicas must leave those in `evicts`."""
+
+    selected: frozenset[str]
+    # Where daemons and broadcast objects go, whatever the weights and the spread.
+    reachable: frozenset[str]
+    evicts: frozenset[str]
+    barred: Mapping[str, Obstacle]
+
+
 class Rules:
     """`barred` targets take nothing more. Replicas must leave those in `evicts`, and never leave `pinned` ones."""
 
     def __init__(self, policy: Policy, fleet: Fleet, *, for_shards: bool, now: int, drain: Collection[str]) -> None:
         spec = self.spec = policy.spec
-        self.policy, self.for_shards = policy, for_shards
+        self.policy, self.for_shards, self._fleet = policy, for_shards, fleet
+        # The fields that the policy sets. A shortcut lists those that it supports, so a new one takes the long way.
+        self.uses = frozenset(f.name for f in fields(spec) if getattr(spec, f.name) != f.default)
         self.digest = spec.digest()
         plugins = configure(spec)
         self.filters = plugins.filter
@@ -67,10 +86,20 @@ class Rules:
             for number in (spread.domain == 0).nonzero()[0].tolist() if spread.hard else ():
                 self.barred.setdefault(number, Obstacle(Why.NO_SPREAD_LABEL, subject=spread.key))
         self.eligible = fleet.mask(number not in self.barred for number in range(fleet.size))
-        is_plain = self.adding.is_default and not (self.spreads or self.has_floors or self.has_maxima)
+        is_plain = self.uses <= _LEAST_LOADED and self.adding.is_default and not (self.has_floors or self.has_maxima)
         # Whether a first slot simply goes to the least loaded shard of the lowest tier.
         self.takes_the_least_loaded = (
             for_shards and is_plain and (spec.divide == "Scored" or (spec.divide == "Weighted" and self.weighs_alike))
+        )
+
+    @cached_property
+    def eligibility(self) -> Eligibility:
+        fleet = self._fleet
+        return Eligibility(
+            selected=fleet.names_in(self.selected),
+            reachable=fleet.names_in(self.reachable),
+            evicts=frozenset(fleet.names[target] for target in self.evicts),
+            barred={fleet.names[target]: self.barred[target] for target in sorted(self.barred)},
         )
 
     def without(self, lost: Collection[int]) -> "Rules":
@@ -133,3 +162,17 @@ class Rules:
             self.pinned.add(number)
         elif not self.selected[number]:
             self.evicts[number] = DESELECTED
+
+
+class RulesCache:
+    """Each policy's rules, worked out when first needed."""
+
+    def __init__(self, fleet: Fleet, now: int, drain: Collection[str]) -> None:
+        self.fleet, self._now, self._drain = fleet, now, drain
+        self._found: dict[tuple[Ref, bool], Rules] = {}
+
+    def of(self, policy: Policy, *, for_shards: bool) -> Rules:
+        key = (policy.ref, for_shards)
+        if key not in self._found:
+            self._found[key] = Rules(policy, self.fleet, for_shards=for_shards, now=self._now, drain=self._drain)
+        return self._found[key]

@@ -7,7 +7,6 @@ from moorage.engine.holdings import Holding, total
 from moorage.engine.scene import Scene
 from moorage.model import catalog
 from moorage.model.errors import listed
-from moorage.model.inputs import pod_selector_of
 from moorage.model.objects import Json, Ref, dig, dig_all, dig_maps
 from moorage.model.warnings import Notice, Warn
 from moorage.model.workloads import Workload
@@ -27,7 +26,7 @@ def _is_running(holding: Holding) -> bool:
 
 
 def _scattered_releases(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
-    for release in scene.releases:
+    for release in scene.resolver.releases:
         members = [holdings[ref] for ref in release.workloads if _is_running(holdings[ref])]
         if not release.name or all(member.rules.spec.together == "None" for member in members):
             continue
@@ -54,19 +53,13 @@ def _absent_services(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[
     running = [holding for holding in holdings.values() if _is_running(holding)]
     served: dict[Ref, set[int]] = {}
     for holding in holdings.values():
-        for ref in scene.following(holding.workload, holding.rules.policy, None).found:
-            if ref.type == catalog.SERVICE and selects(scene, ref, holding.workload):
+        for ref in scene.resolver.following(holding.workload, holding.rules.policy, None).found:
+            if ref.type == catalog.SERVICE and scene.resolver.selects(ref, holding.workload):
                 served.setdefault(ref, set()).update(holding.counts() if _is_running(holding) else ())
     for holding in running if served else ():
         for service in sorted(served.keys() & set(_hosts_named(scene, holding.workload))):
             if absent := [scene.fleet.names[target] for target in sorted(holding.counts().keys() - served[service])]:
                 yield Warn.ABSENT_SERVICE.about(holding.workload.ref, service=service, clusters=listed(absent))
-
-
-def selects(scene: Scene, ref: Ref, workload: Workload) -> bool:
-    """Whether a Service, or another object with a pod selector, selects some of the workload's pods."""
-    selector = pod_selector_of(scene.inputs.passive[ref])
-    return selector is not None and any(selector.matches(component.labels) for component in workload.components)
 
 
 def _hosts_named(scene: Scene, workload: Workload) -> Iterator[Ref]:

@@ -36,40 +36,37 @@ class Variants:
             for override in ordered
             for index, rule in enumerate(override.spec.rules)
         ]
-        self._selecting: dict[Ref, list[int]] = {}
-        self._objects: dict[tuple[Ref, tuple[int, ...]], Manifest] = {}
-        self._workloads: dict[tuple[Ref, tuple[int, ...]], Workload] = {}
+        # Each entry starts with what it was made from, and holds only for that: a controller sees objects change.
+        self._selecting: dict[Ref, tuple[Manifest, list[int]]] = {}
+        self._objects: dict[tuple[Ref, tuple[int, ...]], tuple[Manifest, Manifest]] = {}
+        self._workloads: dict[tuple[Ref, tuple[int, ...]], tuple[Workload, Workload]] = {}
         structural = [number for number, edit in enumerate(self._edits) if edit.structural]
         # Targets with the same view have the same structural edits, and so the same followers.
         self.view_of = [self._at(structural, target) for target in range(fleet.size)]
         self._any_structural = bool(structural)
 
-    def forget(self, refs: Collection[Ref]) -> None:
-        """For objects that have changed."""
-        for ref in refs:
-            self._selecting.pop(ref, None)
-        self._objects = {key: found for key, found in self._objects.items() if key[0] not in refs}
-        self._workloads = {key: found for key, found in self._workloads.items() if key[0] not in refs}
-
     def _at(self, edits: Iterable[int], target: int) -> tuple[int, ...]:
         return tuple(number for number in edits if self._edits[number].targets[target])
 
     def _edits_of(self, manifest: Manifest) -> list[int]:
-        if manifest.ref not in self._selecting:
-            self._selecting[manifest.ref] = [
-                number
-                for number, edit in enumerate(self._edits)
-                if edit.override.manifest.ref.namespace in ("", manifest.ref.namespace)
-                and any(entry.matches(manifest) for entry in edit.override.spec.select)
-            ]
-        return self._selecting[manifest.ref]
+        if (found := self._selecting.get(manifest.ref)) is None or found[0] is not manifest:
+            found = self._selecting[manifest.ref] = (
+                manifest,
+                [
+                    number
+                    for number, edit in enumerate(self._edits)
+                    if edit.override.manifest.ref.namespace in ("", manifest.ref.namespace)
+                    and any(entry.matches(manifest) for entry in edit.override.spec.select)
+                ],
+            )
+        return found[1]
 
     def object_at(self, manifest: Manifest, target: int) -> Manifest:
         """Raises InputError."""
         edits = self._at(self._edits_of(manifest), target) if self._edits else ()
         if not edits:
             return manifest
-        if (manifest.ref, edits) not in self._objects:
+        if (found := self._objects.get((manifest.ref, edits))) is None or found[0] is not manifest:
             edited, handled = manifest, 0
             for override, index, rule, *_ in (self._edits[number] for number in edits):
                 try:
@@ -87,8 +84,8 @@ class Variants:
                     raise InputError(override.manifest.problems(fault.under("spec", "rules", index))) from None
                 except InvalidFieldsError as error:
                     raise self._blame(InputError(manifest.problems(error)), edits) from None
-            self._objects[manifest.ref, edits] = edited
-        return self._objects[manifest.ref, edits]
+            found = self._objects[manifest.ref, edits] = manifest, edited
+        return found[1]
 
     def overridden(self, manifest: Manifest, target: int, pointers: Collection[str]) -> set[str]:
         """Those of the fields that an override sets or removes on this target, even if to the value that they had."""
@@ -115,13 +112,15 @@ class Variants:
         if not self._any_structural:
             return workload
         edits = self._at(self._structural((workload.manifest, *workload.members)), target)
-        if edits and (workload.ref, edits) not in self._workloads:
+        if not edits:
+            return workload
+        if (found := self._workloads.get((workload.ref, edits))) is None or found[0] is not workload:
             manifest, *members = (self.object_at(m, target) for m in (workload.manifest, *workload.members))
             try:
-                self._workloads[workload.ref, edits] = read_workload(manifest, workload.kind, members)
+                found = self._workloads[workload.ref, edits] = workload, read_workload(manifest, workload.kind, members)
             except InputError as error:
                 raise self._blame(error, edits) from None
-        return self._workloads[workload.ref, edits] if edits else workload
+        return found[1]
 
     def _blame(self, error: InputError, edits: tuple[int, ...]) -> InputError:
         """The object was sound before the overrides, so the fault is theirs."""

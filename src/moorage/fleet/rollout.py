@@ -16,7 +16,7 @@ from moorage.kube.tasks import alongside, together, until
 from moorage.manifests.readiness import readiness
 from moorage.manifests.rounds import Course, Round
 from moorage.manifests.steps import Lack, Prospect, Stage, Step
-from moorage.model.objects import Ref, dig, dig_maps
+from moorage.model.objects import Ref, dig, dig_maps, natural
 from moorage.model.reservations import NAMESPACE
 
 _DIAGNOSIS_SECONDS = 5
@@ -63,7 +63,7 @@ class Rollout:
         for name, member in self._members.items():
             member.on_copy = lambda ref, old, new: self._news.set()
             member.follow(with_facts=False)
-            self._couriers[name].kinds = self._course.decision.scene.inputs.kinds
+            self._couriers[name].kinds = self._course.decision.inputs.kinds
         unfinished = await alongside(self._rounds(timeout), (courier.run() for courier in self._couriers.values()))
         return await together(map(self._diagnosed, unfinished))
 
@@ -139,7 +139,7 @@ class Rollout:
                         name, owner, f"it is not warm: {warm.lack}", Cause.REFUSED if is_hopeless else Cause.WAITING
                     )
         for ref, move in found.moves.items():
-            names = [self._course.decision.scene.fleet.names[target] for target in sorted(move.sources)]
+            names = sorted(move.sources, key=natural)
             for target, lack in move.lacks.items():
                 is_hopeless = (target, ref) in hopeless or target not in self._members
                 message = f"it stays until {target} is ready: {lack}"
@@ -166,14 +166,13 @@ class Rollout:
 
     def _unready(self, hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
         decision = self._course.decision
-        for ref, holding in decision.holdings.items():
-            for target in () if holding.paused else holding.counts().keys() - holding.stranded.keys():
-                name = decision.scene.fleet.names[target]
+        for ref, assignment in decision.assignments.items():
+            for name in () if assignment.paused else assignment.counts.keys() - assignment.stranded:
                 if (member := self._members.get(name)) and (name, ref) not in hopeless and ref in member.own:
-                    found = readiness(member.own[ref], holding.workload.kind)
+                    found = readiness(member.own[ref], assignment.workload.kind)
                     if found.has_failed:
                         hopeless.add((name, ref))
-                    if found.lack and (found.has_failed or not holding.finished):
+                    if found.lack and (found.has_failed or not assignment.finished):
                         cause = Cause.REFUSED if found.has_failed else Cause.WAITING
                         yield Unfinished(name, ref, found.lack, cause, found.awaits_pods)
 

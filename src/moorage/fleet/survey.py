@@ -121,10 +121,10 @@ class Survey:
                 held = holdings[name].of([placement.workload.type])
                 if isinstance(held, Listing) and placement.workload not in held.own:
                     unknown.append(Change(name, "delete", placement.workload))
-        scene = course.decision.scene
-        for holding in course.decision.holdings.values():
-            for ref in scene.withheld(holding.workload, holding.rules.policy):
-                unknown += [Change(scene.fleet.names[target], "create", ref) for target in holding.counts()]
+        resolver = course.decision.resolver
+        for assignment in course.decision.assignments.values():
+            for ref in resolver.withheld(assignment.workload, assignment.policy):
+                unknown += [Change(target, "create", ref) for target in assignment.counts]
         await together(self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in holdings)
         delivery = course.preview(self.holdings())
         delivery.notices += self._unserved(delivery)

@@ -30,7 +30,7 @@ def amended(
 ) -> tuple[Course, Round] | None:
     """None if only a whole plan will do."""
     objects = {ref: entry.manifest for ref in touched if (entry := store.find(ref))}
-    inputs, tenancy = last.course.decision.scene.inputs, last.tenancy
+    inputs, tenancy = last.course.decision.inputs, last.tenancy
     members = {name: seat.member for name, seat in roster.seats.items() if seat.member and name in inputs.snapshots}
     # A rule that is not accepted may be meant for these objects.
     is_unsettled = any(
@@ -61,7 +61,7 @@ def amended(
             return None
         records = {ref: record for ref in workloads if (record := placements.record(ref))}
         decision = amender.amend(workloads, added, records, now)
-        refs = {*workloads, *decision.scene.inputs.passive}
+        refs = {*workloads, *decision.inputs.passive}
         if not all(member.tracks({ref.type for ref in refs}) and not member.unknown for member in members.values()):
             return None
         held = {name: Inventory(_among(m.own, refs), _among(m.foreign, refs)) for name, m in members.items()}

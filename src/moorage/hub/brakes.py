@@ -32,7 +32,7 @@ def switches(store: Store, fleet: str) -> Switches:
 
 
 class DeletionBudget:
-    """Counts objects that lose copies which nothing replaces. If more are due than are left, none goes."""
+    """Replicas objects that lose copies which nothing replaces. If more are due than are left, none goes."""
 
     def __init__(self) -> None:
         self._spent: dict[Ref, float] = {}
@@ -49,8 +49,12 @@ class DeletionBudget:
 def _is_a_loss(course: Course, step: Step) -> bool:
     decision = course.decision
     if step.verb == "retire":
-        return step.ref in decision.scene.options.deleted
+        return step.ref in decision.options.deleted
     if (step.stage, step.verb) != (Stage.SHRINK, "delete") or step.ref.namespace == NAMESPACE:
         return False
-    holding = decision.holdings.get(step.ref)
-    return not (holding and step.awaits) or holding.rules.spec.divide == "Duplicate" or holding.workload.is_daemon
+    assignment = decision.assignments.get(step.ref)
+    return (
+        not (assignment and step.awaits)
+        or assignment.policy.spec.divide == "Duplicate"
+        or assignment.workload.is_daemon
+    )

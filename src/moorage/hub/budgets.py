@@ -1,16 +1,16 @@
-"""Holding a namespace's reservations to the budget of its Grants."""
+"""Assignment a namespace's reservations to the budget of its Grants."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from moorage.engine.admission import PodDefaults
-from moorage.engine.reserving.units import mirrored, requests_of
 from moorage.hub.tenancy import Fault, Refusal, Tenancy
 from moorage.model.errors import InputError
 from moorage.model.grants import Budget
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
+from moorage.model.pod_defaults import PodDefaults
 from moorage.model.reservations import RESERVATION, Reservation
+from moorage.model.reserved_units import mirrored, requests_of
 from moorage.model.units import amounts, format_amount
 
 _NODES = "nodes"
@@ -32,8 +32,8 @@ def over_budget(inputs: Inputs, tenancy: Tenancy, faults: Collection[Ref]) -> di
         )
     )
     refused = dict(_beyond(bound, inputs, tenancy))
-    holding = (ref for ref in (*refused, *faults) if ref.type == RESERVATION and ref in inputs.records)
-    stuck = {ref.namespace: ref for ref in holding if inputs.records[ref].spec.targets}
+    unaccepted = (ref for ref in (*refused, *faults) if ref.type == RESERVATION and ref in inputs.records)
+    stuck = {ref.namespace: ref for ref in unaccepted if inputs.records[ref].spec.targets}
     for ref in (reservation.ref for reservation in bound if reservation.ref not in settled):
         if other := stuck.get(ref.namespace):
             refused.setdefault(

@@ -39,8 +39,8 @@ async def ahead_of_followers(store: Store, decision: Decision, found: Round, kno
     """The workloads about to be sent that name a follower which the hub has, and that is not `known`."""
     leaders: dict[Ref, set[Ref]] = {}
     for ref in {step.leader for steps in found.steps.values() for step in steps if step.leader and step.body}:
-        holding = decision.holdings[ref]
-        for absent, _ in decision.scene.following(holding.workload, holding.rules.policy, None).missing:
+        assignment = decision.assignments[ref]
+        for absent, _ in decision.resolver.following(assignment.workload, assignment.policy, None).missing:
             if store.watches(absent.type) and absent not in known:
                 leaders.setdefault(absent, set()).add(ref)
 
@@ -56,7 +56,7 @@ async def ahead_of_followers(store: Store, decision: Decision, found: Round, kno
 async def ahead_of_hooks(store: Store, decision: Decision, found: Round) -> set[Ref]:
     """The workloads of releases that are about to enter a phase, while the hub has other hooks than were planned."""
     noted = {step.ref for steps in found.steps.values() for step in steps if step.stage is Stage.HOOK and step.is_made}
-    releases = [release for release in decision.scene.releases if noted and progress_ref(release) in noted]
+    releases = [release for release in decision.resolver.releases if noted and progress_ref(release) in noted]
 
     async def is_as_planned(hook: Hook) -> bool:
         with suppress(KubeError):

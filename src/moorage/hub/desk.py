@@ -69,17 +69,17 @@ class Desk:
     async def require_shards(self, ref: Ref, pool: str) -> None:
         """A pool that has not been read is not a full one."""
         outcome, _ = await self._turn(ref)
-        if all(target.labels.get(POOL) != pool for target in outcome.course.decision.scene.inputs.targets):
+        if all(target.labels.get(POOL) != pool for target in outcome.course.decision.inputs.targets):
             raise RefusedError(503, f"no shard of the pool {pool} is known")
 
     async def place(self, tenant: Manifest, *, dry_run: bool, pinned_by: Policy | None = None) -> Answer:
         ref, (outcome, amender) = tenant.ref, await self._turn(tenant.ref)
         if (record := self._placements.record(ref)) and record.spec.targets:
             return Answer(record.manifest.body, is_new=False)
-        scene = outcome.course.decision.scene
+        resolver = outcome.course.decision.resolver
         if record or self._placements.is_declared(ref):
             raise RefusedError(409, f"{ref} is on the hub, and has no room. Its Placement says why")
-        if not (policy := pinned_by or scene.selection.policy_of(tenant)) or policy.spec.together in (
+        if not (policy := pinned_by or resolver.selection.policy_of(tenant)) or policy.spec.together in (
             "Namespace",
             "Policy",
         ):
@@ -87,12 +87,12 @@ class Desk:
         if not (pinned_by or (ref.namespace in outcome.tenancy.grants and self._placements.serves(ref.namespace))):
             raise RefusedError(409, f"the namespace {ref.namespace} is not in the fleet, or has no Grant")
         try:
-            workload = read_workload(tenant, scene.inputs.kinds[ref.type])
+            workload = read_workload(tenant, resolver.inputs.kinds[ref.type])
             decision = amender.amend({ref: workload}, {}, {}, int(self._now()), policy)
         except (InputError, PluginError) as error:
             raise RefusedError(422, str(error)) from None
         (placement,) = decision.plan.placements
-        body = records_by_workload(decision, with_nodes=False).get(ref)
+        body = records_by_workload(decision).get(ref)
         if dry_run or placement.unplaced or body is None:
             amender.retract(ref)
             if placement.unplaced or body is None:

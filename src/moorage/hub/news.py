@@ -47,8 +47,8 @@ class News:
     def desk_wrote(self, is_sure: bool) -> None:
         if not is_sure:
             self._agenda.upset()
-        elif self._term.outcome and self._term.outcome.course.decision.scene.inputs.pools:
-            self._agenda.ask(PROMPT if self._term.outcome.course.decision.scene.inputs.mailboxes else LEISURELY)
+        elif self._term.outcome and self._term.outcome.course.decision.inputs.pools:
+            self._agenda.ask(PROMPT if self._term.outcome.course.decision.inputs.mailboxes else LEISURELY)
 
     def hub_changed(self, ref: Ref, old: Entry | None, new: Entry | None) -> None:
         for entry in filter(None, (old, new)) if ref.group != GROUP else ():
@@ -88,12 +88,11 @@ class News:
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
         """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler buy a node."""
         if old != new:
-            holds = self._term.outcome.course.decision.holds if self._term.outcome and kind == "Pod" else {}
+            holds = self._term.outcome.course.decision.reservations if self._term.outcome and kind == "Pod" else {}
             is_urgent = any(
-                found[0].schedule.is_active and key[0] in (NAMESPACE, *found[0].reservation.pod_namespaces)
-                for found in holds.values()
+                found.is_active and key[0] in (NAMESPACE, *found.reservation.pod_namespaces) for found in holds.values()
             )
-            pools = self._term.outcome.course.decision.scene.inputs.pools if self._term.outcome else ()
+            pools = self._term.outcome.course.decision.inputs.pools if self._term.outcome else ()
             is_urgent |= any(
                 pool.spec.stateful_set and key[0] in ("", pool.spec.stateful_set.namespace) for pool in pools
             )

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from moorage.engine.planner import decide
+from moorage.engine.amending import Amender
+from moorage.engine.options import Options
 from moorage.engine.plugins.registry import configure
-from moorage.engine.scene import Options
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
 from moorage.hub.own_cluster import OWN_CLUSTER
@@ -87,6 +87,8 @@ class Outcome:
     workloads: Mapping[Ref, Workload]
     feeds: Collection[str] = field(repr=False)
     shards: ShardOutcome
+    # It holds the plan's ledger, on which single changes are decided until the next full plan.
+    amender: Amender
 
 
 def plan_fleet(capture: Capture) -> Outcome:
@@ -127,14 +129,15 @@ def plan_fleet(capture: Capture) -> Outcome:
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)
         try:
-            decision = decide(recovered(inputs, members), options)
+            amender = Amender(recovered(inputs, members), options)
+            decision = amender.decision
             if displaced := dict(taken_over(decision)):
                 faults |= displaced
                 continue
             course = Course(decision, capture.fleet, shares_namespaces=True)
             found_round = course.next_round(members)
             shards = shard_outcome(decision, found_round.records, of_pods)
-            return Outcome(course, found_round, faults, tenancy, read.workloads, list(feeds.values()), shards)
+            return Outcome(course, found_round, faults, tenancy, read.workloads, list(feeds.values()), shards, amender)
         except (InputError, PluginError) as error:
             if isinstance(error, InputError):
                 found = _faults(error.problems, origins)

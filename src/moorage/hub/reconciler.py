@@ -203,12 +203,12 @@ class Reconciler:
         namespaces = set(store.namespaces)
         outcome: Outcome = await settings.offload(partial(plan_fleet, capture))
         await self._note_objects(outcome.course.decision)
-        snapshots = outcome.course.decision.scene.inputs.snapshots
+        snapshots = outcome.course.decision.inputs.snapshots
         await self._node_groups.take(snapshots, is_own_fleet=self.roster.is_own_fleet)
         if not namespaces <= store.namespaces:  # What was planned for one that has left could not be recorded.
             self._agenda.upset()
             return
-        self.outcome, self._amender, took = outcome, Amender(outcome.course.decision), self._clock() - started
+        self.outcome, self._amender, took = outcome, outcome.amender, self._clock() - started
         failed = await self._carry_out(outcome, capture, generations, switches.deletion_budget)
         self._agenda.end(took)
         if not any(_frees_slots(p) for p in outcome.course.decision.plan.placements if p.workload in failed):
@@ -222,7 +222,7 @@ class Reconciler:
         return {ref for seat in self.roster.seats.values() if seat.member for ref in seat.member.own}
 
     async def _note_objects(self, decision: Decision) -> None:
-        await self._deletions.note([*decision.scene.inputs.passive, *decision.scene.inputs.hooks])
+        await self._deletions.note([*decision.inputs.passive, *decision.inputs.hooks])
 
     async def _forget_deletions(self) -> None:
         seats = self.roster.seats.values()
@@ -232,10 +232,10 @@ class Reconciler:
     def _plan_ahead(self, outcome: Outcome, capture: Capture, took: float) -> None:
         """For what changes with time alone, of which no watch tells."""
         settings, records, readings, views = self._settings, capture.records, capture.readings, capture.clusters
-        for holds in outcome.course.decision.holds.values():
-            if moment := next_moment(holds[0].schedule):
+        for held in outcome.course.decision.reservations.values():
+            if moment := next_moment(held, capture.now):
                 self._agenda.ask_at(self._clock() + moment - settings.now())
-        if outcome.course.decision.scene.inputs.mailboxes and any(
+        if outcome.course.decision.inputs.mailboxes and any(
             record.spec.retiring and not dig(outcome.round.records.get(ref), "/spec/retiring")
             for ref, record in records.items()
         ):
@@ -263,16 +263,16 @@ class Reconciler:
     ) -> set[Ref]:
         """Gives the workloads whose records are not stored."""
         decision, found = outcome.course.decision, outcome.round
-        kinds = decision.scene.inputs.kinds
+        kinds = decision.inputs.kinds
         runs_pods = {
             ref
             for ref in outcome.faults
             if ref.type in kinds and kinds[ref.type].components and not is_hook(capture.objects[ref])
         }
-        unplaced = {*outcome.workloads, *runs_pods} - decision.holdings.keys()
+        unplaced = {*outcome.workloads, *runs_pods} - decision.assignments.keys()
         # A workload that has no record still gets a Placement, to say why.
         wanted: dict[Ref, Json | None] = dict.fromkeys(capture.records)
-        wanted |= self._blank({*unplaced, *decision.holdings} - found.records.keys())
+        wanted |= self._blank({*unplaced, *decision.assignments} - found.records.keys())
         wanted |= {
             ref: body for ref, body in found.records.items() if ref.namespace in self.store.namespaces or is_pin(ref)
         }
@@ -342,7 +342,7 @@ class Reconciler:
         assert self.outcome
         for name, seat in self.roster.seats.items():
             if seat.courier:
-                seat.courier.kinds = self.outcome.course.decision.scene.inputs.kinds
+                seat.courier.kinds = self.outcome.course.decision.inputs.kinds
                 seat.courier.objection = partial(self._objection, seat)
                 seat.courier.assign(filter(is_cleared, found.steps.get(name, ())), instead_of=scope)
 
@@ -379,7 +379,7 @@ class Reconciler:
             return False
         course, found = result
         await self._note_objects(course.decision)
-        placed = course.decision.holdings.keys()
+        placed = course.decision.assignments.keys()
         self.reports.generations |= {ref: entry.generation for ref in placed if (entry := self.store.find(ref))}
         if frees_slots := any(map(_frees_slots, course.decision.plan.placements)):
             await self.desk.shut()  # They are free in the ledger, and not yet on the hub.

@@ -82,45 +82,44 @@ class Reports:
 
     def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
         """Notes what a plan, whole or amended, says of its workloads."""
-        decision, scene = course.decision, course.decision.scene
-        self._kinds, self._shards = scene.inputs.kinds, {t.name for t in scene.inputs.targets if t.is_shard}
-        if not scene.is_narrowed:
+        decision, resolver = course.decision, course.decision.resolver
+        self._kinds, self._shards = resolver.inputs.kinds, {t.name for t in resolver.inputs.targets if t.is_shard}
+        if not decision.is_incremental:
             self._due, self._leaders, self._planned, self._lacks = {}, {}, {}, {}
         self._take_due(decision, found)
-        for ref in (*unplaced, *(placement.workload for placement in decision.plan.placements), *decision.holds):
+        for ref in (*unplaced, *(placement.workload for placement in decision.plan.placements), *decision.reservations):
             if entry := self._placements.entry(ref):
                 self._planned[ref] = entry.generation
         for ref in unplaced:
             self.verdicts[ref] = Verdict(None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0))
         for placement in decision.plan.placements:
-            ref, holding = placement.workload, decision.holdings.get(placement.workload)
+            ref, assignment = placement.workload, decision.assignments.get(placement.workload)
             record = self._placements.record(ref)
             # These come by the hundred each second, so they get a status only if something is wrong.
             if is_pin(ref) or (
                 record and record.spec.tenant and placement.state == "Placed" and not self._has_status(ref)
             ):
                 continue
-            if holding is None and ref in unplaced and not placement.targets:
+            if assignment is None and ref in unplaced and not placement.targets:
                 continue
-            warnings = list(self._warnings(course, ref, found.unsent)) if holding else []
+            warnings = list(self._warnings(course, ref, found.unsent)) if assignment else []
             self.verdicts[ref] = Verdict(placement, self.faults.get(ref), self.generations.get(ref, 0), warnings)
             self._lacks[ref] = {n: lack for n in placement.targets if (lack := found.lacks.get(n, {}).get(ref))}
             self._conflicts.pop(ref, None)
-            for name in placement.targets.keys() & found.conflicts.keys() if holding else ():
-                assert holding
-                followers = scene.following(holding.workload, holding.rules.policy, scene.fleet.index[name]).found
+            for name in placement.targets.keys() & found.conflicts.keys() if assignment else ():
+                assert assignment
+                followers = resolver.following(assignment.workload, assignment.policy, name).found
                 if taken := sorted(found.conflicts[name].keys() & {ref, *followers}):
                     self._conflicts.setdefault(ref, {})[name] = ref if ref in taken else taken[0]
 
     def _take_due(self, decision: Decision, found: Round) -> None:
-        scene = decision.scene
+        resolver = decision.resolver
         for name, steps in found.steps.items():
             written = {step.ref for step in steps if step.body and not step.leader}
-            target = scene.fleet.index[name]
-            for ref, holding in decision.holdings.items() if written else ():
-                if target in holding.parts[0].count:
-                    needed = {*scene.following(holding.workload, holding.rules.policy, target).found}
-                    needed.update(other for release in scene.releases.of_workload(ref) for other in release.objects)
+            for ref, assignment in decision.assignments.items() if written else ():
+                if name in assignment.counts:
+                    needed = {*resolver.following(assignment.workload, assignment.policy, name).found}
+                    needed.update(other for release in resolver.releases.of_workload(ref) for other in release.objects)
                     for follower in sorted(needed & written):
                         self._due.setdefault(ref, {}).setdefault(name, []).append(follower)
                         self._leaders.setdefault(follower, set()).add(ref)
@@ -142,29 +141,28 @@ class Reports:
         for reserved in decision.plan.reservations:
             ref = reserved.reservation
             notices = [n for n in decision.warnings_about(ref) if n.reason in _OF_RESERVATIONS]
-            holds = decision.holds[ref]
-            arriving = decision.keeper.claims.arriving(holds[0].reservation, holds[0].pieces)
-            self._situations[ref] = Situation(reserved, holds, found.warmth.get(ref, {}), notices, arriving)
+            held = decision.reservations[ref]
+            self._situations[ref] = Situation(reserved, held, found.warmth.get(ref, {}), notices)
             placement = Placement(
                 workload=ref,
                 api_version=API_VERSION,
                 state="Reserved",
                 targets=reserved.targets if reserved.active else {},
-                unplaced=sum(hold.held.unplaced for hold in holds),
+                unplaced=held.unplaced,
                 reason=reserved.reason,
             )
             self.verdicts[ref] = Verdict(placement, None, self.generations.get(ref, 0))
 
     @staticmethod
     def _warnings(course: Course, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
-        holding = course.decision.holdings[ref]
+        assignment = course.decision.assignments[ref]
         yield from (n for n in course.decision.warnings_about(ref) if n.reason in _OF_WORKLOADS)
         for follower in sorted(
-            course.decision.scene.out_of_reach(holding.workload, holding.rules.policy) & unsent.keys()
+            course.decision.resolver.out_of_reach(assignment.workload, assignment.policy) & unsent.keys()
         ):
             yield Warn.NOT_SENT.about(follower, objects=follower, cause=unsent[follower])
-        if holding.workload.references and not holding.reserved:
-            for absent, _ in course.decision.scene.following(holding.workload, holding.rules.policy, None).missing:
+        if assignment.workload.references and not assignment.reserved:
+            for absent, _ in course.decision.resolver.following(assignment.workload, assignment.policy, None).missing:
                 yield Warn.FOLLOWER_NOT_ON_HUB.about(absent)
 
     def __call__(self, ref: Ref) -> Iterator[Report]:

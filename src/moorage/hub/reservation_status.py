@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.engine.reserving.holds import Hold
-from moorage.engine.reserving.schedule import Schedule
+from moorage.engine.assignments import ReservationAssignment
 from moorage.engine.results import Reserved
 from moorage.hub.status import Event, Told, conditions, warning_line, where
 from moorage.manifests.warmth import Warm
@@ -20,23 +19,21 @@ _SETTLING_SECONDS = 15
 
 class Situation(NamedTuple):
     reserved: Reserved
-    holds: Sequence[Hold]
+    assignment: ReservationAssignment
     warmth: Mapping[str, Warm]
     notices: Sequence[Notice]
-    # The units that claimants' pending pods are about to take. Reserved pods are evicted before those are bound.
-    arriving: int = 0
 
 
-def late_from(schedule: Schedule) -> int | None:
+def late_from(held: ReservationAssignment, now: int) -> int | None:
     """Warming is late once two thirds of the lead time are gone."""
-    begun = [w.start for w in schedule.windows if w.start - schedule.lead <= schedule.now and w.units == schedule.count]
-    return min(begun) - schedule.lead // 3 if begun else None
+    begun = [w.start for w in held.windows if w.start - held.lead <= now and w.units == held.needed]
+    return min(begun) - held.lead // 3 if begun else None
 
 
-def next_moment(schedule: Schedule) -> int | None:
+def next_moment(held: ReservationAssignment, now: int) -> int | None:
     """When the clock alone next changes something."""
-    edges = (edge for w in schedule.windows for edge in (w.start - schedule.lead, w.start - schedule.lead // 3, w.end))
-    return min((edge for edge in edges if edge > schedule.now), default=None)
+    edges = (edge for w in held.windows for edge in (w.start - held.lead, w.start - held.lead // 3, w.end))
+    return min((edge for edge in edges if edge > now), default=None)
 
 
 def _was_just_warm(earlier: Json, now: int) -> bool:
@@ -47,7 +44,7 @@ def _was_just_warm(earlier: Json, now: int) -> bool:
 
 
 def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[Told], now: int) -> Json:
-    reserved, holds = situation.reserved, situation.holds
+    reserved, assignment, arriving = situation.reserved, situation.assignment, situation.assignment.arriving
     held, warm = sum(reserved.targets.values()), (reserved.warm or 0) * reserved.active
     silent = [
         f"{name}: it does not answer" for name in reserved.targets if name not in situation.warmth and reserved.active
@@ -58,11 +55,11 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
     # Units that were warm or claimed, and are neither any more, went to pods that did not claim them.
     secured = warm + reserved.claimed
     peak = max(secured, earlier.get("mostSecured", 0)) if reserved.active and not is_warm else secured * reserved.active
-    is_settling = reserved.claimed + situation.arriving > 0 and _was_just_warm(earlier, now)
-    lost = 0 if silent or is_settling else max(0, min(held - warm, peak - secured) - situation.arriving)
-    late = late_from(holds[0].schedule)
-    is_due = any(hold.limit for hold in holds) or (late is not None and now >= late)
-    is_handing_over = reserved.claimed + situation.arriving > 0 and warm + situation.arriving >= held
+    is_settling = reserved.claimed + arriving > 0 and _was_just_warm(earlier, now)
+    lost = 0 if silent or is_settling else max(0, min(held - warm, peak - secured) - arriving)
+    late = late_from(assignment, now)
+    is_due = assignment.is_stuck or (late is not None and now >= late)
+    is_handing_over = reserved.claimed + arriving > 0 and warm + arriving >= held
     is_late = reserved.active and not is_warm and is_due and not (is_handing_over or is_settling)
     if is_short:
         risk = "Short", f"{reserved.unplaced + reserved.stranded} units lack room: {reserved.reason}"
@@ -70,7 +67,7 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
         risk = "Lost", f"{lost} units were taken by pods that did not claim them, or lost their nodes"
     else:
         risk = ("Late", f"{warm} of {held} units are warm. {lacks}") if is_late else ("OnTime", "")
-    is_short_now = any(hold.held.unplaced or hold.held.stranded for hold in holds)
+    is_short_now = assignment.unplaced or assignment.stranded
     readiness = "Inactive" if not reserved.active else "Short" if is_short_now else "Warm" if is_warm else "Warming"
     shown = {
         k: v
@@ -78,7 +75,7 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
         if k not in ("namespace", "name", "mode", "idleNodeHours", "idleCost")
     }
     window = reserved.windows[0] if reserved.windows else None
-    hours = window and (window.end - window.start + holds[0].schedule.lead) / 3600
+    hours = window and (window.end - window.start + assignment.lead) / 3600
     status = shown | {
         "held": held,
         "warm": warm,

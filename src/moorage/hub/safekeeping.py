@@ -118,11 +118,11 @@ def _of_release(inputs: Inputs, namespace: str, name: str, *, objects_too: bool)
 
 def taken_over(decision: Decision) -> Iterator[tuple[Ref, Fault]]:
     """Those that would lose replicas somewhere to another policy, because their own was deleted."""
-    inputs = decision.scene.inputs
+    inputs = decision.inputs
     present = {policy.ref for policy in inputs.policies}
     for placement in decision.plan.placements:
         ref = placement.workload
-        record = inputs.records.get(ref) if ref in decision.holdings and ref in inputs.workloads else None
+        record = inputs.records.get(ref) if ref in decision.assignments and ref in inputs.workloads else None
         if not (record and record.spec.policy.name) or (gone := _policy_of(record)) in present:
             continue
         if losing := [t.name for t in record.spec.targets if placement.targets.get(t.name, -1) < t.replicas]:

@@ -41,10 +41,10 @@ def without_folded_pins(inputs: Inputs) -> dict[Ref, Record]:
 
 
 def shard_outcome(decision: Decision, records: Mapping[Ref, Json], of_pods: Mapping[str, PodShards]) -> ShardOutcome:
-    scene, statuses, sizes = decision.scene, dict[Ref, Json](), {}
+    resolver, statuses, sizes = decision.resolver, dict[Ref, Json](), {}
     used = {usage.target: usage.after[SLOTS].used for usage in decision.plan.usage if SLOTS in usage.after}
     loads = _loads(decision)
-    for target in scene.inputs.targets:
+    for target in resolver.inputs.targets:
         if target.is_shard:
             load = {"load": loads[target.name]} if target.name in loads else {}
             statuses[Ref("", target.name, "Shard", GROUP)] = {"used": used.get(target.name, 0), **load}
@@ -54,8 +54,8 @@ def shard_outcome(decision: Decision, records: Mapping[Ref, Json], of_pods: Mapp
         for field in ("targets", "retiring")
         for entry in body["spec"].get(field, ())
     }
-    for pool in scene.inputs.pools:
-        shards = [target for target in scene.inputs.targets if target.labels.get(POOL) == pool.name]
+    for pool in resolver.inputs.pools:
+        shards = [target for target in resolver.inputs.targets if target.labels.get(POOL) == pool.name]
         troubles = [n.message for n in decision.warnings_about(pool.manifest.ref) if n.reason is Warn.POOL_UNREADABLE]
         status: Json = {
             "shards": sum(not shard.spec.taints for shard in shards),
@@ -82,20 +82,20 @@ def _capacity(shard: Target) -> int:
 
 def _loads(decision: Decision) -> dict[str, Json]:
     """Pins that a report has had time to show are folded into the others, in the same write that says so."""
-    scene, folded, newest = decision.scene, Counter[str](), dict[str, int]()
+    resolver, folded, newest = decision.resolver, Counter[str](), dict[str, int]()
     for entry in (
-        entry for ref, record in scene.inputs.records.items() if is_pin(ref) for entry in record.spec.targets
+        entry for ref, record in resolver.inputs.records.items() if is_pin(ref) for entry in record.spec.targets
     ):
         if (
-            (load := scene.loads.get(entry.name))
+            (load := decision.loads.get(entry.name))
             and not load.doubt
             and (since := entry.since or 0) <= (load.settled or 0)
         ):
             folded[entry.name] += entry.replicas
             newest[entry.name] = max(newest.get(entry.name, 0), int(since))
     found = {}
-    for name, load in scene.loads.items():
-        seen = scene.fleet.targets[scene.fleet.index[name]].status.load
+    for name, load in decision.loads.items():
+        seen = resolver.targets[name].status.load
         through = newest.get(name, seen.through)
         others = None if load.others is None else load.others + folded[name]
         fields = {

@@ -21,11 +21,11 @@ class Steering:
 
     def assign(self, decision: Decision | None) -> None:
         """Each member is steered on its own. One that is still at it is left to finish."""
-        holdings = decision.holdings.items() if decision else ()
+        holdings = decision.assignments.items() if decision else ()
         wanted = {
-            ref: spread_keys(holding.rules.spec)
-            for ref, holding in holdings
-            if holding.autoscaler and not holding.paused and ref.type in STEERABLE
+            ref: spread_keys(assignment.policy.spec)
+            for ref, assignment in holdings
+            if assignment.autoscaler and not assignment.paused and ref.type in STEERABLE
         }
         self._tasks = {
             name: task for name, task in self._tasks.items() if not task.done() and (wanted or not task.cancel())

@@ -1,4 +1,4 @@
-"""Holding each namespace of a hub to its Grants. Whoever writes there is not the administrator."""
+"""Assignment each namespace of a hub to its Grants. Whoever writes there is not the administrator."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum

@@ -44,7 +44,10 @@ class Situation(NamedTuple):
 
 
 def page_of(decision: Decision, shown: Situation) -> str:
-    is_small = decision.scene.ledger.nodes.size + len(decision.plan.placements) <= _MOST_NODES_AND_WORKLOADS
+    is_small = (
+        sum(usage.max_nodes for usage in decision.plan.usage) + len(decision.plan.placements)
+        <= _MOST_NODES_AND_WORKLOADS
+    )
     explanations = retraced(decision) if is_small else {}
 
     def as_on_hub(placement: Placement) -> Placement:
@@ -64,9 +67,7 @@ def page_of(decision: Decision, shown: Situation) -> str:
         *plan.warnings,
         *([Warn.PAUSED.about()] if shown.is_paused else []),
     ]
-    return plan_page(
-        Report(plan, (), warnings, decision.scene.options.now, explanations, allowances(decision)), is_live=True
-    )
+    return plan_page(Report(plan, (), warnings, decision.options.now, explanations, allowances(decision)), is_live=True)
 
 
 def view_route(controller: Controller, callers: Callers) -> web.RouteDef:
@@ -87,7 +88,7 @@ def view_route(controller: Controller, callers: Callers) -> web.RouteDef:
         if not ((term := controller.term) and term.outcome):
             return web.Response(status=503, text="this replica does not lead, or has not planned yet\n")
         troubles = {name: seat.trouble for name, seat in term.roster.seats.items() if seat.trouble}
-        minutes = (int(controller.settings.now()) - term.outcome.course.decision.scene.options.now) // 60
+        minutes = (int(controller.settings.now()) - term.outcome.course.decision.options.now) // 60
         decision, now = (
             term.outcome.course.decision,
             Situation(term.outcome.faults, troubles, 60 * minutes, term.is_paused),

@@ -22,7 +22,7 @@ from moorage.model.warnings import Notice, Warn
 # The objects that were last delivered to each cluster.
 Baseline = Mapping[str, Mapping[Ref, Manifest]]
 # For a shipment to a target: the copy, and what must be done for the target to hold it.
-Send = Callable[[Shipment, int], tuple[Json, Action | None] | None]
+Send = Callable[[Shipment, str], tuple[Json, Action | None] | None]
 
 
 @dataclass
@@ -59,21 +59,21 @@ def deliver(
 
     Raises InputError if an override does not apply.
     """
-    fleet, delivery = decision.scene.fleet, Delivery()
+    resolver, delivery = decision.resolver, Delivery()
 
-    def as_file(shipment: Shipment, target: int) -> tuple[Json, Action | None]:
-        there = baseline.get(fleet.names[target], {}).get(shipment.manifest.ref)
+    def as_file(shipment: Shipment, target: str) -> tuple[Json, Action | None]:
+        there = baseline.get(target, {}).get(shipment.manifest.ref)
         body = copy_of(decision, shipment, target, there)
         return body, "create" if there is None else "update" if there.body != body else None
 
-    present = {fleet.index[name]: held for name, held in baseline.items() if name in fleet.index}
+    present = {name: held for name, held in baseline.items() if name in resolver.targets}
     shipments = shipments_of(decision, present=present, is_live=send is not None)
     _check_overrides(decision, shipments)
     delivery.account_for(decision, shipments)
-    for ref in (ref for ref, hook in decision.scene.inputs.hooks.items() if send and not hook.runs):
+    for ref in (ref for ref, hook in decision.inputs.hooks.items() if send and not hook.runs):
         delivery.notices.append(Warn.ARGO_HOOK.about(ref))
     placements = {placement.workload: placement for placement in decision.plan.placements}
-    clusters = {fleet.names[target]: sent for target, sent in shipments.items() if not fleet.is_shard[target]}
+    clusters = {target: sent for target, sent in shipments.items() if not resolver.is_shard(target)}
     secrets: set[str] = set()
     resets: list[str] = []
     stay: dict[Fate, list[str]] = {fate: [] for fate in Fate}
@@ -88,7 +88,7 @@ def deliver(
                 secrets.add(ref.path)
             if ref in held and (shipment.standing or withheld or ref in holdovers.frozen):
                 objects[ref] = held[ref].body
-            elif not (shipment.tentative or withheld) and (made := (send or as_file)(shipment, fleet.index[name])):
+            elif not (shipment.tentative or withheld) and (made := (send or as_file)(shipment, name)):
                 (objects[ref], action), fresh[ref] = made, shipment
                 if action:
                     delivery.changes.append(Change(name, action, ref))
@@ -131,13 +131,13 @@ def _drops_count(shipment: Shipment, before: Json, after: Json) -> bool:
 
 def presumed_delivery(decision: Decision) -> Delivery:
     """With nothing to compare against, targets are taken to hold the inputs at the recorded counts."""
-    names, after = decision.scene.fleet.names, shipments_of(decision)
+    after = shipments_of(decision)
     _check_overrides(decision, after)
-    before = shipments_of(decision, recorded=True) if decision.scene.inputs.records else {}
+    before = shipments_of(decision, recorded=True) if decision.inputs.records else {}
     remaining = {ref for sent in after.values() for ref in sent} if before else set()
     changes = []
     for target, sent in after.items():
-        had, name = before.get(target, {}), names[target]
+        had, name = before.get(target, {}), target
         changes += [
             Change(name, "create", ref) for ref, sending in sent.items() if not (ref in had or sending.tentative)
         ]
@@ -150,7 +150,7 @@ def presumed_delivery(decision: Decision) -> Delivery:
             for ref in had
             if ref not in after.get(target, ()) and ref.type not in catalog.PRECIOUS and ref not in FIXTURES
         ]
-        changes += [Change(names[target], "delete", ref, ref in remaining) for ref in gone]
+        changes += [Change(target, "delete", ref, ref in remaining) for ref in gone]
     for placement in decision.plan.placements:
         if placement.state == "Removed" and placement.workload.type != RESERVATION:
             changes += [Change(name, "delete", placement.workload, remains=False) for name in placement.previous]
@@ -184,10 +184,10 @@ def _ordered(changes: list[Change]) -> list[Change]:
 
 def _check_overrides(decision: Decision, shipments: Shipments) -> None:
     problems: list[Problem] = []
-    for target, sent in shipments.items() if decision.scene.inputs.overrides else ():
+    for target, sent in shipments.items() if decision.inputs.overrides else ():
         for shipment in (shipment for shipment in sent.values() if not shipment.is_made):
             try:
-                decision.scene.variants.object_at(shipment.manifest, target)
+                decision.resolver.object_at(shipment.manifest, target)
             except InputError as error:
                 problems += error.problems
     if problems:

@@ -40,13 +40,14 @@ class Holdovers:
     def __init__(
         self, decision: Decision, placements: Mapping[Ref, Placement], target: str, held: Mapping[Ref, Manifest]
     ) -> None:
-        self.decision, self.scene, self.target, self.held = decision, decision.scene, target, held
-        self.number = self.scene.fleet.index.get(target)
+        self.decision, self.resolver, self.target, self.held = decision, decision.resolver, target, held
+        # Whether the inputs or some Placement name the cluster.
+        self.is_named = target in self.resolver.targets
         self.placements = placements
 
     @cached_property
     def _split(self) -> tuple[dict[Ref, Workload], dict[Ref, Manifest], object]:
-        return split_workloads(self.held, self.scene.inputs.kinds)
+        return split_workloads(self.held, self.resolver.inputs.kinds)
 
     @property
     def workloads(self) -> dict[Ref, Workload]:
@@ -58,7 +59,7 @@ class Holdovers:
 
     @cached_property
     def _graph(self) -> FollowerGraph:
-        return FollowerGraph(self.passive, self.scene.inputs.kinds)
+        return FollowerGraph(self.passive, self.resolver.inputs.kinds)
 
     def _with_followers(self, refs: Collection[Ref]) -> set[Ref]:
         found = set(refs)
@@ -76,7 +77,7 @@ class Holdovers:
     def frozen(self) -> set[Ref]:
         """Held workloads and their followers, shared ones too."""
         on_hold = (ref for ref in self.held if ref in self.placements and self.placements[ref].state == "Held")
-        return self._with_followers([*on_hold, *(self.scene.options.held & self.held.keys())])
+        return self._with_followers([*on_hold, *(self.decision.options.held & self.held.keys())])
 
     @cached_property
     def _with_missing_copies(self) -> set[str]:
@@ -84,7 +85,7 @@ class Holdovers:
 
         Nothing tells which followers are theirs.
         """
-        records = self.scene.inputs.records
+        records = self.resolver.inputs.records
         return {
             ref.namespace
             for ref, placement in self.placements.items()
@@ -108,8 +109,8 @@ class Holdovers:
         if all(ref.type == catalog.NAMESPACE and ref not in named for ref in unsent):
             return fates | dict.fromkeys(unsent, Fate.PRECIOUS)
         owner_of = {m.ref: ref for ref, w in self.workloads.items() for m in w.members}
-        options = self.scene.options
-        is_unknown = self.number is None or self.scene.fleet.unknown[self.number]
+        options = self.decision.options
+        is_unknown = not self.is_named or self.target in self.resolver.missing
         # Copies that stay unchanged need the followers that they came with, whatever the inputs say now.
         unchanged = [r for r in self.held if (r in self.workloads or r in self.placements) and self._stays(r)]
         unchanged = [ref for ref in unchanged if (ref not in sent or sent[ref].standing) and ref.namespace != NAMESPACE]
@@ -123,18 +124,18 @@ class Holdovers:
             owner, is_marked = owner_of.get(ref, ref), annotations.RETIRING in self.held[ref].annotations
             if ref in needed or options.grow_only or (ref.kind, ref.name) == ("ServiceAccount", "default"):
                 fate = Fate.KEEP
-            elif owner in self.placements and self.number is not None:
+            elif owner in self.placements and self.is_named:
                 fate = Fate.LEFTOVER if self._stays(owner) else Fate.DELETE
             elif is_unknown and self.target not in options.drain and unchanged:
                 fate = Fate.KEEP
-            elif self.number is not None and (called := self._webhook_fate(self.held[ref], sent)):
+            elif self.is_named and (called := self._webhook_fate(self.held[ref], sent)):
                 fate = called
             elif is_hook(self.held[ref]) and any(self._is_of_one_release(ref, other) for other in unchanged):
                 fate = Fate.KEEP
             elif (
                 ref.namespace in self._with_missing_copies
-                or self.number is None
-                or (ref in still_led and (ref in self.scene.inputs.passive or not is_marked))
+                or not self.is_named
+                or (ref in still_led and (ref in self.resolver.inputs.passive or not is_marked))
             ):
                 fate = Fate.LEFTOVER
             else:
@@ -152,10 +153,10 @@ class Holdovers:
 
     def _may_be_needed_by(self, ref: Ref, unlisted: Collection[Kind]) -> bool:
         """Nearly anything may lead to a follower. One that was deleted on purpose stays only for a workload."""
-        kinds = self.scene.inputs.kinds
+        kinds = self.resolver.inputs.kinds
         if all(kind in _LEAVES for kind in unlisted):
             return False
-        return ref not in self.scene.options.deleted or any(
+        return ref not in self.decision.options.deleted or any(
             kind in kinds and kinds[kind].components for kind in unlisted
         )
 
@@ -171,7 +172,7 @@ class Holdovers:
 
     def _webhook_fate(self, manifest: Manifest, sent: Mapping[Ref, Shipment]) -> Fate | None:
         """One that outlived the pods of its Service would break the cluster's API. None for any other object."""
-        services, inputs = services_called(manifest), self.scene.inputs
+        services, inputs = services_called(manifest), self.resolver.inputs
         if not services or annotations.switch(inputs.passive.get(manifest.ref, manifest), annotations.FOLLOW) is False:
             return None
         for service in services:
@@ -184,8 +185,8 @@ class Holdovers:
         return Fate.KEEP if any(stands) else None
 
     def _keeps_pods(self, ref: Ref) -> bool:
-        placement, holding = self.placements.get(ref), self.decision.holdings.get(ref)
-        if placement is None or (holding and holding.autoscaler and self._stays(ref)):
+        placement, assignment = self.placements.get(ref), self.decision.assignments.get(ref)
+        if placement is None or (assignment and assignment.autoscaler and self._stays(ref)):
             return True
         return bool(placement.targets.get(self.target) or placement.retiring.get(self.target))
 
@@ -199,14 +200,14 @@ class Holdovers:
         workloads = [
             ref for ref in self.workloads if ref.namespace == namespace and name in ("", instance_of(self.held[ref]))
         ]
-        for release in self.scene.releases:
+        for release in self.resolver.releases:
             workloads += release.workloads if (release.namespace, release.name) == (namespace, name) else ()
         is_needed = any(map(self._stays, workloads)) or namespace in self._with_missing_copies
-        return Fate.KEEP if self.scene.options.grow_only or is_needed else Fate.DELETE
+        return Fate.KEEP if self.decision.options.grow_only or is_needed else Fate.DELETE
 
     def _release_has_left(self, ref: Ref) -> bool:
         """An object that came with its release leaves with the last of that release's workloads."""
-        inputs, releases = self.scene.inputs, self.scene.releases
+        inputs, releases = self.resolver.inputs, self.resolver.releases
         if ref in inputs.hooks:
             found = [release for release in releases if inputs.hooks[ref] in release.hooks]
         else:
@@ -214,16 +215,16 @@ class Holdovers:
         workloads = {workload: policy for release in found for workload, policy in release.workloads.items()}
         if not workloads or any(map(self._stays, workloads)):
             return False
-        return any(w in self.held or self.number in self.scene.rules(p).evicts for w, p in workloads.items())
+        return any(w in self.held or self.target in self.resolver.eligibility(p).evicts for w, p in workloads.items())
 
     def _placeholder_fate(self, ref: Ref) -> Fate:
         """Reserved pods do no work, so they go unless something says that they stay."""
         owner = self.held[ref].labels.get(OWNER, "")
         is_left_alone = owner in self._left_alone or (owner, self.target) in self.decision.warming
-        is_unknown = self.number is None and self.target not in self.scene.options.drain
+        is_unknown = not self.is_named and self.target not in self.decision.options.drain
         return (
             Fate.KEEP
-            if ref in FIXTURES or ref in RIGHTS or is_left_alone or is_unknown or self.scene.options.grow_only
+            if ref in FIXTURES or ref in RIGHTS or is_left_alone or is_unknown or self.decision.options.grow_only
             else Fate.DELETE
         )
 
@@ -233,7 +234,7 @@ class Holdovers:
 
     def _mailbox_fate(self, pool: str) -> Fate:
         """Only a pool that was read can say that one of its pods is gone."""
-        inputs, options = self.scene.inputs, self.scene.options
+        inputs, options = self.resolver.inputs, self.decision.options
         is_read = any(target.labels.get(POOL) == pool and target.name in inputs.mailboxes for target in inputs.targets)
         return Fate.KEEP if options.grow_only else Fate.DELETE if is_read or options.prune else Fate.LEFTOVER
 
@@ -243,28 +244,28 @@ class Holdovers:
 
     def _still_led(self, sent: Mapping[Ref, Shipment]) -> set[Ref]:
         """What the workloads that are sent would lead if nothing had been left out of the inputs."""
-        inputs, variants = self.scene.inputs, self.scene.variants
-        if self.number is None or not self.passive:
+        inputs, resolver = self.resolver.inputs, self.resolver
+        if not self.is_named or not self.passive:
             return set()
         objects = self.passive | {
-            ref: variants.object_at(s.manifest, self.number) for ref, s in sent.items() if ref in inputs.passive
+            ref: resolver.object_at(s.manifest, self.target) for ref, s in sent.items() if ref in inputs.passive
         }
         graph, found = FollowerGraph(objects, inputs.kinds), set[Ref]()
         for ref in sent:
             if workload := inputs.workloads.get(ref):
-                found |= graph.of_workload(variants.workload_at(workload, self.number), cluster_wide=True).found
+                found |= graph.of_workload(resolver.workload_at(workload, self.target), cluster_wide=True).found
             elif ref in objects and not sent[ref].is_follower:
                 found |= graph.of_object(ref, cluster_wide=True).found
         return found
 
     def _policy_has_left(self, ref: Ref, unchanged: Collection[Ref]) -> bool:
         """An object that came with its policy's workloads leaves with the last of them."""
-        manifest = self.scene.inputs.passive.get(ref)
-        policy = self.scene.selection.policy_of(manifest) if manifest else None
+        manifest = self.resolver.inputs.passive.get(ref)
+        policy = self.resolver.selection.policy_of(manifest) if manifest else None
         if policy is None or any(r not in self.placements or self.placements[r].policy is None for r in unchanged):
             return False
         return policy.ref not in self._policies[True] and (
-            policy.ref in self._policies[False] or self.number in self.scene.rules(policy).evicts
+            policy.ref in self._policies[False] or self.target in self.resolver.eligibility(policy).evicts
         )
 
     @cached_property

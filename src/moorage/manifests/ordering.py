@@ -19,7 +19,7 @@ from moorage.manifests.steps import Lack, Prospect, Stage, Step
 from moorage.manifests.syncing import Sync
 from moorage.model import catalog
 from moorage.model.hooks import Hook, Phase
-from moorage.model.objects import Ref, dig, dig_all
+from moorage.model.objects import Ref, dig, dig_all, natural
 from moorage.model.webhooks import CLIENT_CONFIGS, services_called
 
 
@@ -38,7 +38,7 @@ class Ordering:
         self.lacks: dict[str, dict[Ref, Lack]] = {name: {} for name in self._members}
         self._waiting = {name: set(self._late_webhooks(name)) for name in self._members}
         self.syncs: list[Sync] = []
-        for release in (release for release in decision.scene.releases if release.is_ordered):
+        for release in (release for release in decision.resolver.releases if release.is_ordered):
             clusters = self._clusters_of(release.workloads)
             sources = self._sources_of(release, clusters)
             for name in clusters:
@@ -68,7 +68,7 @@ class Ordering:
         self._turns = [(sync, sync.turn(in_use[sync.cluster])) for sync in self.syncs]
         for sync, turn in self._turns:
             if turn.lack:
-                self.lacks[sync.cluster] |= {holding.workload.ref: turn.lack for holding in sync.workloads}
+                self.lacks[sync.cluster] |= {assignment.workload.ref: turn.lack for assignment in sync.workloads}
         self._blocked = {name: set(self._without_followers(name)) for name in self._members}
 
     def _sources_of(self, release: Release, staying: Collection[str]) -> list[Progress]:
@@ -80,10 +80,10 @@ class Ordering:
         return [note for name, note in notes.items() if note and name not in staying]
 
     def _objects_of(self, release: Release, name: str) -> set[Ref]:
-        scene, found = self._decision.scene, {*release.objects, *(hook.ref for hook in release.hooks)}
-        for holding in (self._decision.holdings[ref] for ref in release.workloads):
-            found |= {holding.workload.ref, *(member.ref for member in holding.workload.members)}
-            found |= scene.following(holding.workload, holding.rules.policy, scene.fleet.index[name]).found
+        resolver, found = self._decision.resolver, {*release.objects, *(hook.ref for hook in release.hooks)}
+        for assignment in (self._decision.assignments[ref] for ref in release.workloads):
+            found |= {assignment.workload.ref, *(member.ref for member in assignment.workload.members)}
+            found |= resolver.following(assignment.workload, assignment.policy, name).found
         return found
 
     def _kinds_of(self, release: Release, name: str) -> Iterator[tuple[str, str]]:
@@ -92,21 +92,22 @@ class Ordering:
 
     def _without_followers(self, name: str) -> Iterator[Ref]:
         """Each workload with a follower that could not be sent: it is somebody else's, or its kind is unknown."""
-        scene, unknown = self._decision.scene, self._sender.unknown.get(name, {})
+        resolver, unknown = self._decision.resolver, self._sender.unknown.get(name, {})
         unsendable = unknown.keys() | {ref for ref in self._sender.conflicts.get(name, ()) if ref.namespace}
-        target = scene.fleet.index[name]
-        for ref, holding in self._decision.holdings.items() if unsendable else ():
-            if target in holding.counts() and not (holding.paused or holding.reserved):
-                followers = scene.following(holding.workload, holding.rules.policy, target).found
+        for ref, assignment in self._decision.assignments.items() if unsendable else ():
+            if name in assignment.counts and not (assignment.paused or assignment.reserved):
+                followers = resolver.following(assignment.workload, assignment.policy, name).found
                 if lacking := [ref] if ref in unknown else sorted(followers & unsendable):
                     why = unknown[lacking[0]].reason if lacking[0] in unknown else f"{lacking[0]} is somebody else's"
                     self.lacks[name][ref] = Lack(Prospect.FAILED, why)
                     yield ref
 
     def _clusters_of(self, workloads: Iterable[Ref]) -> list[str]:
-        names, holdings = self._decision.scene.fleet.names, (self._decision.holdings[ref] for ref in workloads)
-        targets = {t for holding in holdings if not (holding.paused or holding.reserved) for t in holding.counts()}
-        return [names[target] for target in sorted(targets) if names[target] in self._members]
+        assignments = (self._decision.assignments[ref] for ref in workloads)
+        targets = {
+            t for assignment in assignments if not (assignment.paused or assignment.reserved) for t in assignment.counts
+        }
+        return sorted(targets & self._members.keys(), key=natural)
 
     def _late_webhooks(self, name: str) -> Iterator[Ref]:
         """A CRD is never late: the pods behind its webhook seldom start without it."""
@@ -117,10 +118,11 @@ class Ordering:
             if ref in own:
                 continue
             for service in services_called(shipment.manifest):
-                target = self._decision.scene.fleet.index[name]
-                backends = [h.workload for h in backends_of(self._decision, service) if target in h.counts()]
+                backends = [h.workload for h in backends_of(self._decision, service) if name in h.counts]
                 is_served = any(readiness(own.get(w.ref), w.kind).replicas for w in backends)
-                hooks = [h for w in backends for r in self._decision.scene.releases.of_workload(w.ref) for h in r.hooks]
+                hooks = [
+                    h for w in backends for r in self._decision.resolver.releases.of_workload(w.ref) for h in r.hooks
+                ]
                 if backends and not is_served and not _is_needed_sooner(ref, hooks):
                     lack = Lack(Prospect.WAITING, f"{ref} waits for a ready pod", backends[0].ref)
                     self.lacks[name] |= {workload.ref: lack for workload in backends}
@@ -150,8 +152,10 @@ class Ordering:
             return steps
         held = self._members[name].seen_by_ref
         if any(kind in CLIENT_CONFIGS and kind != catalog.CRD for kind in self._members[name].unknown):
-            called = {s for found in self._decision.scene.inputs.passive.values() for s in services_called(found)}
-            behind = {holding.workload.ref for service in called for holding in backends_of(self._decision, service)}
+            called = {s for found in self._decision.inputs.passive.values() for s in services_called(found)}
+            behind = {
+                assignment.workload.ref for service in called for assignment in backends_of(self._decision, service)
+            }
             steps = [step for step in steps if not (step.stage is Stage.SHRINK and step.ref in behind)]
         leaving = [ref for ref in held if _is_webhook(ref) and ref not in self._delivery.objects[name]]
         if not leaving:

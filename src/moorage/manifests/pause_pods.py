@@ -5,9 +5,9 @@ from typing import cast
 
 import msgspec
 
-from moorage.engine.reserving.units import WHOLE_NODE
 from moorage.model.objects import Json, Manifest, Origin, Ref
 from moorage.model.reservations import COMPONENT, component_label
+from moorage.model.reserved_units import WHOLE_NODE
 from moorage.model.shapes import HOSTNAME, PORT, NodeNeeds, Shape
 from moorage.model.units import quantities
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from moorage.engine.reserving.units import Piece, is_compound
 from moorage.manifests.expiry import FURTHEST_END, RIGHTS, ending_cron_job, owning_job
 from moorage.manifests.pause_pods import PRIORITY_CLASS, exclusive, made_manifest, pulling_pod, reserved_pod
 from moorage.model.objects import Json, Manifest, Ref
 from moorage.model.reservations import BUFFER_VERSION, COMPONENT, NAME, NAMESPACE, OWNER, PULLER, component_label
+from moorage.model.reserved_units import Piece, is_compound
 from moorage.model.shapes import NodeNeeds
 from moorage.model.targets import ClusterSpec
 

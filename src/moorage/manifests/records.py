@@ -4,12 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from moorage.engine.assignments import AssignedPods, Assignment, HeldUnits, Replicas, ReservationAssignment
 from moorage.engine.decision import Decision
-from moorage.engine.holdings import Holding
-from moorage.engine.parts import DaemonPart, Part
-from moorage.engine.reserving.holds import Hold, Layer
 from moorage.engine.results import Placement
-from moorage.engine.scene import Scene
 from moorage.model.objects import API_VERSION, Json, Ref, dig
 from moorage.model.records import (
     Record,
@@ -23,6 +20,7 @@ from moorage.model.records import (
 )
 from moorage.model.releases import instance_of
 from moorage.model.reservations import NAMESPACE
+from moorage.model.reserved_units import Piece
 from moorage.model.shapes import SLOT, Shape, digest_of
 from moorage.model.units import format_time, quantities
 from moorage.model.workloads import Workload
@@ -32,18 +30,16 @@ def records_of(decision: Decision) -> list[Json]:
     return list(records_by_workload(decision).values())
 
 
-def records_by_workload(decision: Decision, *, with_nodes: bool = True) -> dict[Ref, Json]:
+def records_by_workload(decision: Decision) -> dict[Ref, Json]:
     """Held and orphaned workloads keep their records as they are. A dry run has none."""
-    records, before = {}, decision.scene.inputs.records
+    records, before = {}, decision.inputs.records
     for placement in decision.plan.placements:
-        ref, holding = placement.workload, decision.holdings.get(placement.workload)
-        if holding and not holding.paused:
-            records[ref] = _record(decision, holding, placement, with_nodes=with_nodes)
+        ref, assignment = placement.workload, decision.assignments.get(placement.workload)
+        if assignment and not assignment.paused:
+            records[ref] = _record(decision, assignment, placement)
         elif ref in before and (placement.targets or placement.retiring):
             records[ref] = before[ref].manifest.body
-    records |= {
-        ref: _reservation_record(decision.scene, holds, with_nodes=with_nodes) for ref, holds in decision.holds.items()
-    }
+    records |= {ref: _reservation_record(held, before.get(ref)) for ref, held in decision.reservations.items()}
     taken = Counter((ref.namespace, body["metadata"]["name"]) for ref, body in records.items())
     return {
         ref: body
@@ -53,110 +49,102 @@ def records_by_workload(decision: Decision, *, with_nodes: bool = True) -> dict[
     }
 
 
-def _record(decision: Decision, holding: Holding, placement: Placement, *, with_nodes: bool) -> Json:
-    scene, ref, rules = decision.scene, placement.workload, holding.rules
-    old = holding.record.manifest.body if holding.record else {}
+def _record(decision: Decision, assignment: Assignment, placement: Placement) -> Json:
+    resolver, ref, rules = decision.resolver, placement.workload, assignment.policy
+    old = assignment.record.manifest.body if assignment.record else {}
     # A rebalance that fell short is taken up again by the next plan.
-    digest = holding.record.spec.policy.digest if holding.record and holding.rebalancing else rules.digest
-    nodes = {part.name: _nodes_by_target(scene, part) if with_nodes else {} for part in holding.parts}
-    lingering = {part.name: decision.lingering(holding, part) for part in holding.parts}
+    digest = assignment.record.spec.policy.digest if assignment.record and assignment.rebalancing else assignment.digest
+    nodes = {
+        pods.name: {target: list(found.items())[::-1] for target, found in pods.nodes.items()}
+        for pods in assignment.pod_sets
+    }
+    lingering = {pod_set.name: decision.retiring(assignment, pod_set) for pod_set in assignment.pod_sets}
 
-    def entries(field: str, counts: Mapping[str, int], by_part: Mapping[str, Mapping[int, int]]) -> list[Json]:
+    def entries(field: str, counts: Mapping[str, int], by_part: Mapping[str, Replicas]) -> list[Json]:
         earlier = {entry["name"]: entry for entry in dig(old, f"/spec/{field}") or ()}
         found = []
         for name, replicas in counts.items():
-            target = scene.fleet.index[name]
-            if scene.fleet.unknown[target] and dig(earlier.get(name), "/replicas") == replicas:
+            if name in resolver.missing and dig(earlier.get(name), "/replicas") == replicas:
                 found.append(earlier[name])
                 continue
             notes = {note.get("component") or "": note for note in dig(earlier.get(name), "/pods") or ()}
             pods = [
-                _keeping_unknown(notes.get(part.name), _pods(part, target, count, nodes[part.name]), RecordedPods)
-                for part in holding.parts
-                if (count := by_part[part.name].get(target)) and part.at(target).pods.shape is not SLOT
+                _keeping_unknown(
+                    notes.get(pod_set.name), _pods(pod_set, name, count, nodes[pod_set.name]), RecordedPods
+                )
+                for pod_set in assignment.pod_sets
+                if (count := by_part[pod_set.name].get(name)) and pod_set.shape_at(name) is not SLOT
             ]
-            new: Json = {"name": name, "replicas": replicas, "pods": None if holding.finished else pods or None}
-            if name in scene.loads:
+            new: Json = {"name": name, "replicas": replicas, "pods": None if assignment.finished else pods or None}
+            if name in decision.loads:
                 has_grown = field == "targets" and replicas > placement.previous.get(name, 0)
-                new["since"] = format_time(scene.options.now) if has_grown else dig(earlier.get(name), "/since")
+                new["since"] = format_time(decision.options.now) if has_grown else dig(earlier.get(name), "/since")
             found.append(_keeping_unknown(earlier.get(name), new, RecordedTarget))
         return found
 
     workload: Json = {"apiVersion": placement.api_version, "kind": ref.kind, "name": ref.name}
     workload |= {} if ref.namespace else {"clusterScoped": True}
-    policy = {"kind": rules.policy.ref.kind, "name": rules.policy.ref.name, "digest": digest or None}
+    policy = {"kind": rules.ref.kind, "name": rules.ref.name, "digest": digest or None}
     spec = {
         "workload": _keeping_unknown(dig(old, "/spec/workload"), workload, RecordedWorkload),
         "policy": {
             key: value for key, value in ((dig(old, "/spec/policy") or {}) | policy).items() if value is not None
         },
-        "release": (holding.group and rules.spec.together == "Release" and instance_of(holding.workload.manifest))
+        "release": (assignment.group and rules.spec.together == "Release" and instance_of(assignment.workload.manifest))
         or None,
-        "targets": entries("targets", placement.targets, {part.name: part.count for part in holding.parts}),
+        "targets": entries(
+            "targets", placement.targets, {pod_set.name: pod_set.counts for pod_set in assignment.pod_sets}
+        ),
         "retiring": entries("retiring", placement.retiring, lingering) or None,
-        "awaitsRelease": (holding.has_data and bool(placement.retiring)) or None,
+        "awaitsRelease": (assignment.has_data and bool(placement.retiring)) or None,
         "tenant": dig(old, "/spec/tenant"),
-        "autoscaled": holding.has_hpa or (holding.workload.leaves_count and dig(old, "/spec/autoscaled")) or None,
-        "reserved": holding.reserved or None,
-        "finished": holding.finished or None,
+        "autoscaled": assignment.has_hpa or (assignment.workload.leaves_count and dig(old, "/spec/autoscaled")) or None,
+        "reserved": assignment.reserved or None,
+        "finished": assignment.finished or None,
         "unplaced": placement.unplaced or None,
         "stranded": placement.stranded or None,
     }
     return (old or envelope_for(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
 
 
-def _reservation_record(scene: Scene, holds: Sequence[Hold], *, with_nodes: bool) -> Json:
-    reservation, schedule = holds[0].reservation, holds[0].schedule
-    old = record.manifest.body if (record := scene.inputs.records.get(reservation.ref)) else {}
+def _reservation_record(held: ReservationAssignment, record: Record | None) -> Json:
+    reservation, old = held.reservation, record.manifest.body if record else {}
     earlier = {entry["name"]: entry for entry in dig(old, "/spec/targets") or ()}
-    entries = {
-        target: _keeping_unknown(
-            earlier.get(scene.fleet.names[target]), _held_on(scene, hold, target, with_nodes), RecordedTarget
-        )
-        for hold in holds
-        for layer in hold.held.layers
-        for target in layer.counts.keys() | hold.held.claimed.keys()
-    }
+    entries = [
+        _keeping_unknown(earlier.get(name), _held_on(name, units, held.pieces), RecordedTarget)
+        for name, units in held.targets.items()
+    ]
     windows = reservation.spec.windows
     calendar = [
         {"window": w.window, "start": format_time(w.start), "end": format_time(w.end), "count": w.units}
         | ({"event": w.event} if w.event else {})
-        for w in schedule.windows
+        for w in held.windows
         if windows[w.window].is_calendar
     ]
     spec = {
         "workload": {"apiVersion": API_VERSION, "kind": reservation.ref.kind, "name": reservation.ref.name},
-        "policy": {"digest": holds[0].rules.digest},
-        "targets": [entries[target] for target in sorted(entries)],
-        "reserved": schedule.is_active or None,
-        "unplaced": sum(hold.held.unplaced for hold in holds) or None,
-        "stranded": sum(hold.held.stranded for hold in holds) or None,
+        "policy": {"digest": held.digest},
+        "targets": entries,
+        "reserved": held.is_active or None,
+        "unplaced": held.unplaced or None,
+        "stranded": held.stranded or None,
         "calendar": calendar if any(window.is_calendar for window in windows) else None,
     }
     return (old or envelope_for(reservation.ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
 
 
-def _held_on(scene: Scene, hold: Hold, target: int, with_nodes: bool) -> Json:
-    nodes, layers = scene.ledger.nodes, hold.held.layers
-
-    def named(layer: Layer, component: str) -> dict[str, int]:
-        spots = sorted(layer.spots[component].items()) if with_nodes else []
-        return {nodes.name(node): count for node, count in spots if nodes.target_of[node] == target}
-
-    most = layers[-1].counts.get(target, 0)
-    notes = (
-        _note(piece.name, piece.shape, most * piece.replicas, named(layers[-1], piece.name)) for piece in hold.pieces
-    )
+def _held_on(name: str, units: HeldUnits, pieces: Sequence[Piece]) -> Json:
+    most = units.levels[-1]
+    notes = (_note(p.name, p.shape, most.units * p.replicas, most.nodes.get(p.name, {})) for p in pieces)
     levels = [
-        {"count": layer.level, "replicas": layer.counts.get(target, 0)}
-        | ({"nodes": {piece.name: named(layer, piece.name) for piece in hold.pieces}} if with_nodes else {})
-        for layer in layers
+        {"count": level.level, "replicas": level.units} | ({"nodes": level.nodes} if level.nodes else {})
+        for level in units.levels
     ]
     return {
-        "name": scene.fleet.names[target],
-        "replicas": hold.shown.get(target, 0),
-        "claimed": hold.held.claimed.get(target, 0),
-        "pods": [_keeping_unknown(None, note, RecordedPods) for note in notes] if most else None,
+        "name": name,
+        "replicas": units.units,
+        "claimed": units.claimed,
+        "pods": [_keeping_unknown(None, note, RecordedPods) for note in notes] if most.units else None,
         "levels": levels if len(levels) > 1 else None,
     }
 
@@ -167,26 +155,19 @@ def _keeping_unknown(old: Json | None, new: Json, known: Any) -> Json:
     return {key: value for key, value in new.items() if value is not None} | unknown
 
 
-def _nodes_by_target(scene: Scene, part: Part) -> dict[int, list[tuple[str, int]]]:
-    nodes, found = scene.ledger.nodes, dict[int, list[tuple[str, int]]]()
-    for node in () if isinstance(part, DaemonPart) else sorted(part.spots, reverse=True):
-        found.setdefault(int(nodes.target_of[node]), []).append((nodes.name(node), part.spots[node]))
-    return found
-
-
-def _pods(part: Part, target: int, count: int, unnoted: dict[int, list[tuple[str, int]]]) -> Json:
+def _pods(pod_set: AssignedPods, target: str, count: int, unnoted: dict[str, list[tuple[str, int]]]) -> Json:
     """Takes `count` pods' nodes out of `unnoted`, so that retiring pods get the ones that remain."""
-    shape, nodes, rest = part.at(target).pods.shape, {}, count
+    shape, nodes, rest = pod_set.shape_at(target), {}, count
     while rest and unnoted.get(target):
         name, there = unnoted[target].pop()
         nodes[name] = min(there, rest)
         rest -= nodes[name]
         if there > nodes[name]:
             unnoted[target].append((name, there - nodes[name]))
-    return _note(part.name, shape, count, nodes)
+    return _note(pod_set.name, shape, count, nodes)
 
 
-def _note(component: str, shape: Shape, count: int, nodes: dict[str, int]) -> Json:
+def _note(component: str, shape: Shape, count: int, nodes: Mapping[str, int]) -> Json:
     return {
         "component": component or None,
         "replicas": count,

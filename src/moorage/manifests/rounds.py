@@ -140,14 +140,14 @@ class Course:
     def _withheld(self, delivery: Delivery, members: Mapping[str, Inventory]) -> dict[str, dict[Ref, Lack]]:
         """The workloads that lack a follower which Moorage has and may not send."""
         lacks: dict[str, dict[Ref, Lack]] = {}
-        for ref, holding in self.decision.holdings.items():
+        for ref, assignment in self.decision.assignments.items():
             withheld = (
                 {}
-                if holding.paused or holding.reserved
-                else self.decision.scene.withheld(holding.workload, holding.rules.policy)
+                if assignment.paused or assignment.reserved
+                else self.decision.resolver.withheld(assignment.workload, assignment.policy)
             )
-            for target in holding.counts() if withheld else ():
-                if (name := self.decision.scene.fleet.names[target]) in members:
+            for name in assignment.counts if withheld else ():
+                if name in members:
                     for follower, why in withheld.items():
                         held = members[name].of([follower.type])
                         if not (
@@ -157,15 +157,15 @@ class Course:
         return lacks
 
     def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Inventory]) -> dict[Ref, Json]:
-        decision, scene = self.decision, self.decision.scene
+        decision, resolver = self.decision, self.decision.resolver
         moving = decision.keeping({ref: move.sources for ref, move in moves.items()})
-        records = records_by_workload(moving, with_nodes=False)  # The next plan sees where the pods are.
+        records = records_by_workload(moving)
         for ref, move in moves.items():
             own = [goal.target for goal in move.awaited if goal.workload.ref == ref]
             records[ref] = with_value(records[ref], "/spec/awaiting", own or None)
         for placement in decision.plan.placements:
-            ref, earlier = placement.workload, scene.inputs.records.get(placement.workload)
-            kind = scene.inputs.kinds.get(ref.type)
+            ref, earlier = placement.workload, resolver.inputs.records.get(placement.workload)
+            kind = resolver.inputs.kinds.get(ref.type)
             # A Pod that is gone may have been evicted, so it is made again.
             if kind and runs_to_completion(kind) and ref.type != catalog.POD and ref in records:
                 there = {n for n, held in listings(members, [ref.type]).items() if ref in held.own}
@@ -181,14 +181,14 @@ class Course:
         return records
 
     def _may_hold(self, name: str, ref: Ref, members: Mapping[str, Inventory]) -> bool:
-        fleet, is_reserved = self.decision.scene.fleet, self.decision.scene.inputs.records[ref].spec.reserved
+        resolver, is_reserved = self.decision.resolver, self.decision.inputs.records[ref].spec.reserved
         kinds = [ref.type, *(KINDS if is_reserved else ())]
         if name in members and isinstance(held := members[name].of(kinds), Listing):
             own = held.own
             return ref in own or (is_reserved and any(copy.labels.get(OWNER) == ref.digest for copy in own.values()))
-        if fleet.unknown[fleet.index[name]]:  # Its copy runs on, and only this record tells of it.
-            return ref.group != GROUP and name not in self.decision.scene.options.drain
-        return not fleet.is_shard[fleet.index[name]]
+        if name in resolver.missing:  # Its copy runs on, and only this record tells of it.
+            return ref.group != GROUP and name not in self.decision.options.drain
+        return not resolver.is_shard(name)
 
 
 def _until_whole(moves: dict[Ref, Move], lacks: Mapping[str, Mapping[Ref, Lack]]) -> dict[Ref, Move]:
@@ -208,8 +208,10 @@ def _seen(members: Mapping[str, Inventory], change: Change) -> Copy | None:
 
 class _Stepper:
     def __init__(self, decision: Decision, delivery: Delivery, moves: Mapping[Ref, Move]) -> None:
-        self._decision, self._scene, self._delivery, self._moves = decision, decision.scene, delivery, moves
-        self._owner_of = {m.ref: ref for ref, holding in decision.holdings.items() for m in holding.workload.members}
+        self._decision, self._resolver, self._delivery, self._moves = decision, decision.resolver, delivery, moves
+        self._owner_of = {
+            m.ref: ref for ref, assignment in decision.assignments.items() for m in assignment.workload.members
+        }
         self._crowded = {
             usage.target
             for usage in decision.plan.usage
@@ -219,16 +221,14 @@ class _Stepper:
     @cached_property
     def _waves(self) -> dict[Ref, int]:
         """Where room is tight, pods fit as planned only if they come as planned: large ones before small."""
-        holdings = self._decision.holdings
-        runs = groupby(
-            self._decision.order, lambda ref: max(part.variants[0].pods.size for part in holdings[ref].parts)
-        )
+        assignments = self._decision.assignments
+        runs = groupby(self._decision.order, lambda ref: max(pods.shape.size for pods in assignments[ref].pod_sets))
         return {ref: wave for wave, (_, refs) in enumerate(runs, 1) for ref in refs}
 
     def steps(self, change: Change, seen: Copy | None) -> Iterator[Step]:
-        ref, target = change.object, self._scene.fleet.index[change.target]
+        ref, target = change.object, change.target
         owner = self._owner_of.get(ref, ref)
-        move, kind = self._moves.get(owner), self._scene.inputs.kinds.get(ref.type)
+        move, kind = self._moves.get(owner), self._resolver.inputs.kinds.get(ref.type)
         awaits = move.awaited if move and target in move.sources and not move.lacks else ()
         if seen and seen.is_deleting:
             return
@@ -265,18 +265,18 @@ class _Stepper:
             # The cluster deletes a token Secret whose account is not there.
             needed = Ref(ref.namespace, account, "ServiceAccount", "")
             return step._replace(needs=[*step.needs, needed]) if needed in sent else step
-        if (holding := self._decision.holdings.get(owner)) is None:
+        if (assignment := self._decision.assignments.get(owner)) is None:
             return step._replace(stage=Stage.FOUNDATION) if ref.type in (catalog.NAMESPACE, catalog.CRD) else step
-        policy, target = holding.rules.policy, self._scene.fleet.index[change.target]
-        followers = self._scene.following(holding.workload, policy, target).found
+        policy, target = assignment.policy, change.target
+        followers = self._resolver.following(assignment.workload, policy, target).found
         step = step._replace(
             stage=Stage.WORKLOAD, leader=owner, needs=[found for found in (*home, *followers) if found in sent]
         )
-        pointers = [c.pointer for c in holding.workload.components if c.pointer and c.holder == ref]
+        pointers = [c.pointer for c in assignment.workload.components if c.pointer and c.holder == ref]
         if seen and any(0 <= _count(body, at) < _count(seen.body, at) for at in pointers):
             spread = spread_keys(policy.spec) if ref.type in STEERABLE else ()
             return step._replace(stage=Stage.SHRINK, awaits=awaits, spread=spread)
-        if change.target in self._crowded and not holding.workload.is_daemon:
+        if change.target in self._crowded and not assignment.workload.is_daemon:
             return step._replace(wave=self._waves[owner])
         return step
 

@@ -32,9 +32,9 @@ class Sender:
     conflicts: dict[str, dict[Ref, Copy]] = field(default_factory=dict)
     unknown: dict[str, dict[Ref, Unknown]] = field(default_factory=dict)
 
-    def __call__(self, shipment: Shipment, target: int) -> tuple[Json, Action | None] | None:
+    def __call__(self, shipment: Shipment, target: str) -> tuple[Json, Action | None] | None:
         """None: nothing is sent, and nothing of ours is there."""
-        name, ref = self.decision.scene.fleet.names[target], shipment.manifest.ref
+        name, ref = target, shipment.manifest.ref
         if name not in self.members:
             return None
         if isinstance(
@@ -80,24 +80,24 @@ class Sender:
         there = own[job] if job in own and not own[job].is_deleting else None
         if ref == job:
             started = there and (dig(there.body, "/status/startTime") or dig(there.body, "/metadata/creationTimestamp"))
-            seconds = end - (parse_time(started) if started else self.decision.scene.options.now)
+            seconds = end - (parse_time(started) if started else self.decision.options.now)
             return dict(with_value(body, "/spec/activeDeadlineSeconds", max(1, seconds)))
         owner = there and {"apiVersion": "batch/v1", "kind": "Job", "name": job.name, "uid": there.uid}
         return dict(with_value(body, "/metadata/ownerReferences", [owner] if owner else None))
 
     def _has_run(self, ref: Ref, cluster: str) -> bool:
-        record = self.decision.scene.inputs.records.get(ref)
+        record = self.decision.inputs.records.get(ref)
         return record is not None and cluster in record.spec.started
 
     def _with_count(
-        self, body: Json, ref: Ref, count: tuple[str, int], target: int, there: Copy | None
+        self, body: Json, ref: Ref, count: tuple[str, int], target: str, there: Copy | None
     ) -> tuple[Json, bool]:
         """The count is not Moorage's, except when the copy is new or the plan moves replicas."""
         pointer, planned = count
         if there is None:
             return with_value(body, pointer, planned), False
-        holding, live = self.decision.holdings.get(ref), dig(there.body, pointer) or 0
-        seen = holding.autoscaled.get(target, live) if holding else planned
+        assignment, live = self.decision.assignments.get(ref), dig(there.body, pointer) or 0
+        seen = assignment.autoscaled.get(target, live) if assignment else planned
         if planned > max(seen, live) or planned < min(seen, live):
             return with_value(body, pointer, planned), True
         # A field that its only owner stops declaring goes back to its default, which is one replica.

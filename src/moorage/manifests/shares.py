@@ -1,12 +1,12 @@
 """Dividing a workload divides its meaning: a Job's completions, an autoscaler's bounds and a disruption budget."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from moorage.engine.holdings import Holding, total
-from moorage.engine.parts import Counts
+from moorage.engine.assignments import Assignment, Replicas, summed
 from moorage.model import catalog
 from moorage.model.autoscalers import BOUNDS, read_autoscaler
-from moorage.model.objects import Json, Manifest, dig, with_value
+from moorage.model.objects import Json, Manifest, dig, natural, with_value
 
 # Values for a copy, by JSON Pointer.
 Shares = tuple[tuple[str, int | str], ...]
@@ -14,25 +14,26 @@ COMPLETIONS = "/spec/completions"
 _MIN_AVAILABLE, _MAX_UNAVAILABLE = "/spec/minAvailable", "/spec/maxUnavailable"
 _FALLBACK = "/spec/fallback/replicas"
 _PAUSED = "/metadata/annotations/autoscaling.keda.sh~1paused-replicas"
+_order = lru_cache(maxsize=4096)(natural)
 
 
-def share_of(whole: int, weights: Mapping[int, int], target: int) -> int:
+def share_of(whole: int, weights: Replicas, target: str) -> int:
     """By largest remainder, so that the shares add up."""
     weights = weights if any(weights.values()) else dict.fromkeys(weights, 1)
-    summed = sum(weights.values())
-    spare = whole - sum(whole * weight // summed for weight in weights.values())
-    favoured = sorted(weights, key=lambda t: (-(whole * weights[t] % summed), t))[:spare]
-    return whole * weights[target] // summed + (target in favoured)
+    total = sum(weights.values())
+    spare = whole - sum(whole * weight // total for weight in weights.values())
+    favoured = sorted(weights, key=lambda t: (-(whole * weights[t] % total), _order(t)))[:spare]
+    return whole * weights[target] // total + (target in favoured)
 
 
-def completions(holding: Holding, counts: Counts, target: int) -> Shares:
+def completions(assignment: Assignment, counts: Replicas, target: str) -> Shares:
     """Of a Job or a CronJob."""
-    pointer = (holding.workload.components[0].pointer or "").replace("/parallelism", "/completions")
-    whole = dig(holding.workload.manifest.body, pointer) if pointer.endswith(COMPLETIONS) else None
+    pointer = (assignment.workload.components[0].pointer or "").replace("/parallelism", "/completions")
+    whole = dig(assignment.workload.manifest.body, pointer) if pointer.endswith(COMPLETIONS) else None
     return ((pointer, share_of(whole, counts, target)),) if isinstance(whole, int) and len(counts) > 1 else ()
 
 
-def bounds(manifest: Manifest, counts: Counts, target: int) -> Shares:
+def bounds(manifest: Manifest, counts: Replicas, target: str) -> Shares:
     """A floor of 0 stays 0. Any other is at least 1, since a copy below that would serve nothing."""
     _, autoscaler = read_autoscaler(manifest)
     floor, ceiling = BOUNDS[manifest.ref.type]
@@ -49,9 +50,9 @@ def bounds(manifest: Manifest, counts: Counts, target: int) -> Shares:
     return tuple(shares)
 
 
-def budget(manifest: Manifest, selected: Sequence[tuple[Holding, Counts]], target: int) -> Shares:
+def budget(manifest: Manifest, selected: Sequence[tuple[Assignment, Replicas]], target: str) -> Shares:
     """For a PodDisruptionBudget over the pods of these workloads. Percentages mean the same everywhere."""
-    counts = total(found for _, found in selected)
+    counts = summed(found for _, found in selected)
     pods = sum(counts.values())
     if not pods or target not in counts:
         return ()
@@ -60,8 +61,8 @@ def budget(manifest: Manifest, selected: Sequence[tuple[Holding, Counts]], targe
     if not isinstance(least := dig(manifest.body, _MIN_AVAILABLE), int):
         return ()
     share = -(-least * counts[target] // pods)
-    if sum(_fewest(holding, found, None) for holding, found in selected) > least:
-        here = sum(_fewest(holding, found, target) for holding, found in selected)
+    if sum(_fewest(assignment, found, None) for assignment, found in selected) > least:
+        here = sum(_fewest(assignment, found, target) for assignment, found in selected)
     elif pods > least:
         here = counts[target]
     else:
@@ -69,13 +70,13 @@ def budget(manifest: Manifest, selected: Sequence[tuple[Holding, Counts]], targe
     return ((_MIN_AVAILABLE, min(share, max(0, here - 1))),)
 
 
-def _fewest(holding: Holding, counts: Counts, target: int | None) -> int:
+def _fewest(assignment: Assignment, counts: Replicas, target: str | None) -> int:
     """The replicas that can be counted on, in all or on one target. An autoscaler may go down to its floor."""
     if target is not None and target not in counts:
         return 0
-    if holding.autoscaler and (floor := holding.autoscaler.min_replicas):
+    if assignment.autoscaler and (floor := assignment.autoscaler.min_replicas):
         return floor if target is None else max(1, share_of(floor, counts, target))
-    return sum(counts.values()) + holding.unplaced if target is None else counts[target]
+    return sum(counts.values()) + assignment.unplaced if target is None else counts[target]
 
 
 def with_shares(body: Json, shares: Iterable[tuple[str, int | str]], kind: tuple[str, str]) -> Json:

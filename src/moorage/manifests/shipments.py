@@ -1,13 +1,11 @@
 """Which objects go to which target: workloads, their followers, and what else their policies select."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from moorage.engine.assignments import Assignment, Replicas, summed
 from moorage.engine.decision import Decision
-from moorage.engine.holdings import Holding, total
-from moorage.engine.parts import Counts
 from moorage.engine.releases import Release
-from moorage.engine.splits import selects
 from moorage.manifests.assignments import mailboxes_of
 from moorage.manifests.cleaning import filled_in, portable, without
 from moorage.manifests.placeholders import FIXTURES, Placeholders
@@ -44,18 +42,18 @@ class Shipment(NamedTuple):
     hook: Hook | None = None
 
 
-Shipments = dict[int, dict[Ref, Shipment]]
+Shipments = dict[str, dict[Ref, Shipment]]
 
 
-def copy_of(decision: Decision, shipment: Shipment, target: int, there: Manifest | None = None) -> Json:
+def copy_of(decision: Decision, shipment: Shipment, target: str, there: Manifest | None = None) -> Json:
     """`there` is what the target has of it. Raises InputError if an override does not apply."""
-    manifest, variants = shipment.manifest, decision.scene.variants
+    manifest, resolver = shipment.manifest, decision.resolver
     if shipment.is_made:
         return manifest.body
-    edited = variants.object_at(manifest, target)
+    edited = resolver.object_at(manifest, target)
     body, unwritten = portable(edited), filled_in(edited)
     if unwritten or shipment.shares:
-        overridden = variants.overridden(manifest, target, [*filled_in(manifest), *dict(shipment.shares)])
+        overridden = resolver.overridden(manifest, target, [*filled_in(manifest), *dict(shipment.shares)])
         if unwritten and edited is not manifest:  # An override may also have added a field, or moved one.
             before = [dig(manifest.body, pointer) for pointer in filled_in(manifest) if pointer not in overridden]
             unwritten = [pointer for pointer in unwritten if dig(edited.body, pointer) in before]
@@ -71,19 +69,19 @@ def shipments_of(
     *,
     recorded: bool = False,
     is_live: bool = False,
-    present: Mapping[int, Iterable[Ref]] | None = None,
+    present: Mapping[str, Iterable[Ref]] | None = None,
 ) -> Shipments:
     """With `recorded`, what the records imply instead of what the plan decided. `present` is what targets hold."""
     shipper = _Shipper(decision, {target: set(refs) for target, refs in (present or {}).items()})
-    for holding in decision.holdings.values():
-        shipper.add_workload(holding, recorded=recorded or bool(holding.paused))
+    for assignment in decision.assignments.values():
+        shipper.add_workload(assignment, recorded=recorded or bool(assignment.paused))
     shipper.add_budgets()
     shipper.add_hooks(is_live=is_live)
     shipper.add_selected()
     shipper.add_webhooks()
     shipper.add_namespaces()
-    for name in decision.scene.inputs.hubs:
-        shipper.shipments.pop(decision.scene.fleet.index[name], None)
+    for name in decision.inputs.hubs:
+        shipper.shipments.pop(name, None)
     for target, placeholders in placeholders_of(decision, recorded=recorded):
         shipper.add_placeholders(target, placeholders, is_live=is_live)
     for target, mailbox in mailboxes_of(decision):
@@ -92,83 +90,85 @@ def shipments_of(
 
 
 class _Shipper:
-    def __init__(self, decision: Decision, present: Mapping[int, set[Ref]]) -> None:
-        self.decision, self.scene, self.present = decision, decision.scene, present
-        self.passive = decision.scene.inputs.passive
-        self.unknown = set(decision.scene.fleet.unknown.nonzero()[0].tolist())
+    def __init__(self, decision: Decision, present: Mapping[str, set[Ref]]) -> None:
+        self.decision, self.resolver, self.present = decision, decision.resolver, present
+        self.passive = decision.inputs.passive
+        self.unknown = decision.resolver.missing
         self.shipments: Shipments = {}
         self.led: dict[Ref, set[Ref]] = {}
         # By policy, and by workload: the targets that have a copy. Then those on which it stays, and is not paused.
-        self.presence: dict[Ref, set[int]] = {}
-        self.running: dict[Ref, Counts] = {}
-        self.active: dict[Ref, Counts] = {}
-        self.budgets: dict[Ref, dict[Holding, Counts]] = {}
+        self.presence: dict[Ref, set[str]] = {}
+        self.running: dict[Ref, Replicas] = {}
+        self.active: dict[Ref, Replicas] = {}
+        self.budgets: dict[Ref, dict[Assignment, Replicas]] = {}
 
-    def add_workload(self, holding: Holding, *, recorded: bool) -> None:
-        scene, workload, policy = self.scene, holding.workload, holding.rules.policy
-        staying = total(part.previous if recorded else part.count for part in holding.parts)
+    def add_workload(self, assignment: Assignment, *, recorded: bool) -> None:
+        resolver, workload, policy = self.resolver, assignment.workload, assignment.policy
+        staying = summed(pod_set.previous if recorded else pod_set.counts for pod_set in assignment.pod_sets)
         counts = {
-            part.name: total(
-                [part.previous, part.retiring] if recorded else [part.count, self.decision.lingering(holding, part)]
+            pod_set.name: summed(
+                [pod_set.previous, pod_set.was_retiring]
+                if recorded
+                else [pod_set.counts, self.decision.retiring(assignment, pod_set)]
             )
-            for part in holding.parts
+            for pod_set in assignment.pod_sets
         }
-        running = total(counts.values())
-        divided = holding.is_divided
+        running = summed(counts.values())
+        divided = assignment.is_divided
         led = self.led.setdefault(policy.ref, set())
         led.add(_namespace_ref(workload.ref.namespace))
         if self.passive:
-            led |= scene.following(workload, policy, None).found
-        if is_reserved(holding, recorded=recorded):
+            led |= resolver.following(workload, policy, None).found
+        if is_reserved(assignment, recorded=recorded):
             return
-        if running and not holding.rules.for_shards:
+        if running and not assignment.for_shards:
             self.presence.setdefault(policy.ref, set()).update(running)
             self.running[workload.ref] = running
-            self.active[workload.ref] = {} if holding.paused else staying
+            self.active[workload.ref] = {} if assignment.paused else staying
         # Most targets get the same few copies, unless something beside the count tells them apart.
-        is_alike = len(counts) == 1 and not holding.foreign_hpa and not (divided and workload.ref.group == "batch")
+        is_alike = len(counts) == 1 and not assignment.foreign_hpa and not (divided and workload.ref.group == "batch")
         made: dict[object, dict[Ref, Shipment]] = {}
-        stands, view_of = bool(holding.paused) or holding.finished, scene.variants.view_of
+        stands, view_of = bool(assignment.paused) or assignment.finished, resolver.view_of
         for target, replicas in running.items():
             here = self.shipments.setdefault(target, {})
             standing = stands or target not in staying or target in self.unknown
-            if (key := (replicas, standing, view_of[target]) if is_alike else target) not in made:
-                made[key] = dict(self._own(holding, counts, target, divided=divided, standing=standing))
+            if (key := (replicas, standing, view_of(target)) if is_alike else target) not in made:
+                made[key] = dict(self._own(assignment, counts, target, divided=divided, standing=standing))
             here.update(made[key])
             if divided and not is_alike and not standing:
-                here[workload.ref] = here[workload.ref]._replace(shares=completions(holding, staying, target))
-            if holding.rules.for_shards:
+                here[workload.ref] = here[workload.ref]._replace(shares=completions(assignment, staying, target))
+            if assignment.for_shards:
                 continue
             # A copy that stands keeps the followers that it has. It must not get those of a change that is on hold.
             if self.passive and not (standing and workload.ref in self.present.get(target, ())):
-                followers = scene.following(workload, policy, target).found
+                followers = resolver.following(workload, policy, target).found
                 led |= followers
                 self._add_all(followers, target, as_followers=True)
-                scaler = holding.autoscaler.manifest if divided and holding.autoscaler else None
+                scaler = assignment.autoscaler.manifest if divided and assignment.autoscaler else None
                 if scaler and scaler.ref in followers:
                     shrinks_later = running[target] > staying.get(target, 0)
                     shares = bounds(scaler, running if standing else staying, target)
                     shipment = here[scaler.ref]
                     here[scaler.ref] = shipment._replace(shares=shares, standing=shipment.standing or shrinks_later)
-                for ref in followers if holding.rules.spec.divide != "Duplicate" and not workload.is_daemon else ():
-                    if ref.type == catalog.PDB and selects(scene, ref, workload):
-                        self.budgets.setdefault(ref, {})[holding] = staying
+                for ref in followers if assignment.policy.spec.divide != "Duplicate" and not workload.is_daemon else ():
+                    if ref.type == catalog.PDB and resolver.selects(ref, workload):
+                        self.budgets.setdefault(ref, {})[assignment] = staying
 
     def add_budgets(self) -> None:
         for ref, selected in self.budgets.items():
-            for target in total(selected.values()):
+            for target in summed(selected.values()):
                 if shipment := self.shipments[target].get(ref):
                     shares = budget(shipment.manifest, list(selected.items()), target)
                     self.shipments[target][ref] = shipment._replace(shares=shares)
 
-    def _targets_of(self, release: Release) -> dict[int, bool]:
+    def _targets_of(self, release: Release) -> dict[str, bool]:
         """For each target that has some of it: whether it only stands there."""
-        active = total(self.active.get(ref, {}) for ref in release.workloads).keys() - self.unknown
-        return {t: t not in active for t in total(self.running.get(ref, {}) for ref in release.workloads)}
+        active = summed(self.active.get(ref, {}) for ref in release.workloads).keys() - self.unknown
+        return {t: t not in active for t in summed(self.running.get(ref, {}) for ref in release.workloads)}
 
     def add_hooks(self, *, is_live: bool) -> None:
         """Argo CD runs its hooks for deletions and failures itself, so a folder gets those too."""
-        for release in self.scene.releases if self.scene.inputs.hooks else ():
+        for release in self.resolver.releases if self.resolver.inputs.hooks else ():
             policy = min(release.policies.values(), key=lambda policy: policy.ref)
             for target, stands in self._targets_of(release).items():
                 for hook in (hook for hook in release.hooks if hook.runs or not is_live):
@@ -177,7 +177,7 @@ class _Shipper:
                         hook.manifest, standing=paused, tentative=paused, hook=hook
                     )
                     if hook.workload and not paused:
-                        followers = self.scene.following(hook.workload, policy, target).found
+                        followers = self.resolver.following(hook.workload, policy, target).found
                         self._add_all(followers, target, as_followers=True)
 
     def add_webhooks(self) -> None:
@@ -187,28 +187,28 @@ class _Shipper:
             if not services or annotations.switch(manifest, annotations.FOLLOW) is False:
                 continue
             backends = [backends_of(self.decision, service) for service in services]
-            policies = [holding.rules.policy for found in backends for holding in found]
+            policies = [assignment.policy for found in backends for assignment in found]
             follows = ref.type != catalog.CRD and any(not p.ref.namespace and p.spec.followers for p in policies)
-            selecting = self.scene.selection.policy_of(manifest)
+            selecting = self.resolver.selection.policy_of(manifest)
             for target, here in self.shipments.items():
                 if not (
                     all(service in here for service in services) and all(self._serves(b, target) for b in backends)
                 ):
                     here.pop(ref, None)
-                    definition_of = self.scene.graph(None).definition_of
+                    definition_of = self.resolver.graph(None).definition_of
                     for resource in [r for r in here if r in self.passive and definition_of(r) == ref]:
                         del here[resource]
-                elif follows or (selecting and self.scene.rules(selecting).selected[target]):
+                elif follows or (selecting and target in self.resolver.eligibility(selecting).selected):
                     self._add_all([ref], target)
 
-    def _serves(self, backends: Sequence[Holding], target: int) -> bool:
-        counts = ((holding, self.running.get(holding.workload.ref, {}).get(target)) for holding in backends)
-        return not backends or any(count or (count == 0 and holding.autoscaler) for holding, count in counts)
+    def _serves(self, backends: Sequence[Assignment], target: str) -> bool:
+        counts = ((assignment, self.running.get(assignment.workload.ref, {}).get(target)) for assignment in backends)
+        return not backends or any(count or (count == 0 and assignment.autoscaler) for assignment, count in counts)
 
-    def add_placeholders(self, target: int, placeholders: Placeholders, *, is_live: bool) -> None:
-        here, holding = self.shipments.setdefault(target, {}), self.decision.holdings.get(placeholders.owner)
-        standing = bool(self.scene.fleet.unknown[target] or (holding and holding.paused))
-        objects = placeholders.live_objects() if is_live else placeholders.rendered_objects(self.scene.options.now)
+    def add_placeholders(self, target: str, placeholders: Placeholders, *, is_live: bool) -> None:
+        here, assignment = self.shipments.setdefault(target, {}), self.decision.assignments.get(placeholders.owner)
+        standing = bool(target in self.unknown or (assignment and assignment.paused))
+        objects = placeholders.live_objects() if is_live else placeholders.rendered_objects(self.decision.options.now)
         for manifest, expiry in objects:
             here[manifest.ref] = Shipment(
                 manifest, standing=standing, is_made=True, owner=placeholders.owner, expiry=expiry
@@ -216,13 +216,15 @@ class _Shipper:
             here |= {ref: Shipment(fixture, standing=True, is_made=True) for ref, fixture in FIXTURES.items()}
 
     def _own(
-        self, holding: Holding, counts: Mapping[str, Counts], target: int, *, divided: bool, standing: bool
+        self, assignment: Assignment, counts: Mapping[str, Replicas], target: str, *, divided: bool, standing: bool
     ) -> Iterator[tuple[Ref, Shipment]]:
-        workload = holding.workload
-        components = self.scene.variants.workload_at(workload, target).components
+        workload = assignment.workload
+        components = self.resolver.workload_at(workload, target).components
         pointer = components[0].pointer
-        autoscaled = bool(pointer) and (holding.has_hpa or (holding.foreign_hpa and target in holding.autoscaled))
-        is_free = holding.autoscaler is not None or workload.leaves_count
+        autoscaled = bool(pointer) and (
+            assignment.has_hpa or (assignment.foreign_hpa and target in assignment.autoscaled)
+        )
+        is_free = assignment.autoscaler is not None or workload.leaves_count
         free_count = (pointer, counts[components[0].name].get(target, 0)) if pointer and is_free else None
         for manifest in (workload.manifest, *workload.members):
             edits = tuple(
@@ -234,13 +236,15 @@ class _Shipper:
                 or autoscaled
                 or isinstance(dig(manifest.body, component.pointer), str)
             )
-            shipment = Shipment(manifest, edits, standing=standing, tentative=holding.finished and not holding.record)
+            shipment = Shipment(
+                manifest, edits, standing=standing, tentative=assignment.finished and not assignment.record
+            )
             if manifest.ref == components[0].holder and free_count:
                 shipment = shipment._replace(autoscaled=autoscaled, free_count=free_count)
             yield manifest.ref, shipment
 
     def _add_all(
-        self, refs: Iterable[Ref], target: int, *, tentative: bool = False, as_followers: bool = False
+        self, refs: Iterable[Ref], target: str, *, tentative: bool = False, as_followers: bool = False
     ) -> None:
         here = self.shipments.setdefault(target, {})
         for ref in refs:
@@ -255,23 +259,23 @@ class _Shipper:
         """Selected objects that no workload of their policy leads go with their release, or else with that policy."""
         carried: dict[tuple[Ref, tuple[Release, ...]], tuple[Policy, list[Ref]]] = {}
         for ref, manifest in self.passive.items():
-            if policy := self.scene.selection.policy_of(manifest):
+            if policy := self.resolver.selection.policy_of(manifest):
                 opted_out = annotations.switch(manifest, annotations.FOLLOW) is False
                 if policy.spec.broadcast or not (opted_out or ref in self.led.get(policy.ref, ())):
-                    releases = tuple(r for r in self.scene.releases.labelled(manifest) if policy.ref in r.policies)
+                    releases = tuple(r for r in self.resolver.releases.labelled(manifest) if policy.ref in r.policies)
                     carried.setdefault((policy.ref, releases), (policy, []))[1].append(ref)
         for (_, releases), (policy, refs) in carried.items():
-            rules = self.scene.rules(policy)
+            rules = self.resolver.eligibility(policy)
             targets = dict.fromkeys(self.presence.get(policy.ref, ()), False)
             if releases:
                 targets = {t: False for release in releases for t in self._targets_of(release) if t in targets}
-            for target in rules.selected.nonzero()[0].tolist() if policy.spec.broadcast else ():
+            for target in sorted(rules.selected) if policy.spec.broadcast else ():
                 if target not in rules.evicts:
-                    targets.setdefault(target, not rules.reachable[target])
-            needed: dict[tuple[int, ...], set[Ref]] = {}
+                    targets.setdefault(target, target not in rules.reachable)
+            needed: dict[Hashable, set[Ref]] = {}
             for target, tentative in targets.items():
-                if (view := self.scene.variants.view_of[target]) not in needed:
-                    graph, wide = self.scene.graph(target), not policy.ref.namespace
+                if (view := self.resolver.view_of(target)) not in needed:
+                    graph, wide = self.resolver.graph(target), not policy.ref.namespace
                     named = (graph.of_object(ref, cluster_wide=wide).found for ref in refs if policy.spec.followers)
                     needed[view] = set(refs).union(*named)
                 self._add_all(needed[view], target, tentative=tentative)
@@ -279,7 +283,7 @@ class _Shipper:
     def add_namespaces(self) -> None:
         for target, here in self.shipments.items():
             names = {ref.namespace for ref, shipment in here.items() if ref.namespace and not shipment.tentative}
-            for ref in map(_namespace_ref, () if self.scene.fleet.is_shard[target] else names):
+            for ref in map(_namespace_ref, () if self.resolver.is_shard(target) else names):
                 if ref in self.passive:
                     if annotations.switch(self.passive[ref], annotations.FOLLOW) is not False:
                         self._add_all([ref], target)
@@ -292,12 +296,12 @@ def is_paused(manifest: Manifest) -> bool:
     return any(annotations.switch(manifest, key) for key in (annotations.HOLD, annotations.DRY_RUN))
 
 
-def backends_of(decision: Decision, service: Ref) -> list[Holding]:
+def backends_of(decision: Decision, service: Ref) -> list[Assignment]:
     """The placed workloads whose pods a Service selects."""
-    if service not in decision.scene.inputs.passive:
+    if service not in decision.inputs.passive:
         return []
-    nearby = (holding for ref, holding in decision.holdings.items() if ref.namespace == service.namespace)
-    return [holding for holding in nearby if selects(decision.scene, service, holding.workload)]
+    nearby = (assignment for ref, assignment in decision.assignments.items() if ref.namespace == service.namespace)
+    return [assignment for assignment in nearby if decision.resolver.selects(service, assignment.workload)]
 
 
 def _namespace_ref(name: str) -> Ref:

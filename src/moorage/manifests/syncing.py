@@ -61,26 +61,26 @@ class Sync:
         sources: Sequence[Progress],
     ) -> None:
         self._sources = sources
-        self._decision, self._scene, self.release, self.cluster = decision, decision.scene, release, cluster
-        self._target, self._held, self._fleet = decision.scene.fleet.index[cluster], held, fleet
+        self._decision, self._resolver, self.release, self.cluster = decision, decision.resolver, release, cluster
+        self._target, self._held, self._fleet = cluster, held, fleet
         self._bodies, self._sent = delivery.objects[cluster], delivery.sent[cluster]
         self._conflicts, self._late, self._retry = conflicts, late, retry
         self._ref = progress_ref(release)
         self._note = held.own.get(self._ref)
-        holdings = (decision.holdings[ref] for ref in release.workloads)
-        self.workloads = [h for h in holdings if self._target in h.counts() and not h.reserved]
+        assignments = (decision.assignments[ref] for ref in release.workloads)
+        self.workloads = [h for h in assignments if self._target in h.counts and not h.reserved]
 
     @cached_property
     def _objects(self) -> dict[Ref, Manifest]:
         """All that the release has here, but for its hooks."""
-        inputs, found = self._scene.inputs, dict[Ref, Manifest]()
+        inputs, found = self._resolver.inputs, dict[Ref, Manifest]()
         # A webhook counts even while it is away, or a scale to zero would pass for a change.
         present = (self._bodies, self._conflicts)
         followers = {r for r in self.release.objects if r.type in CLIENT_CONFIGS or any(r in some for some in present)}
-        for holding in self.workloads:
-            workload = holding.workload
+        for assignment in self.workloads:
+            workload = assignment.workload
             found |= {manifest.ref: manifest for manifest in (workload.manifest, *workload.members)}
-            followers |= self._scene.following(workload, holding.rules.policy, self._target).found
+            followers |= self._resolver.following(workload, assignment.policy, self._target).found
         followers |= {
             ref
             for ref in self._sent
@@ -91,13 +91,13 @@ class Sync:
 
     def _digest(self, *, with_overrides: bool) -> str:
         """Without replica counts, which moves change, and without the values of Secrets."""
-        passive, digest = self._scene.inputs.passive, hashlib.sha256()
+        passive, digest = self._resolver.inputs.passive, hashlib.sha256()
         hooks = {hook.ref: hook.manifest for hook in self.release.hooks if hook.runs}
         needed = {ref: passive[ref] for found in self._needed_by_hooks.values() for ref in found}
         for ref, manifest in sorted((self._objects | needed | hooks).items()):
             body = copy_of(self._decision, Shipment(manifest), self._target) if with_overrides else portable(manifest)
-            holding = self._decision.holdings.get(ref)
-            for component in holding.workload.components if holding else ():
+            assignment = self._decision.assignments.get(ref)
+            for component in assignment.workload.components if assignment else ():
                 if component.pointer and component.holder == ref:
                     body = with_value(body, component.pointer, None)
             digest.update(msgspec.json.encode([ref, {} if ref.type == catalog.SECRET else body], order="sorted"))
@@ -114,7 +114,7 @@ class Sync:
     def _needed_by_hooks(self) -> dict[Ref, frozenset[Ref]]:
         policy = min(self.release.policies.values(), key=lambda policy: policy.ref)
         return {
-            hook.ref: self._scene.following(hook.workload, policy, self._target).found
+            hook.ref: self._resolver.following(hook.workload, policy, self._target).found
             for hook in self.release.hooks
             if hook.workload
         }
@@ -171,7 +171,7 @@ class Sync:
                 yield Change(self.cluster, "update", ref)
 
     def _on_hold(self) -> Ref | None:
-        paused = [holding.workload.ref for holding in self.workloads if holding.paused]
+        paused = [assignment.workload.ref for assignment in self.workloads if assignment.paused]
         return min([*paused, *(hook.ref for hook in self.release.hooks if is_paused(hook.manifest))], default=None)
 
     def due(self) -> list[Hook]:
@@ -187,7 +187,7 @@ class Sync:
             return self._noting(progress, self._waiting(progress.phase))
         assert self._note
         runs = HookRuns(self._held, self._bodies, self._sent, self._note, progress, self._needed_by_hooks)
-        named = {found.ref for holding in self.workloads for found in holding.workload.references}
+        named = {found.ref for assignment in self.workloads for found in assignment.workload.references}
         due = self.due()
         cleaning = runs.clean_up(
             [hook for hook in self.release.hooks if hook.ref not in in_use and hook.ref not in named]
@@ -220,8 +220,8 @@ class Sync:
         return {*self._objects, *(copy.ref for copy in leaving if self._leaves_with_change(copy))}
 
     def _leaves_with_change(self, copy: Copy) -> bool:
-        is_revoked = copy.ref.group == catalog.RBAC and copy.ref in self._scene.options.deleted
-        if is_revoked or copy.ref in self._decision.holdings:
+        is_revoked = copy.ref.group == catalog.RBAC and copy.ref in self._decision.options.deleted
+        if is_revoked or copy.ref in self._decision.assignments:
             return False
         if name := instance_of(copy):
             return name == self.release.name
@@ -266,9 +266,9 @@ class Sync:
             if not self._is_written(ref):
                 return Lack(Prospect.WAITING, f"{self.release} waits for {ref} to be written", ref)
         for ref in refs if awaits_health else ():
-            holding, copy = self._decision.holdings.get(ref), self._held.own.get(ref)
-            if holding and copy:
-                found = readiness(copy, holding.workload.kind)
+            assignment, copy = self._decision.assignments.get(ref), self._held.own.get(ref)
+            if assignment and copy:
+                found = readiness(copy, assignment.workload.kind)
                 if lack := found.lack or (
                     "it has not finished" if ref.type == catalog.JOB and not is_finished(copy) else ""
                 ):

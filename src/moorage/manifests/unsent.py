@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from moorage.engine.assignments import Assignment
 from moorage.engine.decision import Decision
-from moorage.engine.holdings import Holding
 from moorage.manifests.cleaning import in_doubt
 from moorage.manifests.shipments import Shipments, is_paused
 from moorage.model import annotations, catalog
@@ -17,31 +17,31 @@ from moorage.model.webhooks import services_called
 
 def unsent_objects(decision: Decision, shipments: Shipments) -> dict[Ref, str]:
     """Why each selected object, hook or needed follower goes to no cluster. Workloads have their placements."""
-    scene, inputs = decision.scene, decision.scene.inputs
+    resolver, inputs = decision.resolver, decision.inputs
     if not (inputs.passive or inputs.hooks):
         return {}
     sent = {ref for here in shipments.values() for ref, shipment in here.items() if not shipment.tentative}
     # The followers of a copy that stands are not sent, and are there all the same.
-    leaders: dict[Ref, Holding] = {}
+    leaders: dict[Ref, Assignment] = {}
     reasons: dict[Ref, str] = {}
     needed: dict[Ref, str] = {}
-    for holding in (
-        decision.holdings.values() if any(ref not in sent or not ref.namespace for ref in inputs.passive) else ()
+    for assignment in (
+        decision.assignments.values() if any(ref not in sent or not ref.namespace for ref in inputs.passive) else ()
     ):
-        workload, policy = holding.workload, holding.rules.policy
-        followers = scene.following(workload, policy, None).found
-        leaders |= dict.fromkeys(followers, holding)
-        if holding.counts() and not holding.reserved:
+        workload, policy = assignment.workload, assignment.policy
+        followers = resolver.following(workload, policy, None).found
+        leaders |= dict.fromkeys(followers, assignment)
+        if assignment.counts and not assignment.reserved:
             sent |= {ref for ref in followers if not services_called(inputs.passive[ref])}
             why = f"{workload.ref} needs it, and only a ClusterPlacementPolicy reaches it"
-            held = [shipments.get(target, {}) for target in holding.counts()]
+            held = [shipments.get(target, {}) for target in assignment.counts]
             needed |= {
-                ref: why for ref in scene.out_of_reach(workload, policy) if any(ref not in there for there in held)
+                ref: why for ref in resolver.out_of_reach(workload, policy) if any(ref not in there for there in held)
             }
     for ref, manifest in inputs.passive.items():
         if ref in sent or ref.type == catalog.NAMESPACE:
             continue
-        selecting = scene.selection.policy_of(manifest)
+        selecting = resolver.selection.policy_of(manifest)
         if selecting or (ref in leaders and services_called(manifest)):
             reasons[ref] = _why_unsent(decision, manifest, selecting, leaders.get(ref), sent)
     for ref, hook in inputs.hooks.items():
@@ -51,21 +51,21 @@ def unsent_objects(decision: Decision, shipments: Shipments) -> dict[Ref, str]:
 
 
 def _why_unsent(
-    decision: Decision, manifest: Manifest, policy: Policy | None, leader: Holding | None, sent: set[Ref]
+    decision: Decision, manifest: Manifest, policy: Policy | None, leader: Assignment | None, sent: set[Ref]
 ) -> str:
     if is_paused(manifest):
         return "it is a dry run, or on hold"
     if annotations.switch(manifest, annotations.FOLLOW) is False:
         return f'it is annotated {annotations.FOLLOW}: "false"'
     for service in sorted(services_called(manifest)):
-        where = "has pods on no cluster" if service in decision.scene.inputs.passive else "is not among the inputs"
+        where = "has pods on no cluster" if service in decision.inputs.passive else "is not among the inputs"
         return f"it goes only with {service}, which {where}"
-    definition = decision.scene.graph(None).definition_of(manifest.ref)
-    if definition and definition not in sent and services_called(decision.scene.inputs.passive[definition]):
+    definition = decision.resolver.graph(None).definition_of(manifest.ref)
+    if definition and definition not in sent and services_called(decision.inputs.passive[definition]):
         return f"it goes only with {definition}, whose conversion webhook has pods on no cluster"
     if leader:
         return f"it follows {leader.workload.ref}, which {_why_nowhere(leader)}"
-    if releases := decision.scene.releases.labelled(manifest):
+    if releases := decision.resolver.releases.labelled(manifest):
         return f"it goes with {releases[0]}, which runs nowhere"
     if policy and policy.spec.broadcast:
         return f"{policy.ref} has no eligible cluster"
@@ -73,24 +73,24 @@ def _why_unsent(
     return f"{cause}. With broadcast: true, that policy would send it alone"
 
 
-def _why_nowhere(holding: Holding) -> str:
-    if holding.paused or holding.reserved:
-        return "is only reserved" if holding.reserved else "is only previewed"
+def _why_nowhere(assignment: Assignment) -> str:
+    if assignment.paused or assignment.reserved:
+        return "is only reserved" if assignment.reserved else "is only previewed"
     return "is placed nowhere"
 
 
 def _why_no_hook(decision: Decision, manifest: Manifest) -> str:
-    scene = decision.scene
+    resolver = decision.resolver
     if is_paused(manifest):
         return "it is a dry run, or on hold, and its release waits for it"
     if annotations.switch(manifest, annotations.FOLLOW) is False:
         return f'it is annotated {annotations.FOLLOW}: "false"'
-    if release := next((r for r in scene.releases if any(hook.ref == manifest.ref for hook in r.hooks)), None):
+    if release := next((r for r in resolver.releases if any(hook.ref == manifest.ref for hook in r.hooks)), None):
         is_there = any(
-            decision.holdings[ref].counts() and not decision.holdings[ref].reserved for ref in release.workloads
+            decision.assignments[ref].counts and not decision.assignments[ref].reserved for ref in release.workloads
         )
         return "" if is_there else f"it is a hook of {release}, which runs nowhere"
-    if not manifest.ref.namespace and not scene.selection.policy_of(manifest):
+    if not manifest.ref.namespace and not resolver.selection.policy_of(manifest):
         return "it is a hook that only a ClusterPlacementPolicy reaches"
     if name := instance_of(manifest):
         return f'it is a hook, and no policy places a workload of the release "{name}" with it'

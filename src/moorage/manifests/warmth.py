@@ -54,9 +54,11 @@ def still_warming(decision: Decision, warmth: Warmth, members: Mapping[str, Inve
     warming = set()
     for owner, clusters in warmth.items():
         if any(warm.lack for warm in clusters.values()):
-            rules = [hold.rules for hold in decision.holds.get(owner, ())] or [decision.holdings[owner].rules]
-            leaving = set.intersection(*(set(found.evicts) for found in rules))
-            for name in (decision.scene.fleet.names[target] for target in leaving):
+            if owner in decision.reservations:
+                leaving = decision.reservations[owner].evicts
+            else:
+                leaving = decision.resolver.eligibility(decision.assignments[owner].policy).evicts
+            for name in leaving:
                 copies = members[name].seen() if name in members else ()
                 if any(c.ref.namespace == NAMESPACE and c.labels.get(OWNER) == owner.digest for c in copies):
                     warming.add((owner.digest, name))

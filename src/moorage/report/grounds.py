@@ -1,14 +1,14 @@
 """What a page can say of a workload whose decision kept no trace, and which workloads most deserve one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from moorage.engine.decision import Decision
 from moorage.engine.planner import decide
+from moorage.engine.resolver import Resolver
 from moorage.engine.results import Explanation, Plan
-from moorage.engine.rules import Rules
 from moorage.model.errors import listed
 from moorage.model.objects import Ref
+from moorage.model.policies import Policy
 from moorage.report.summary import action
 from moorage.report.text import counted
 
@@ -19,9 +19,7 @@ def retraced(decision: Decision) -> dict[Ref, Explanation]:
     """Which workloads deserve a trace is known only from the plan, so the plan is made again."""
     if not (wanted := _worth_tracing(decision.plan)):
         return {}
-    inputs = decision.scene.inputs
-    inputs = replace(inputs, passive=inputs.passive.copy())  # A controller adds to them meanwhile.
-    again = decide(inputs, replace(decision.scene.options, explain=wanted))
+    again = decide(decision.inputs, replace(decision.options, explain=wanted))
     # An explanation must be of the placement that it stands beside.
     shown = {p.workload: (p.targets, p.preview) for p in decision.plan.placements}
     same = {p.workload for p in again.plan.placements if shown.get(p.workload) == (p.targets, p.preview)}
@@ -44,24 +42,24 @@ def _worth_tracing(plan: Plan) -> frozenset[Ref]:
 
 def allowances(decision: Decision) -> dict[Ref, str]:
     """The targets that each workload's policy leaves open, and what closes the others. Worked out once a policy."""
-    told: dict[Rules, str] = {}
+    told: dict[tuple[Ref, bool], str] = {}
     found = {}
-    for placement in decision.plan.placements:
-        holding = decision.holdings.get(placement.workload)
-        # A daemon ignores the weights and the spread, which also bar targets.
-        if holding and not holding.workload.is_daemon:
-            if holding.rules not in told:
-                told[holding.rules] = _allowance(holding.rules, decision.scene.fleet.names)
-            found[placement.workload] = told[holding.rules]
+    for ref, assignment in decision.assignments.items():
+        if not assignment.workload.is_daemon:  # It ignores the weights and the spread, which also bar targets.
+            policy, for_shards = assignment.policy, assignment.for_shards
+            if (policy.ref, for_shards) not in told:
+                told[policy.ref, for_shards] = _allowance(decision.resolver, policy, for_shards=for_shards)
+            found[ref] = told[policy.ref, for_shards]
     return found
 
 
-def _allowance(rules: Rules, names: Sequence[str]) -> str:
+def _allowance(resolver: Resolver, policy: Policy, *, for_shards: bool) -> str:
+    barred = resolver.eligibility(policy, for_shards=for_shards).barred
     closed: dict[str, list[str]] = {}
-    for target, obstacle in sorted(rules.barred.items()):
+    for target, obstacle in barred.items():
         if obstacle.is_candidate:
-            closed.setdefault(obstacle.label, []).append(names[target])
-    allowed = len(names) - len(rules.barred)
-    total = counted(allowed + sum(map(len, closed.values())), "shard" if rules.for_shards else "cluster")
+            closed.setdefault(obstacle.label, []).append(target)
+    allowed = len(resolver.targets) - len(barred)
+    total = counted(allowed + sum(map(len, closed.values())), "shard" if for_shards else "cluster")
     causes = (f"{label}: {listed(targets, most=3)}" for label, targets in closed.items())
     return "; ".join([f"{allowed:,} of {total}", *causes])

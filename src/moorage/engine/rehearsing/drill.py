@@ -11,20 +11,23 @@ from msgspec import structs
 from moorage.engine import reasons
 from moorage.engine.collecting import without_collecting
 from moorage.engine.deciding import Decider
-from moorage.engine.decision import Decision
 from moorage.engine.holdings import Holding, together, trial
 from moorage.engine.modes import decider_of
 from moorage.engine.observed import reschedule_foreign
+from moorage.engine.options import Options
 from moorage.engine.parts import Part
+from moorage.engine.placing import Placer, Progress
+from moorage.engine.planner import Cycle, run_cycle
 from moorage.engine.rehearsing.losses import Loss, losses
 from moorage.engine.rehearsing.remedy import Want, nodes_for
 from moorage.engine.reserving.keeper import Keeper
-from moorage.engine.results import NewNodes
+from moorage.engine.results import NewNodes, Plan
 from moorage.engine.room.nodes import STORAGE
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import Rules
 from moorage.engine.usage import new_nodes
 from moorage.model import annotations
+from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref, ref_order
 from moorage.model.selectors import UNREACHABLE, barring
 
@@ -60,11 +63,17 @@ class Outcome(NamedTuple):
         return not (self.homeless or self.stranded or self.reservations)
 
 
-def drill(decision: Decision, key: str) -> list[Outcome]:
-    """Raises InputError. The decision is left as it was."""
+def drill(inputs: Inputs, options: Options, key: str, progress: Progress | None = None) -> tuple[Plan, list[Outcome]]:
+    """Raises InputError or PluginError."""
+    cycle = run_cycle(inputs, options, progress)
+    return cycle.plan, lose_each(cycle, key)
+
+
+def lose_each(cycle: Cycle, key: str) -> list[Outcome]:
+    """The cycle is left as it was."""
     with without_collecting():
-        rehearsal = _Rehearsal(decision)
-        return [rehearsal.lose(loss) for loss in list(losses(decision.scene.ledger, key))]
+        rehearsal = _Rehearsal(cycle)
+        return [rehearsal.lose(loss) for loss in list(losses(cycle.ledger, key))]
 
 
 def _short(holding: Holding) -> int:
@@ -72,15 +81,15 @@ def _short(holding: Holding) -> int:
 
 
 class _Rehearsal:
-    def __init__(self, decision: Decision) -> None:
-        self._decision, self._ledger = decision, decision.scene.ledger
-        running = (h for ref in decision.order if not ((h := decision.holdings[ref]).paused or h.finished))
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self._ledger = cycle, cycle.ledger
+        running = (h for ref in cycle.order if not ((h := cycle.holdings[ref]).paused or h.finished))
         self._groups = together(running)
         self._groups_on: dict[int, list[int]] = {}
         for number, members in enumerate(self._groups):
             for target in {target for member in members if not member.workload.is_daemon for target in member.counts()}:
                 self._groups_on.setdefault(target, []).append(number)
-        self._frozen = [placement for placement in decision.plan.placements if placement.state in _FROZEN]
+        self._frozen = [placement for placement in cycle.plan.placements if placement.state in _FROZEN]
         self._daemons = [part for group in self._groups for m in group if m.workload.is_daemon for part in m.parts]
 
     def lose(self, loss: Loss) -> Outcome:
@@ -96,13 +105,13 @@ class _Rehearsal:
                 groups = [[_struck(member, rules_of(member.rules)) for member in self._groups[n]] for n in numbers]
                 staying = [found for members in groups for member in members for found in _unreplaced(member, loss)]
                 gone = {member: self._evict(member, loss, hit) for members in groups for member in members}
-                keeper = self._decision.keeper.starting_over(rules_of)
+                keeper = self._cycle.keeper.starting_over(rules_of)
                 self._close(loss)
-                reschedule_foreign(self._decision.scene, loss.nodes)
+                reschedule_foreign(self._cycle.scene, loss.nodes)
                 deciders = [decider_of(ledger, members) for members in groups if any(map(gone.get, members))]
-                for decider in deciders:
-                    decider.advance(growth=None)
-                keeper.take_turn()
+                placer = Placer(self._cycle.scene, keeper)
+                placer.grow(deciders)
+                placer.reserve()
                 homeless, stranded, wants = self._tally(deciders, gone)
                 return Outcome(
                     name=loss.name,
@@ -145,7 +154,7 @@ class _Rehearsal:
         self, deciders: Sequence[Decider], gone: dict[Holding, int]
     ) -> tuple[list[Shortfall], list[Shortfall], list[Want]]:
         homeless, stranded, wants = list[Shortfall](), list[Shortfall](), list[Want]()
-        shortages, before = Shortages(self._ledger), self._decision.holdings
+        shortages, before = Shortages(self._ledger), self._cycle.holdings
         for decider in deciders:
             stranded += [Shortfall(m.workload.ref, gone[m], _STATEFUL) for m in decider.members if not m.movable]
             if not decider.wants_more:
@@ -169,7 +178,7 @@ class _Rehearsal:
     def _reservations(self, keeper: Keeper, loss: Loss, wants: list[Want]) -> Iterator[Shortfall]:
         """What was held for each value of a label is not missed where all of that value is gone."""
         lacking, why = Counter[Ref](), dict[Ref, str]()
-        for hold, was in zip(keeper.holds, self._decision.keeper.holds, strict=True):
+        for hold, was in zip(keeper.holds, self._cycle.keeper.holds, strict=True):
             is_moot = hold.reservation.spec.per and loss.targets.issuperset(hold.rules.selected.nonzero()[0].tolist())
             count = hold.held.unplaced + hold.held.stranded - was.held.unplaced - was.held.stranded
             if count > 0 and not is_moot:

@@ -8,17 +8,20 @@ from typing import NamedTuple
 from msgspec import structs
 
 from moorage.engine.deciding import Decider
-from moorage.engine.decision import Decision
 from moorage.engine.divided import Divided
 from moorage.engine.holdings import Holding, together, total, trial
 from moorage.engine.modes import decider_of
 from moorage.engine.obstacles import Obstacle, Why
+from moorage.engine.options import Options
 from moorage.engine.parts import Counts
-from moorage.engine.results import NewNodes
+from moorage.engine.placing import Progress
+from moorage.engine.planner import Cycle, run_cycle
+from moorage.engine.results import NewNodes, Plan
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.room.stock import Spots
 from moorage.engine.usage import new_nodes
+from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
 
 MOST_REPLICAS, MOST_INSTANCES = 100_000, 1_000
@@ -49,10 +52,15 @@ class Fitting(NamedTuple):
     instances: Room
 
 
-def fit(decision: Decision, ref: Ref) -> Fitting:
-    """The decision is left as it was."""
-    holding, ledger = decision.holdings[ref], decision.scene.ledger
-    members = next(group for group in together(decision.holdings.values()) if holding in group)
+def fit(inputs: Inputs, options: Options, ref: Ref, progress: Progress | None = None) -> tuple[Plan, Fitting | None]:
+    """None for a workload that no policy selects. Raises InputError or PluginError."""
+    cycle = run_cycle(inputs, options, progress)
+    return cycle.plan, _fit(cycle, ref) if ref in cycle.holdings else None
+
+
+def _fit(cycle: Cycle, ref: Ref) -> Fitting:
+    holding, ledger = cycle.holdings[ref], cycle.ledger
+    members = next(group for group in together(cycle.holdings.values()) if holding in group)
     others = tuple(member.workload.ref for member in members if member is not holding)
     replicas = _replicas(ledger, _beside(holding, members)) if len(holding.parts) == 1 else None
     return Fitting(ref, others, replicas, _instances(ledger, members))

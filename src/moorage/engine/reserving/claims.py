@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
 from moorage.engine.holdings import Holding
-from moorage.engine.reserving.units import Piece, is_compound, requests_of, share_of
+from moorage.engine.reserving.units import share_of
 from moorage.engine.scene import Scene
 from moorage.model import annotations
 from moorage.model.errors import closest
 from moorage.model.objects import GROUP, Ref
 from moorage.model.reservations import Reservation
+from moorage.model.reserved_units import Piece, is_compound, requests_of
 from moorage.model.snapshots import PodGroup
 from moorage.model.warnings import Notice, Warn
 

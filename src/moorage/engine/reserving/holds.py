@@ -16,13 +16,14 @@ from moorage.engine.holdings import Holding
 from moorage.engine.parts import Counts, release_all
 from moorage.engine.reasons import census, shortfall
 from moorage.engine.reserving.schedule import Schedule
-from moorage.engine.reserving.units import Notes, Piece, Units
+from moorage.engine.reserving.units import Notes, Units
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.rules import Rules
 from moorage.engine.whole import Whole
 from moorage.model.policies import WHOLE_MODES
 from moorage.model.reservations import Reservation
+from moorage.model.reserved_units import Piece
 from moorage.model.workload_kinds import WorkloadKind
 from moorage.model.workloads import Workload
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from moorage.engine.arrays import Mask
-from moorage.engine.reserving.units import Piece
 from moorage.engine.scene import Scene
 from moorage.model.reservations import DEFAULT_LEAD, Reservation
+from moorage.model.reserved_units import Piece
 from moorage.model.selectors import barring
 from moorage.model.units import format_duration
 from moorage.model.warnings import Notice, Warn

@@ -8,7 +8,7 @@ from msgspec import structs
 from moorage.engine.reserving.holds import Held, Hold, Layer
 from moorage.engine.reserving.lead_times import lead_time
 from moorage.engine.reserving.schedule import Schedule
-from moorage.engine.reserving.units import Piece, is_compound, pieces_of
+from moorage.engine.reserving.units import pieces_of
 from moorage.engine.room.stock import Spots
 from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
@@ -25,6 +25,7 @@ from moorage.model.reservations import (
     Reservation,
     component_label,
 )
+from moorage.model.reserved_units import Piece, is_compound
 from moorage.model.selectors import Requirement
 from moorage.model.shapes import digest_of
 from moorage.model.snapshots import PodGroup

@@ -10,13 +10,14 @@ from moorage.engine.parts import Counts
 from moorage.engine.reserving.claims import Claims
 from moorage.engine.reserving.holds import Hold, Layer
 from moorage.engine.reserving.keeper import Keeper
-from moorage.engine.reserving.units import WHOLE_NODE, Piece, uses_buffers
+from moorage.engine.reserving.units import uses_buffers
 from moorage.engine.results import Reserved, Window
 from moorage.engine.room.constraints.resource_quota import ResourceQuota
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.scene import Scene
 from moorage.model.errors import listed
 from moorage.model.reservations import NAMESPACE
+from moorage.model.reserved_units import WHOLE_NODE, Piece
 from moorage.model.units import format_time
 from moorage.model.warnings import Notice, Warn
 

@@ -1,9 +1,9 @@
 """One unit of a reservation: which pods it is, and how units are charged."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,37 +14,14 @@ from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.model.errors import FieldError, InputError
-from moorage.model.objects import Ref
 from moorage.model.reservations import BUFFER_VERSION, NAMESPACE, Reservation
+from moorage.model.reserved_units import WHOLE_NODE, Piece, is_compound, mirrored, requests_of
 from moorage.model.shapes import PORT, PORT_SHARES, Shape
 from moorage.model.targets import MAX_COUNT, ClusterSpec
 from moorage.model.units import amounts
-from moorage.model.workloads import Workload
 
-# Every Nodes reservation asks for all of this on each of its nodes, so that they add up.
-WHOLE_NODE = f"{PORT}node"
 # For each component of a unit, how many of its pods are on each node.
 Notes = Mapping[str, Spots]
-
-
-class Piece(NamedTuple):
-    name: str
-    replicas: int
-    shape: Shape
-
-
-def mirrored(reservation: Reservation, workloads: Mapping[Ref, Workload]) -> list[Workload]:
-    """Raises InputError."""
-    found: dict[Ref, Workload] = {}
-    for index, selector in enumerate(reservation.spec.unit.workloads if reservation.spec.unit else ()):
-        near = (w for ref, w in workloads.items() if ref.namespace == reservation.ref.namespace and not w.is_daemon)
-        if not (matching := {w.ref: w for w in near if selector.matches(w.manifest) and w.ref.kind != "Tenant"}):
-            fault = FieldError(
-                "no workload in its namespace matches", "Add it to the inputs.", "spec", "unit", "workloads", index
-            )
-            raise InputError(reservation.manifest.problems(fault))
-        found |= matching
-    return list(found.values())
 
 
 def pieces_of(reservation: Reservation, scene: Scene) -> list[Piece]:
@@ -94,17 +71,6 @@ def share_of(asked: Mapping[str, int], pieces: Sequence[Piece]) -> Fraction:
     unit = requests_of((piece.shape, piece.replicas) for piece in pieces)
     weighed = [name for name in unit if name != "pods" and not name.startswith(PORT)] or ["pods"]
     return max(Fraction(asked.get(name, 0), unit[name]) for name in weighed)
-
-
-def requests_of(pods: Iterable[tuple[Shape, int]]) -> Counter[str]:
-    summed = Counter[str]()
-    for shape, count in pods:
-        summed.update({name: amount * count for name, amount in shape.requests})
-    return summed
-
-
-def is_compound(pieces: Sequence[Piece]) -> bool:
-    return sum(piece.replicas for piece in pieces) > 1
 
 
 class Units(Part):

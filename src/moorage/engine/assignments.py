@@ -1,0 +1,132 @@
+"""What a plan decided for each workload and reservation, in the detail that delivery needs. Targets are names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from moorage.model.autoscalers import Autoscaler
+from moorage.model.objects import Ref
+from moorage.model.policies import Policy
+from moorage.model.records import Record
+from moorage.model.reservations import Reservation
+from moorage.model.reserved_units import Piece
+from moorage.model.shapes import Shape
+from moorage.model.windows import Occurrence
+from moorage.model.workloads import Workload
+
+# Replicas by target.
+Replicas = Mapping[str, int]
+
+
+def summed(counts: Iterable[Replicas]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for more in counts:
+        found.update({target: found.get(target, 0) + count for target, count in more.items()} if found else more)
+    return found
+
+
+class AssignedPods(Struct, frozen=True, kw_only=True, gc=False):
+    """The pods of one component."""
+
+    name: str
+    counts: Replicas
+    # As the Placement had them before this plan.
+    previous: Replicas
+    was_retiring: Replicas
+    # Those that the plan takes away, and the part of them that stays on for now.
+    surplus: Replicas
+    retiring: Replicas
+    shape: Shape
+    # Where overrides or admission make it another.
+    other_shapes: Mapping[str, Shape]
+    # By target and node, if the options ask for that.
+    nodes: Mapping[str, Mapping[str, int]]
+
+    def shape_at(self, target: str) -> Shape:
+        return self.other_shapes.get(target, self.shape)
+
+
+class Assignment(Struct, frozen=True, kw_only=True, eq=False, gc=False):
+    """One workload that a policy selects."""
+
+    workload: Workload
+    policy: Policy
+    # That of the policy, as Placements store it.
+    digest: str
+    record: Record | None
+    pod_sets: tuple[AssignedPods, ...]
+    counts: Replicas
+    # The size of a whole copy, or all the replicas of a divided workload.
+    wanted: int
+    unplaced: int
+    stranded: frozenset[str]
+    # The first of the workloads that it stays together with, if it does.
+    group: Ref | None
+    for_shards: bool
+    is_divided: bool
+    # A dry run, or on hold: its counts are the recorded ones.
+    paused: bool
+    reserved: bool
+    finished: bool
+    has_data: bool
+    # A rebalance fell short, or replicas that it gives up still take room.
+    rebalancing: bool
+    is_moving: bool
+    autoscaler: Autoscaler | None
+    has_hpa: bool
+    foreign_hpa: bool
+    # The counts that somebody else was seen to have set.
+    autoscaled: Replicas
+
+    @property
+    def previous(self) -> Replicas:
+        return summed(pods.previous for pods in self.pod_sets)
+
+    @property
+    def surplus(self) -> Replicas:
+        return summed(pods.surplus for pods in self.pod_sets)
+
+
+class HeldLevel(NamedTuple):
+    """What one target holds at the times when the reservation needs `level` units. `nodes` is by component."""
+
+    level: int
+    units: int
+    nodes: Mapping[str, Mapping[str, int]]
+
+
+class HeldUnits(NamedTuple):
+    """On one target. The levels ascend."""
+
+    units: int
+    claimed: int
+    levels: Sequence[HeldLevel]
+
+
+# So many units, each with the time at which they end.
+Tranches = Sequence[tuple[int, int | None]]
+
+
+class ReservationAssignment(Struct, frozen=True, kw_only=True, eq=False):
+    reservation: Reservation
+    digest: str
+    pieces: Sequence[Piece]
+    targets: Mapping[str, HeldUnits]
+    unplaced: int
+    stranded: int
+    # Its placeholders on each target: as planned, and as its Placement had them.
+    placeholders: Mapping[str, Tranches]
+    recorded_placeholders: Mapping[str, Tranches]
+    # The targets that keep units warm with CapacityBuffers, and those that it must leave.
+    buffered: frozenset[str]
+    evicts: frozenset[str]
+    # The windows that have not ended, the seconds by which each is warmed ahead, and the units needed now.
+    windows: Sequence[Occurrence]
+    lead: int
+    needed: int
+    is_active: bool
+    # Whether some placeholder is seen to find no node.
+    is_stuck: bool
+    # The units that claimants' pending pods are about to take. Placeholders are evicted before those are bound.
+    arriving: int
