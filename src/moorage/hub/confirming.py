@@ -13,8 +13,7 @@ from moorage.manifests.progress import progress_ref
 from moorage.manifests.rounds import Round
 from moorage.manifests.steps import Stage
 from moorage.model import catalog
-from moorage.model.hooks import Hook
-from moorage.model.objects import GROUP, Ref
+from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.records import Record
 
 
@@ -53,18 +52,19 @@ async def ahead_of_followers(store: Store, decision: Decision, found: Round, kno
     return {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}
 
 
-async def ahead_of_hooks(store: Store, decision: Decision, found: Round) -> set[Ref]:
-    """The workloads of releases that are about to enter a phase, while the hub has other hooks than were planned."""
+async def ahead_of_hooks(store: Store, decision: Decision, found: Round, planned: Mapping[Ref, Manifest]) -> set[Ref]:
+    """The workloads of releases that are about to enter a phase, while the hub has another version than was planned."""
     noted = {step.ref for steps in found.steps.values() for step in steps if step.stage is Stage.HOOK and step.is_made}
     releases = [release for release in decision.resolver.releases if noted and progress_ref(release) in noted]
 
-    async def is_as_planned(hook: Hook) -> bool:
+    async def is_as_planned(ref: Ref) -> bool:
         with suppress(KubeError):
-            entry = await store.fetch(hook.ref)
-            return entry is not None and entry.manifest.body == hook.manifest.body
+            entry = await store.fetch(ref)
+            return entry is not None and entry.manifest.body == planned[ref].body
         return False
 
-    answers = await together(together(map(is_as_planned, release.hooks)) for release in releases)
+    parts = ([*(hook.ref for hook in release.hooks), *release.workloads] for release in releases)
+    answers = await together(together(map(is_as_planned, refs)) for refs in parts)
     return {ref for release, same in zip(releases, answers, strict=True) if not all(same) for ref in release.workloads}
 
 

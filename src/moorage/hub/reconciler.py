@@ -283,7 +283,7 @@ class Reconciler:
         failed = await self.placements.save(wanted) | await ahead_of_followers(
             self.store, decision, found, capture.objects
         )
-        failed |= await ahead_of_hooks(self.store, decision, found)
+        failed |= await ahead_of_hooks(self.store, decision, found, capture.objects)
 
         steps = [step for steps in found.steps.values() for step in steps]
         withheld = self._budget.withheld(outcome.course, steps, budget, self._clock())
