@@ -9,7 +9,7 @@ from simulation.story import SHOP
 from simulation.test_behaviour import declare, simulated
 
 import moorage
-from moorage.hub import reconciler
+from moorage.hub import scheduling_loop
 from moorage.hub.desk import RefusedError
 from moorage.kube.errors import ApiError
 
@@ -41,7 +41,7 @@ def refusing_updates(handle):
 @pytest.mark.parametrize("amendment", ["is made", "is given up", "breaks"])
 @pytest.mark.parametrize("delay", [0.005, 5])
 def test_a_shrink_that_is_not_stored_frees_no_slot(monkeypatch, amendment, delay):
-    real, asked = reconciler.amended, []
+    real, asked = scheduling_loop.amended, []
 
     @simulated
     async def story(world):
@@ -58,7 +58,7 @@ def test_a_shrink_that_is_not_stored_frees_no_slot(monkeypatch, amendment, delay
 
         await declare(world, shard("s", 2), policy("Scored", **SHOP), tenant("old", 2, **SHOP))
         with monkeypatch.context() as patch:
-            patch.setattr(reconciler, "amended", amended)
+            patch.setattr(scheduling_loop, "amended", amended)
             patch.setattr(world.hub, "handle", refusing_updates(world.hub.handle))
             await declare(world, tenant("old", 1, **SHOP))
             assert ([await answer for answer in asked], recorded(world)) == ([503], {"old": 2})
@@ -71,10 +71,10 @@ def test_a_shrink_that_is_not_stored_frees_no_slot(monkeypatch, amendment, delay
 @simulated
 async def test_a_shrink_that_is_stored_frees_its_slot_at_once(world):
     await declare(world, shard("s", 2), policy("Scored", **SHOP), tenant("old", 2, **SHOP))
-    plan = world.processes[-1].controller.term.decision
+    plan = world.processes[-1].controller.term.outcome
     await declare(world, tenant("old", 1, **SHOP), seconds=0.2)
     assert (await ask(world), recorded(world)) == (201, {"old": 1, "new": 1})
-    assert world.processes[-1].controller.term.decision is plan
+    assert world.processes[-1].controller.term.outcome is plan
 
 
 @simulated
@@ -133,3 +133,50 @@ def test_a_released_place_is_not_confirmed_from_a_watch_that_lags(is_confirmed):
         assert (await ask(world), recorded(world)) == (201, {"new": 1})
 
     story()
+
+
+def during_each_plan(world, action):
+    settings = world.processes[-1].controller.settings
+    offload = settings.offload
+
+    async def interrupted(job):
+        await action()
+        return await offload(job)
+
+    object.__setattr__(settings, "offload", interrupted)
+
+
+def caller(name):
+    (found,) = moorage.load(tenant(name, **SHOP)).workloads.values()
+    return found
+
+
+@simulated
+async def test_requests_are_answered_during_a_full_plan_and_keep_their_slots(world):
+    await declare(world, shard("s", 3), policy("Scored", **SHOP))
+    assert await ask(world, caller("leaving")) == 201
+    answers = []
+
+    async def request():
+        if not answers:
+            answers.extend([await ask(world, caller("a")), await ask(world, caller("b"))])
+            await world.processes[-1].controller.term.desk.release(caller("leaving").ref)
+
+    during_each_plan(world, request)
+    await declare(world, shard("other", 0), seconds=1)
+    assert (answers, recorded(world)) == ([201, 201], {"a": 1, "b": 1})
+    assert [await ask(world, caller(name)) for name in "cd"] == [201, 409]
+
+
+@simulated
+async def test_a_plan_that_gave_away_a_requested_slot_is_dropped(world):
+    await declare(world, shard("s", 1), policy("Scored", **SHOP))
+    answers = []
+
+    async def request():
+        if not answers:
+            answers.append(await ask(world))
+
+    during_each_plan(world, request)
+    await declare(world, shard("other", 0), tenant("declared", **SHOP))
+    assert (answers, recorded(world)) == ([201], {"new": 1, "declared": 0})

@@ -15,7 +15,7 @@ from moorage.model.errors import MoorageError
 from moorage.model.warnings import Warn
 
 if TYPE_CHECKING:
-    from moorage.fleet.courier import Cause
+    from moorage.fleet.desired_state import Cause
     from moorage.fleet.survey import Survey
     from moorage.manifests.rounds import Course
     from moorage.report.summary import Report
@@ -103,7 +103,7 @@ def _confirm() -> None:
 
 
 async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeout: int) -> None:
-    from moorage.fleet.courier import Cause
+    from moorage.fleet.desired_state import Cause
     from moorage.fleet.rollout import Rollout, Unfinished
     from moorage.manifests.steps import Stage, Step
 
@@ -138,7 +138,7 @@ async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeo
 
 
 def _outcome(report: "Report", causes: "set[Cause]") -> str:
-    from moorage.fleet.courier import Cause
+    from moorage.fleet.desired_state import Cause
 
     if Cause.WAITING in causes:
         return "Run it again to wait for the rest."

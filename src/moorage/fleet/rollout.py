@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.fleet.courier import Cause, Courier
+from moorage.fleet.delivery_loop import DeliveryLoop
+from moorage.fleet.desired_state import Cause
 from moorage.fleet.member import Member
 from moorage.fleet.survey import Survey
 from moorage.kube.discovery import PODS
@@ -50,33 +51,35 @@ class Rollout:
         self._unknown_at_first = {name: list(member.unknown.values()) for name, member in self._members.items()}
         self._news = asyncio.Event()
         self._last_write, self._has_moves = 0.0, False
-        self._couriers = {
-            n: Courier(m, self._members, self._made, lambda step: self._news.set()) for n, m in self._members.items()
-        }
+        self._delivery = DeliveryLoop(self)
 
-    def _made(self, target: str, step: Step) -> None:
+    def step_stirred(self, step: Step) -> None:
+        self._news.set()
+
+    def step_done(self, target: str, step: Step) -> None:
         self._last_write = asyncio.get_running_loop().time()
         self._news.set()
         self._done(target, step)
 
     async def run(self, timeout: float) -> list[Unfinished]:
-        for name, member in self._members.items():
+        for member in self._members.values():
             member.on_copy = lambda ref, old, new: self._news.set()
             member.follow(with_facts=False)
-            self._couriers[name].kinds = self._course.decision.inputs.kinds
-        unfinished = await alongside(self._rounds(timeout), (courier.run() for courier in self._couriers.values()))
+        appliers = [self._delivery.add(member) for member in self._members.values()]
+        unfinished = await alongside(self._rounds(timeout), (applier.run() for applier in appliers))
         return await together(map(self._diagnosed, unfinished))
 
     async def _rounds(self, timeout: float) -> list[Unfinished]:
         clock = asyncio.get_running_loop().time
         started = self._last_write = clock()
         while True:
-            before, unfinished = clock(), self._round()
+            before, unfinished = clock(), await self._round()
+            acknowledged = self._delivery.acknowledgements().values()
             pending = [entry for entry in unfinished if entry.cause in (Cause.WAITING, Cause.FAILING)]
             is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
-                ref not in courier.delays for courier in self._couriers.values() for ref, _ in courier.steps
+                ref not in ack.delays for ack in acknowledged for ref, _ in ack.pending
             )
-            is_idle = not any(courier.under_way for courier in self._couriers.values())
+            is_idle = not any(ack.under_way for ack in acknowledged)
             if (is_idle and not pending) or (clock() > started + timeout and not is_writing):
                 return unfinished
             if pending:
@@ -89,18 +92,20 @@ class Rollout:
 
     def _is_busy(self) -> bool:
         """Whether writes are under way, and no move or delay waits for what another round would find."""
-        couriers = self._couriers.values()
-        return any(c.under_way for c in couriers) and not (self._has_moves or any(c.delays for c in couriers))
+        acks = self._delivery.acknowledgements().values()
+        return any(ack.under_way for ack in acks) and not (self._has_moves or any(ack.delays for ack in acks))
 
-    def _round(self) -> list[Unfinished]:
+    async def _round(self) -> list[Unfinished]:
         state = self._survey.state
         found = self._course.next_round(self._survey.holdings())
         self._has_moves = bool(found.moves) or any(found.lacks.values())
-        state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
-        state.save(list(found.records.values()))
-        for name, courier in self._couriers.items():
-            steps = found.steps.get(name, ())
-            courier.assign(step for step in steps if self._is_approved(name, step))
+
+        async def store() -> set[Ref]:
+            state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
+            state.save(list(found.records.values()))
+            return set()
+
+        await self._delivery.deliver(found, self._course.decision.inputs.kinds, store=store, permits=self._is_approved)
         return list(self._unfinished(found))
 
     def _is_approved(self, name: str, step: Step) -> bool:
@@ -119,13 +124,13 @@ class Rollout:
         for name, conflicts in found.conflicts.items():
             hopeless |= {(name, ref) for ref in conflicts}
             yield from (Unfinished(name, ref, "somebody else made it meanwhile", Cause.REFUSED) for ref in conflicts)
-        for name, courier in self._couriers.items():
-            for ref, verb in courier.steps:
-                delay = courier.delays.get(ref)
+        for name, ack in self._delivery.acknowledgements().items():
+            for ref, verb in ack.pending:
+                delay = ack.delays.get(ref)
                 hopeless |= {(name, ref)} if delay and delay.cause is Cause.REFUSED else set()
                 message = f"cannot {verb} it: {delay.message}" if delay else f"to {verb}"
                 yield Unfinished(name, ref, message, delay.cause if delay else Cause.WAITING)
-            for ref, copy in courier.member.own.items():
+            for ref, copy in self._members[name].own.items():
                 if copy.is_deleting and (name, ref) in self._approved:
                     yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
         yield from self._unready(hopeless)
@@ -149,7 +154,8 @@ class Rollout:
 
     def _lacking(self, name: str, lacks: Mapping[Ref, Lack], hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
         is_blocked = any(
-            d.step.stage is Stage.HOOK and d.cause is Cause.REFUSED for d in self._couriers[name].delays.values()
+            d.step.stage is Stage.HOOK and d.cause is Cause.REFUSED
+            for d in self._delivery.appliers[name].acknowledgement.delays.values()
         )
         told = set()
         for ref, lack in lacks.items():

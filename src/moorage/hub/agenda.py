@@ -1,6 +1,7 @@
 """When to plan next, and whether the last plan can be amended instead."""
 
 import asyncio
+from collections.abc import Callable
 
 from moorage.kube.tasks import until
 from moorage.model.objects import Ref
@@ -13,9 +14,9 @@ _LEAST_WAIT = {PROMPT: 0.02, LEISURELY: 1.0}
 class Agenda:
     """`touched` objects are new or changed. If nothing else on the hub is, amending may do for now."""
 
-    def __init__(self, resync_seconds: float) -> None:
+    def __init__(self, resync_seconds: float, begun: Callable[[], None]) -> None:
         self._clock, self._resync_seconds = asyncio.get_running_loop().time, resync_seconds
-        self._news = asyncio.Event()
+        self._news, self._begun = asyncio.Event(), begun
         self._due = self._ended = self._took = 0.0
         self.touched: dict[Ref, None] = {}
         self.may_amend = False
@@ -23,6 +24,10 @@ class Agenda:
     def touch(self, ref: Ref) -> None:
         self.touched[ref] = None
         self._news.set()
+
+    def take_touched(self) -> dict[Ref, None]:
+        touched, self.touched = self.touched, {}
+        return touched
 
     def upset(self) -> None:
         """Something has changed that no amendment takes in."""
@@ -49,6 +54,7 @@ class Agenda:
     def begin(self) -> None:
         """Called as the world is captured: whatever comes later is news again."""
         self.touched, self.may_amend, self._due = {}, True, float("inf")
+        self._begun()
 
     def end(self, took: float) -> None:
         self._ended, self._took = self._clock(), took

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 
-from moorage.engine.amending import Amender
 from moorage.hub.passes import Outcome
 from moorage.hub.placements import Placements
 from moorage.hub.roster import Roster
@@ -22,7 +21,6 @@ _MOST_AT_ONCE = 200
 def amended(
     touched: Collection[Ref],
     last: Outcome,
-    amender: Amender,
     store: Store,
     placements: Placements,
     roster: Roster,
@@ -30,7 +28,7 @@ def amended(
 ) -> tuple[Course, Round] | None:
     """None if only a whole plan will do."""
     objects = {ref: entry.manifest for ref in touched if (entry := store.find(ref))}
-    inputs, tenancy = last.course.decision.inputs, last.tenancy
+    inputs, tenancy, amender = last.course.decision.inputs, last.tenancy, last.amender
     members = {name: seat.member for name, seat in roster.seats.items() if seat.member and name in inputs.snapshots}
     # A rule that is not accepted may be meant for these objects.
     is_unsettled = any(

@@ -1,6 +1,8 @@
 """A Cluster's status: whether it answers, which kinds it does not list, and what is left on it."""
 
-from moorage.engine.decision import Decision
+from collections.abc import Iterable
+
+from moorage.engine.results import Placement
 from moorage.hub.node_groups import KEY, NodeGroups
 from moorage.hub.placements import Placements
 from moorage.hub.roster import Roster
@@ -18,10 +20,10 @@ class ClusterReports:
         self._placements, self._roster, self._node_groups = placements, roster, node_groups
         self._left: dict[str, Json] = {}
 
-    def take_leftovers(self, decision: Decision, found: Round) -> None:
+    def take_leftovers(self, placements: Iterable[Placement], found: Round) -> None:
         """What runs on each cluster and is in no other status."""
         orphans: dict[str, list[Ref]] = {}
-        for placement in decision.plan.placements:
+        for placement in placements:
             for name in placement.targets if not self._placements.entry(placement.workload) else ():
                 orphans.setdefault(name, []).append(placement.workload)
         self._left = {

@@ -74,7 +74,7 @@ async def may_linger(records: Iterable[Record], seats: Mapping[str, Seat]) -> se
     async def may_hold(ref: Ref, seat: Seat) -> bool:
         if not (seat.member and seat.courier):
             return False  # The plan has already kept the record for a member that does not answer.
-        if (ref, "create") in seat.courier.steps:
+        if (ref, "create") in seat.courier.acknowledgement.pending:
             return True
         with suppress(KubeError):
             copy = await seat.member.fetch(ref)

@@ -35,8 +35,10 @@ class Term(Protocol):
     placements: Placements
     reports: Reports
     status_writer: StatusWriter
-    outcome: Outcome | None
     backlog: Backlog
+
+    @property
+    def outcome(self) -> Outcome | None: ...
 
 
 class News:
@@ -55,6 +57,7 @@ class News:
             self.arrivals.note(entry.manifest, asyncio.get_running_loop().time())
         if ref.type == KIND and self._term.placements.is_as_written(ref, new):
             return
+        self._term.placements.mark_stale()
         self._term.backlog.changed()
         if new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
             self._agenda.touch(ref)

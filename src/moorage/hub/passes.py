@@ -8,6 +8,7 @@ from msgspec import structs
 from moorage.engine.amending import Amender
 from moorage.engine.options import Options
 from moorage.engine.plugins.registry import configure
+from moorage.engine.results import Placement
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
 from moorage.hub.own_cluster import OWN_CLUSTER
@@ -20,26 +21,29 @@ from moorage.hub.safekeeping import (
     under_unknown_names,
     without_their_hooks,
 )
-from moorage.hub.shard_status import ShardOutcome, shard_outcome, without_folded_pins
+from moorage.hub.shard_status import ShardOutcome, is_pin, shard_outcome, without_folded_pins
 from moorage.hub.store import origin_of
 from moorage.hub.tenancy import Accepted, Fault, Refusal, Tenancy
 from moorage.manifests.copies import Inventory
 from moorage.manifests.holdovers import precious_among
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course, Round
+from moorage.model import catalog
 from moorage.model.authorship import without_count
 from moorage.model.decoding import decode
 from moorage.model.errors import InputError, PluginError, Problem
-from moorage.model.inputs import Inputs, assemble
+from moorage.model.hooks import is_hook
+from moorage.model.inputs import Inputs, assemble, tenant_manifest
 from moorage.model.node_groups import ObservedGroup
-from moorage.model.objects import GROUP, Manifest, Ref
-from moorage.model.records import Record
+from moorage.model.objects import GROUP, Json, Manifest, Ref
+from moorage.model.records import Record, presumed_record
 from moorage.model.selectors import Taint
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Target, TargetStatus
 from moorage.model.workloads import Workload
 from moorage.sources.calendar_sources import gather
 from moorage.sources.observation import Facts, snapshot_of
+from moorage.sources.pool_shards import PodShards
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,17 @@ class Capture:
     known: Mapping[Ref, Workload] = field(default_factory=dict)
     readings: Readings = field(default_factory=Readings)
     calendars: Mapping[str, bytes | str] = field(default_factory=dict, repr=False)
+    # The generation of each object on the hub, and the namespaces of the fleet.
+    generations: Mapping[Ref, int] = field(default_factory=dict)
+    namespaces: frozenset[str] = frozenset()
+    # The workloads whose Placements have a status.
+    with_status: Collection[Ref] = ()
+    # The new name of each renamed Cluster. The records have it already, and the stored ones do not.
+    renames: Mapping[str, str] = field(default_factory=dict)
     # What was last said of each of Moorage's objects.
     accepted: Mapping[Ref, Accepted] = field(default_factory=dict)
-    # The namespaces and names of the releases that are still being written.
-    arriving: Collection[tuple[str, str]] = ()
+    # The namespaces and names of the releases that are still being written, and when to look again.
+    arriving: Mapping[tuple[str, str], float] = field(default_factory=dict)
     # The workloads whose `replicas: 1` may be the hub's default.
     counts_in_doubt: Collection[Ref] = ()
     # What was last known of each cluster's node groups.
@@ -89,9 +100,18 @@ class Outcome:
     shards: ShardOutcome
     # It holds the plan's ledger, on which single changes are decided until the next full plan.
     amender: Amender
+    # The workloads that are not placed, and those of them that were set aside.
+    unplaced: frozenset[Ref]
+    unreadable: frozenset[Ref]
+    # The Placements that differ from the stored ones. None deletes one.
+    changed_records: Mapping[Ref, Json | None]
+    # The Tenants that give up slots, and the workloads that have a status to look at.
+    shrinking: frozenset[Ref]
+    reported: Sequence[Placement]
 
 
 def plan_fleet(capture: Capture) -> Outcome:
+    capture = replace(capture, objects={**_requested_tenants(capture.records), **capture.objects})
     members = {name: view.holdings for name, view in capture.clusters.items() if view.holdings}
     manifests = [_as_meant(manifest, capture) for manifest in capture.objects.values()]
     read, problems = assemble(manifests, check_policy=configure, known=capture.known, on_hub=True)
@@ -130,14 +150,10 @@ def plan_fleet(capture: Capture) -> Outcome:
         tenancy.confine(inputs, members)
         try:
             amender = Amender(recovered(inputs, members), options)
-            decision = amender.decision
-            if displaced := dict(taken_over(decision)):
+            if displaced := dict(taken_over(amender.decision)):
                 faults |= displaced
                 continue
-            course = Course(decision, capture.fleet, shares_namespaces=True)
-            found_round = course.next_round(members)
-            shards = shard_outcome(decision, found_round.records, of_pods)
-            return Outcome(course, found_round, faults, tenancy, read.workloads, list(feeds.values()), shards, amender)
+            return _outcome(amender, capture, read, faults, tenancy, list(feeds.values()), of_pods)
         except (InputError, PluginError) as error:
             if isinstance(error, InputError):
                 found = _faults(error.problems, origins)
@@ -148,6 +164,70 @@ def plan_fleet(capture: Capture) -> Outcome:
             if found.keys() <= faults.keys():
                 raise
             faults |= found
+
+
+def _requested_tenants(records: Mapping[Ref, Record]) -> dict[Ref, Manifest]:
+    """Those that were placed on request, and live only in their Placements."""
+    asked = ((ref, record.spec.tenant) for ref, record in records.items())
+    return {ref: tenant_manifest(ref, tenant.labels, tenant.replicas) for ref, tenant in asked if tenant}
+
+
+def _outcome(
+    amender: Amender,
+    capture: Capture,
+    read: Inputs,
+    faults: Mapping[Ref, Fault],
+    tenancy: Tenancy,
+    feeds: Collection[str],
+    of_pods: Mapping[str, PodShards],
+) -> Outcome:
+    """All that takes time in proportion to the fleet is worked out here, off the event loop."""
+    decision, kinds = amender.decision, read.kinds
+    course = Course(decision, capture.fleet, shares_namespaces=True)
+    found = course.next_round({name: view.holdings for name, view in capture.clusters.items() if view.holdings})
+    refused = (ref for ref in faults if ref.type in kinds and kinds[ref.type].components)
+    unreadable = {ref for ref in refused if not is_hook(capture.objects[ref])}
+    unplaced = frozenset({*read.workloads, *unreadable} - decision.assignments.keys())
+    wanted: dict[Ref, Json | None] = dict.fromkeys(capture.records)
+    wanted |= blank_records({*unplaced, *decision.assignments} - found.records.keys(), capture.objects)
+    wanted |= {ref: body for ref, body in found.records.items() if ref.namespace in capture.namespaces or is_pin(ref)}
+
+    def is_changed(ref: Ref, body: Json | None) -> bool:
+        stored = capture.records.get(ref)
+        return bool(capture.renames) or (body and body["spec"]) != (stored and stored.manifest.body["spec"])
+
+    def is_reported(placement: Placement) -> bool:
+        """Requests come by the hundred each second, so their Tenants get a status only if something is wrong."""
+        ref, record = placement.workload, capture.records.get(placement.workload)
+        is_routine = record and record.spec.tenant and placement.state == "Placed" and ref not in capture.with_status
+        return not (is_pin(ref) or is_routine)
+
+    return Outcome(
+        course=course,
+        round=found,
+        faults=faults,
+        tenancy=tenancy,
+        workloads=read.workloads,
+        feeds=feeds,
+        shards=shard_outcome(decision, found.records, of_pods),
+        amender=amender,
+        unplaced=unplaced,
+        unreadable=frozenset(unreadable),
+        changed_records={ref: body for ref, body in wanted.items() if is_changed(ref, body)},
+        shrinking=frozenset(p.workload for p in decision.plan.placements if frees_slots(p)),
+        reported=list(filter(is_reported, decision.plan.placements)),
+    )
+
+
+def blank_records(refs: Iterable[Ref], objects: Mapping[Ref, Manifest]) -> dict[Ref, Json]:
+    """A workload that is placed nowhere still gets a Placement, to say why."""
+    known = (ref for ref in sorted(refs) if ref.namespace and ref in objects)
+    return {ref: presumed_record(ref, objects[ref].api_version, {}).manifest.body for ref in known}
+
+
+def frees_slots(placement: Placement) -> bool:
+    is_smaller = (placement.targets.get(name, 0) < count for name, count in placement.previous.items())
+    return placement.workload.type == catalog.TENANT and any(is_smaller)
 
 
 def _as_meant(manifest: Manifest, capture: Capture) -> Manifest:

@@ -13,8 +13,7 @@ from moorage.kube.tasks import in_batches
 from moorage.model.annotations import FLEET
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError
-from moorage.model.inputs import tenant_manifest
-from moorage.model.objects import GROUP, Json, Manifest, Ref
+from moorage.model.objects import GROUP, Json, Ref
 from moorage.model.records import Record, RecordSpec, record_name, unique_record_name
 from moorage.model.units import format_time, parse_time
 
@@ -33,8 +32,16 @@ class Placements:
         self._writing: dict[Ref, Json | None] = {}
         # By workload, the Placements that are being written, or that a failed write may have changed all the same.
         self._in_doubt: dict[Ref, Ref] = {}
+        self._is_stale = True
+
+    def mark_stale(self) -> None:
+        """Something has changed on the hub that this process did not write."""
+        self._is_stale = True
 
     def reindex(self) -> dict[Ref, Record]:
+        if not self._is_stale:
+            return dict(self._records)
+        self._is_stale = False
         earlier, self._records = {record.manifest.ref: record for record in self._records.values()}, {}
         for entry in sorted(self._store.of_kind(KIND), key=lambda entry: entry.manifest.ref):
             self._index(entry, earlier.get(entry.manifest.ref))
@@ -58,10 +65,8 @@ class Placements:
     def serves(self, namespace: str) -> bool:
         return namespace in self._store.namespaces
 
-    def tenants(self) -> dict[Ref, Manifest]:
-        """Those that were placed on request, and live only in their records."""
-        asked = ((ref, record.spec.tenant) for ref, record in self._records.items())
-        return {ref: tenant_manifest(ref, tenant.labels, tenant.replicas) for ref, tenant in asked if tenant}
+    def with_status(self) -> set[Ref]:
+        return {ref for ref in self._records if (entry := self.entry(ref)) and entry.status}
 
     def entry(self, workload: Ref) -> Entry | None:
         return self._store.find(record.manifest.ref) if (record := self._records.get(workload)) else None
@@ -88,6 +93,7 @@ class Placements:
             try:
                 await self._save(ref, wanted[ref])
             except KubeError:
+                self._is_stale = True
                 failed.add(ref)
 
         for turn in turns(changes, failed):
@@ -134,8 +140,11 @@ class Placements:
             else:
                 self._store.forget(own)
 
-        await in_batches(map(read, sorted(self._in_doubt.values())), at_once=min(16, len(self._in_doubt)))
-        self._in_doubt.clear()
+        ended = {ref: own for ref, own in self._in_doubt.items() if own not in self._writing}
+        await in_batches(map(read, sorted(ended.values())), at_once=min(16, len(ended)))
+        for ref in ended:
+            self._in_doubt.pop(ref, None)
+            self._is_stale = True
 
     def is_in_doubt(self, workload: Ref) -> bool:
         return workload in self._in_doubt

@@ -1,17 +1,18 @@
 """The status of each of Moorage's objects, from the last plan and the members as they are now."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from moorage.engine.decision import Decision
 from moorage.engine.results import Placement
 from moorage.hub.cluster_status import ClusterReports
 from moorage.hub.node_groups import NodeGroups
+from moorage.hub.passes import Capture, Outcome
 from moorage.hub.placements import Placements
 from moorage.hub.reservation_status import Situation, reservation_events, reservation_status
 from moorage.hub.roster import CLUSTER, Roster
 from moorage.hub.settings import Settings
-from moorage.hub.shard_status import is_pin
 from moorage.hub.status import (
+    Event,
     Standing,
     Told,
     Verdict,
@@ -31,7 +32,7 @@ from moorage.manifests.warmth import Warm, Warmth
 from moorage.model import annotations, catalog
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.inputs import Kinds
-from moorage.model.objects import API_VERSION, GROUP, Json, Ref
+from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref
 from moorage.model.reservations import RESERVATION
 from moorage.model.warnings import Notice, Warn
 
@@ -80,26 +81,36 @@ class Reports:
         self._planned: dict[Ref, int] = {}
         self.clusters = ClusterReports(placements, roster, node_groups)
 
-    def take(self, course: Course, found: Round, unplaced: Collection[Ref] = ()) -> None:
-        """Notes what a plan, whole or amended, says of its workloads."""
+    def take_plan(self, capture: Capture, outcome: Outcome, withheld: Collection[Ref]) -> list[Ref]:
+        """Gives the objects whose status may have changed."""
+        decision = outcome.course.decision
+        self.verdicts, self._due, self._leaders, self._planned, self._lacks = {}, {}, {}, {}, {}
+        self.faults, self.generations, self.withheld = outcome.faults, dict(capture.generations), withheld
+        self.never_granted = set(filter(outcome.tenancy.is_idle, outcome.faults))
+        self.renames |= capture.renames
+        self.of_shards = outcome.shards.statuses
+        self._take(outcome.course, outcome.round, outcome.reported, outcome.unplaced)
+        self._take_reservations(decision, outcome.round)
+        self.clusters.take_leftovers(outcome.reported, outcome.round)
+        return [*self.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)]
+
+    def take_amendment(self, course: Course, found: Round, generations: Mapping[Ref, int]) -> None:
+        self.generations |= {ref: generations[ref] for ref in course.decision.assignments if ref in generations}
+        self._take(course, found, course.decision.plan.placements)
+
+    def _take(
+        self, course: Course, found: Round, placements: Sequence[Placement], unplaced: Collection[Ref] = ()
+    ) -> None:
         decision, resolver = course.decision, course.decision.resolver
         self._kinds, self._shards = resolver.inputs.kinds, {t.name for t in resolver.inputs.targets if t.is_shard}
-        if not decision.is_incremental:
-            self._due, self._leaders, self._planned, self._lacks = {}, {}, {}, {}
         self._take_due(decision, found)
-        for ref in (*unplaced, *(placement.workload for placement in decision.plan.placements), *decision.reservations):
+        for ref in (*unplaced, *(placement.workload for placement in placements), *decision.reservations):
             if entry := self._placements.entry(ref):
                 self._planned[ref] = entry.generation
         for ref in unplaced:
             self.verdicts[ref] = Verdict(None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0))
-        for placement in decision.plan.placements:
+        for placement in placements:
             ref, assignment = placement.workload, decision.assignments.get(placement.workload)
-            record = self._placements.record(ref)
-            # These come by the hundred each second, so they get a status only if something is wrong.
-            if is_pin(ref) or (
-                record and record.spec.tenant and placement.state == "Placed" and not self._has_status(ref)
-            ):
-                continue
             if assignment is None and ref in unplaced and not placement.targets:
                 continue
             warnings = list(self._warnings(course, ref, found.unsent)) if assignment else []
@@ -133,10 +144,7 @@ class Reports:
             ref for ref, verdict in self.verdicts.items() if verdict.placement and cluster in verdict.placement.targets
         ]
 
-    def _has_status(self, ref: Ref) -> bool:
-        return bool((entry := self._placements.entry(ref)) and entry.status)
-
-    def take_reservations(self, decision: Decision, found: Round) -> None:
+    def _take_reservations(self, decision: Decision, found: Round) -> None:
         self._situations, self._warmth = {}, found.warmth
         for reserved in decision.plan.reservations:
             ref = reserved.reservation
@@ -242,22 +250,33 @@ class Reports:
         ready = found.replicas if found else 0
         if taken := self._conflicts.get(ref, {}).get(name):
             return Standing(ready, f"{taken} exists and is not this fleet's; see {annotations.ADOPT}", is_conflict=True)
-        if delay := seat.courier.delays.get(ref):
-            cause = next((d for r in delay.step.needs if (d := seat.courier.delays.get(r))), delay)
+        ack = seat.courier.acknowledgement
+        if delay := ack.delays.get(ref):
+            cause = next((d for r in delay.step.needs if (d := ack.delays.get(r))), delay)
             return Standing(ready, f"cannot {cause.step.verb} {cause.step.ref}: {cause.message}")
         if lack := self._lacks.get(ref, {}).get(name):
-            if delay := seat.courier.delays.get(lack.subject) if lack.subject else None:
+            if delay := ack.delays.get(lack.subject) if lack.subject else None:
                 return Standing(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
             return Standing(ready, lack.message, has_failed=lack.prospect is Prospect.FAILED)
-        if any((ref, verb) in seat.courier.steps for verb in ("create", "update")):
+        if ack.is_writing(ref):
             return Standing(ready, "it is being sent")
         for follower in self._due.get(ref, {}).get(name, ()):
-            if delay := seat.courier.delays.get(follower):
+            if delay := ack.delays.get(follower):
                 return Standing(ready, f"cannot {delay.step.verb} {follower}: {delay.message}")
-            if any((follower, verb) in seat.courier.steps for verb in ("create", "update")):
+            if ack.is_writing(follower):
                 return Standing(ready, f"{follower} is being sent")
         if found and found.has_failed:
             return Standing(ready, found.lack, has_failed=True, is_finished=bool(record and record.spec.finished))
         if record and record.spec.finished:
             return Standing(count, is_finished=True)
         return Standing(ready, found.lack if found else "it is of a kind that is not known")
+
+
+def lasting_faults(capture: Capture, outcome: Outcome) -> Iterator[tuple[Manifest, Event]]:
+    """Those that are told as events, since many kinds of object have no status of Moorage's."""
+    unsettled = {ref.namespace for ref in outcome.unreadable} | ({""} if outcome.unreadable else set())
+    unsent = outcome.round.unsent.items()
+    told = {ref: Fault(Refusal.NOT_SENT, why) for ref, why in unsent if ref.namespace not in unsettled}
+    told |= {ref: f for ref, f in outcome.faults.items() if f.reason not in (Refusal.HELD, Refusal.PENDING)}
+    for ref in (ref for ref in told if ref in capture.objects):
+        yield capture.objects[ref], Event(told[ref].reason.value, told[ref].message, is_warning=True)

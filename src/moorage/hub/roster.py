@@ -3,11 +3,12 @@
 import asyncio
 import base64
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, Protocol
 
 from moorage.fleet.courier import Courier
+from moorage.fleet.delivery_loop import DeliveryLoop
 from moorage.fleet.member import Member
 from moorage.hub.own_cluster import LOCAL
 from moorage.hub.passes import ClusterView
@@ -20,7 +21,6 @@ from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside, stop, until
 from moorage.manifests.copies import Copy, Kind, Unknown
 from moorage.manifests.placeholders import FIXTURES
-from moorage.manifests.steps import Step
 from moorage.model.connections import Connection
 from moorage.model.decoding import decode
 from moorage.model.errors import FieldError, InvalidFieldsError
@@ -42,8 +42,6 @@ _PROBES_PER_DISCOVERY = 12
 class Listener(Protocol):
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None: ...
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None: ...
-    def step_done(self, target: str, step: Step) -> None: ...
-    def step_stirred(self, step: Step) -> None: ...
     def health_changed(self, name: str) -> None: ...
 
 
@@ -72,8 +70,8 @@ class Seat:
 
 
 class Roster:
-    def __init__(self, store: Store, settings: Settings, listener: Listener, check: Callable[[], None]) -> None:
-        self.store, self._settings, self._listener, self._check = store, settings, listener, check
+    def __init__(self, store: Store, settings: Settings, listener: Listener, delivery: DeliveryLoop) -> None:
+        self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
         self.seats: dict[str, Seat] = {}
         self._members: dict[str, Member] = {}
         self._kinds = set(_COMMON_KINDS)
@@ -93,6 +91,7 @@ class Roster:
             if now != seat.access and not (isinstance(now, KubeError) and str(now) == str(seat.access)):
                 del self.seats[name]
                 self._members.pop(name, None)
+                self._delivery.remove(name)
                 await stop([seat.task] if seat.task else [])
         for name in sorted(wanted.keys() - self.seats.keys()):
             seat = self.seats[name] = Seat(name, wanted[name], entries.get(name))
@@ -145,7 +144,7 @@ class Roster:
         member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in kinds)}
         member.follow(with_facts=True)
         self._members[seat.name] = member
-        seat.courier = Courier(member, self._members, listener.step_done, listener.step_stirred, self._check)
+        seat.courier = self._delivery.add(member)
         try:
             await alongside(self._tend(seat, member), [seat.courier.run()])
         finally:

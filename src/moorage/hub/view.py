@@ -91,7 +91,7 @@ def view_route(controller: Controller, callers: Callers) -> web.RouteDef:
         minutes = (int(controller.settings.now()) - term.outcome.course.decision.options.now) // 60
         decision, now = (
             term.outcome.course.decision,
-            Situation(term.outcome.faults, troubles, 60 * minutes, term.is_paused),
+            Situation(term.outcome.faults, troubles, 60 * minutes, term.scheduling.is_paused),
         )
         async with one_at_a_time:
             if not shown or shown[0] is not decision or shown[1] != now:
