@@ -3,11 +3,13 @@
 import argparse
 import asyncio
 import os
+import re
 import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from urllib.request import urlopen
 
 import aiohttp
 import psutil
@@ -40,6 +42,11 @@ async def press(port: int, token: str, rate: int, seconds: int) -> list[tuple[in
         return await asyncio.gather(*asked)
 
 
+def full_plans(port: int) -> int:
+    with urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
+        return int(re.findall(r'_count\{\w+="whole"\} (\d+)', answer.read().decode())[0])
+
+
 def measure(sandbox: Sandbox, rate: int, seconds: int) -> None:
     os.environ["KUBECONFIG"] = str(sandbox.kubeconfig)
     app(["install"], standalone_mode=False)
@@ -53,11 +60,13 @@ def measure(sandbox: Sandbox, rate: int, seconds: int) -> None:
         eventually(lambda: call(controller.port, "POST", "/v1/place?dryRun=true", trial, token).status == 200)
         process = psutil.Process(controller.process.pid)
         eventually(lambda: process.cpu_percent(interval=1) < 3)
+        before = full_plans(controller.port)
         answers = asyncio.run(press(controller.port, token, rate, seconds))
         held = Counter(body["spec"]["targets"][0]["name"] for body in hub.list("Placement")).values()
         assert max(held) - min(held) <= 1
         failed = sum(status >= 300 for status, _ in answers)
-        result = f"{percentiles([took for _, took in answers])}; {failed} failed"
+        plans = full_plans(controller.port) - before
+        result = f"{percentiles([took for _, took in answers])}; {failed} failed; {plans} full plans"
         report(f"`POST /v1/place`, {rate} a second for {seconds} s", result, "p99 50 ms")
     finally:
         controller.end()

@@ -137,7 +137,7 @@ def decision(*objects, **options):
 
 def cycle(*objects, **options):
     """With the engine's working state."""
-    return run_cycle(*started(*objects, **options))
+    return run_cycle(*started(*objects, **options), is_for_trials=True)
 
 
 def plan(*objects, **options):

@@ -34,11 +34,13 @@ class Reply(NamedTuple):
         return {target["name"]: target["replicas"] for target in self.json["spec"]["targets"]}
 
 
-def call(port, method, path, body=None, token=None, tls=None):
+def call(port, method, path, body=None, token=None, tls=None, headers=None):
     dial = http.client.HTTPSConnection if tls else http.client.HTTPConnection
     with closing(dial("127.0.0.1", port, timeout=30, **({"context": tls} if tls else {}))) as connection:
         content = json.dumps(body) if isinstance(body, dict | list) else body
-        connection.request(method, path, content, {"Authorization": f"Bearer {token}"} if token else {})
+        connection.request(
+            method, path, content, ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
+        )
         answer = connection.getresponse()
         return Reply(answer.status, answer.read().decode(), answer.getheader("Retry-After"))
 

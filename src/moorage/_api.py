@@ -14,14 +14,13 @@ from moorage.engine.options import Options
 from moorage.engine.planner import plan_only
 from moorage.engine.plugins.registry import configure
 from moorage.engine.results import Plan
-from moorage.model import catalog
 from moorage.model.errors import InputError, Problem
 from moorage.model.inputs import Inputs, assemble
 from moorage.sources.calendar_sources import gather
 from moorage.sources.cluster_profiles import with_profiles
 from moorage.sources.files import Reading
-from moorage.sources.identities import NAMESPACE_NAME, identify
-from moorage.sources.scopes import unscoped_among
+from moorage.sources.identities import NAMESPACE_NAME, identify_each
+from moorage.sources.scopes import Scopes, unscoped_among
 
 __all__ = ["Plan", "load", "plan"]
 
@@ -41,14 +40,14 @@ def load(*sources: str | os.PathLike[str] | Mapping[str, Any], namespace: str = 
                 reading.add_bytes(msgspec.json.encode(dict(source)), f"<source {number}>", namespace)
             else:
                 reading.add_path(os.fspath(source), namespace, lambda: sys.stdin.buffer)
-        manifests, unidentified = identify(reading.documents)
+        scopes = Scopes(document.body for document, _ in reading.documents)
+        manifests, unidentified = identify_each(reading.handed_over(), scopes)
         inputs, unsound = assemble(with_profiles(manifests), check_policy=configure)
     unread = gather(inputs, inputs.passive, from_files=True)
     if problems := reading.problems + unidentified + unsound + unread:
         raise InputError(problems)
     inputs.notices += reading.notices
-    if any(catalog.is_cluster_scoped(*ref.type) is None for ref in (*inputs.passive, *inputs.hooks)):
-        inputs.unscoped = unscoped_among((document.body for document, _ in reading.documents), inputs)
+    inputs.unscoped = unscoped_among(scopes, inputs)
     return inputs
 
 

@@ -35,7 +35,6 @@ MERGES = "a0: &a0 {a: b}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}]
         pytest.param(b"[" * 100_000, "limit of 100 levels", id="deep"),
         pytest.param(MERGES.encode(), "500,000 values", id="merges"),
         (b"a: &a [*a]", "limit of 100 levels"),
-        (b"```\na: b\n```", "Markdown"),
         ("a:\xa0b\nc: d".encode(), "non-breaking"),
         (b"a:\n\tb: c", "not tabs"),
         ("a: é\n".encode("latin-1"), "not UTF-8"),

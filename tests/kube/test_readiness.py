@@ -47,7 +47,7 @@ def live(api, kind, spec, generation=2, **status):
 
 
 def verdict(copy):
-    return readiness(copy, BUILT_IN_KINDS[copy.ref.type])
+    return readiness(copy, BUILT_IN_KINDS[copy.ref.type])[:3]
 
 
 def true(*names):
@@ -114,7 +114,7 @@ def test_an_operators_job_starts_runs_and_ends(kind):
 @pytest.mark.parametrize(("ready", "told"), [(2, ""), (1, "1 of 2 workers ready")])
 def test_a_ray_cluster_is_ready_by_its_workers_whatever_its_generation(ready, told):
     status = {"state": "ready", "desiredWorkerReplicas": 2, "readyWorkerReplicas": ready, "observedGeneration": 1}
-    assert verdict(live("ray.io/v1", "RayCluster", {}, **status)).lack == told
+    assert verdict(live("ray.io/v1", "RayCluster", {}, **status))[1] == told
 
 
 @pytest.mark.parametrize(("ready", "told"), [(3, (3, "", False)), (2, (0, "2 of 3 ready", False))])

@@ -1,3 +1,5 @@
+import gzip
+import json
 import subprocess
 from base64 import b64encode
 from collections import Counter
@@ -154,3 +156,25 @@ def test_kubectl_scale_and_an_hpa_drive_a_tenant(hub, fleet, programs):
         hub.api.patch("Tenant", "t", {"spec": {"replicas": 7}})
         hub.ready("scaled: 7", "t", kind="tenant")
         assert "NotSent" not in {reason for reason, _ in hub.events()}
+
+
+def test_limits_of_a_request(client, hub):
+    asked = json.dumps(tenant("large", namespace=hub.namespace)).encode()
+    for data, headers, status, words in (
+        (asked.ljust(2**18 - 1), {}, 201, "s-2"),
+        (asked.ljust(2**18 + 1), {}, 413, "256 KiB"),
+        (gzip.compress(asked.ljust(2**22)), {"Content-Encoding": "gzip"}, 413, "256 KiB"),
+        (b'{"a":' * 101 + b"1" + b"}" * 101, {}, 400, "100 levels"),
+        (b'{"a":' * 50_000, {}, 400, "100 levels"),
+        (b"[]", {}, 400, "not a JSON object"),
+        (asked, {"Authorization": "Bearer é"}, 401, "bearer token"),
+        (b"{", {"Content-Length": "9"}, 408, "seconds"),
+    ):
+        found = call(hub.controllers[-1].port, "POST", "/v1/place", data, client.token, headers=headers)
+        assert (found.status, words in found[1]) == (status, True), found
+    assert client.stored() == {"large": {"s-2": 1}}
+    pinner = account(hub.api, "pinner", {"shardpools/pins": ["create"]}, everywhere=True)
+    for spec in ("text", {"location": [1]}, {"location": {"selector": 1}}):
+        review = {"request": {"operation": "CREATE", "object": {"spec": spec}}}
+        response = client.call("POST", "/v1/kcp/pool", review, pinner).json["response"]
+        assert (response["allowed"], "expected a mapping" in response["status"]["message"]) == (False, True)

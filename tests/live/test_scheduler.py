@@ -1,6 +1,10 @@
+import random
+from collections import Counter
+
 import pytest
-from builders import seeds
-from scheduling import trial
+from builders import ZONE, apart, container, even, policy, seeds, thing
+from clusters import eventually
+from scheduling import KEY, nodes_for, settled, trial, workload
 
 
 @pytest.mark.parametrize("seed", seeds(2))
@@ -12,3 +16,32 @@ def test_what_the_plan_places_gets_bound_and_what_it_refuses_stays_pending(fleet
     planned, bound, fits, forced = trial(seed, fleet.a, run, load=0.75)
     assert bound == planned > 20
     assert forced == fits < 40
+
+
+def test_each_constraint_lets_through_as_many_pods_as_kube_scheduler_does(fleet):
+    api, mark = fleet.a, fleet.a.namespace
+    rules = {
+        "selector": {"nodeSelector": {KEY: mark, ZONE: "nowhere"}},
+        "affinity": apart("affinity") | {"nodeSelector": {KEY: mark, ZONE: "x"}},
+        "taint": {"tolerations": []},
+        "host": apart("host"),
+        "zone": apart("zone", ZONE),
+        "spread": even(ZONE, app="spread", minDomains=4, skew=2),
+        "port": {"containers": [container(0, ports=[{"containerPort": 80, "hostPort": 8099}])]},
+    }
+    nodes = list(nodes_for(random.Random(0), mark))[:5]
+    objects = [workload(name, 8, 10, 10, mark, rule) for name, rule in rules.items()]
+    api.create(thing("Namespace", mark, api="v1"), *nodes)
+    try:
+        eventually(lambda: all(len(node["spec"]["taints"]) == 1 for node in api.list("Node", labels=f"{KEY}={mark}")))
+        found = fleet.run("plan --live -o json", [policy(), *objects], clusters=fleet.clusters[:1]).json["placements"]
+        api.create(*objects)
+        bound = Counter(pod["metadata"]["labels"]["app"] for pod in settled(api, 56) if "nodeName" in pod["spec"])
+        planned = {placement["workload"]["name"]: 8 - placement["unplaced"] for placement in found}
+        assert planned == {name: bound[name] for name in rules}
+        assert planned == {"selector": 0, "affinity": 2, "taint": 0, "host": 5, "zone": 3, "spread": 6, "port": 5}
+    finally:
+        for name in api.names("Deployment"):
+            api.delete("Deployment", name)
+        for node in nodes:
+            api.delete("Node", node["metadata"]["name"])

@@ -2,7 +2,9 @@
 
 import random
 
-from builders import CORDONED, DRAINING, ZONE, decision, policy, record, seeds, shard, tenant
+from builders import CORDONED, DRAINING, ZONE, decision, policy, record, records, seeds, shard, tenant
+
+from moorage.manifests.records import records_of
 
 
 def random_fleet(dice):
@@ -64,3 +66,14 @@ def test_charging_all_slots_at_once_is_as_charging_them_in_turn():
             retiring = [{"name": old, "replicas": 1}] * (dice.random() < 0.2)
             objects.append(record(body, {name: dice.randint(0, 2) for name in here}, retiring=retiring))
         assert decision(*objects).plan == decision(*objects, shortcuts=False).plan, f"seed {seed}"
+
+
+def test_tenants_that_stay_come_out_as_if_each_were_decided():
+    for seed in seeds(100):
+        dice = random.Random(seed)
+        objects = [body for body in random_fleet(dice) if body["kind"] != "Placement"]
+        stored = records(*objects)
+        shards = [body for body in random_fleet(dice) if body["kind"] == "Shard"] if seed % 2 else []
+        later = [*shards, *(body for body in objects if not (shards and body["kind"] == "Shard")), *stored]
+        fast, plain = decision(*later), decision(*later, shortcuts=False)
+        assert (fast.plan, records_of(fast)) == (plain.plan, records_of(plain)), f"seed {seed}"

@@ -146,9 +146,6 @@ def matching(pattern):
         (lambda n: [booking(1, "r", leadTime=f"{n}d")], 365, "limit of 365 days"),
         (lambda n: [booking(1, "r", {"start": f"{n}-01-01T00:00:00Z", "duration": "1h"})], 8999, "1970 to 8999"),
         (lambda n: [policy(failover={"after": f"{n}d"})], 36_500, "limit of 36,500 days"),
-        (lambda n: matching("(.|.)" * n + "!"), 10, "1,024 combinations"),
-        (lambda n: matching("a?" * n + "!"), 10, "1,024 combinations"),
-        (lambda n: matching("\\\\*" * n), 3, "3 repeats"),
         (lambda n: matching("a" * n), 200, "200 characters"),
     ],
 )
@@ -163,17 +160,17 @@ def test_the_nodes_of_snapshots_count(monkeypatch):
     assert "3 nodes" in refusal(thing("Snapshot", "a", {"time": "2027-03-01T12:00:00Z", "nodes": nodes, "pods": []}))
 
 
-@pytest.mark.parametrize("pattern", ["(?x)(a+) +$", "(a+)(?#[)+(?#])$", "(a|aa){40}$", "a{99999999999999999999}"])
-def test_a_pattern_cannot_hide_its_cost(pattern):
+@pytest.mark.parametrize("pattern", ["a{101}{100}", "a{99999999999999999999}", "a" * 201, "("])
+def test_a_pattern_that_cannot_be_compiled_cheaply_is_refused(pattern):
     assert "windows[0].match" in refusal(as_list(matching(pattern)))
 
 
-def test_the_cost_of_a_pattern_depends_on_the_titles():
+def test_a_pattern_gets_only_so_much_time(monkeypatch):
     pattern = r"(?i)^\s*(workshop|class|[*+?|]lab)\s+\d+"
-    title_patterns.check_pattern(pattern)
-    assert title_patterns.fitting(pattern, [" Class 7", "lunch", "+lab 1"]) == {" Class 7", "+lab 1"}
-    with pytest.raises(FieldError, match="limit of 500,000,000 steps"):
-        title_patterns.fitting(pattern, [" " * 200 + str(number) for number in range(3)])
+    assert title_patterns.fitting(pattern, frozenset([" Class 7", "lunch", "+lab 1"])) == {" Class 7", "+lab 1"}
+    monkeypatch.setattr(title_patterns, "_SECONDS", 0.05)
+    with pytest.raises(FieldError, match="seconds on these titles"):
+        title_patterns.fitting("(a|aa)+$", frozenset(["a" * 150 + "!"]))
 
 
 def copy(source, path):

@@ -54,15 +54,11 @@ def test_kubectl_reads_yaml_alike(programs):
 @pytest.mark.parametrize(
     ("text", "line", "words"),
     [
-        ("```yaml\na: 1\n```\n", 1, "Markdown"),
-        ("Try this:\n\n```\na: 1\n```\n", 3, "Markdown"),
         ("a:\xa01\nb: 2\n", 1, "non-breaking"),
         ("spec:\n  a: 1\n\xa0\xa0replicas: 3\n", 3, "non-breaking"),
         ("a:\n- \u200bb: 1\n", 2, "invisible"),
-        ("a: 1\nb: \u201cc: d\u201d\n", 2, "curly"),
         ('a: "C:\\Users"\n', 1, "single quotes"),
         ('{\n  // note\n  "a": 1\n}', 2, "comment"),
-        ('// note\n{\n  "a": 1\n}', 1, "comment"),
         ("a: !!binary '!!'", 1, "base64"),
     ],
 )

@@ -47,6 +47,7 @@ def controller(
     import asyncio
     import secrets
     import socket
+    import sys
 
     from moorage.cli.serving import address, serving, tls_context, until_stopped
     from moorage.hub.controller import Controller
@@ -78,4 +79,6 @@ def controller(
                 await until_stopped(running.run())
 
     log_as_json(log_level)
+    # A full plan runs in a thread. A request needs the interpreter many times, and must not wait 5 ms each time.
+    sys.setswitchinterval(0.00005)
     asyncio.run(run())

@@ -7,10 +7,10 @@ import numpy as np
 from moorage.engine.arrays import Mask
 from moorage.engine.room.ledger import Ledger
 from moorage.engine.variants import Variants
-from moorage.model.admission import Limit, QuotaSpec, RuntimeClass
-from moorage.model.decoding import decode
+from moorage.model.admission import Limit, RuntimeClass
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Manifest, Ref
+from moorage.model.passive import quota_of
 from moorage.model.pod_defaults import PodDefaults
 from moorage.model.shapes import SLOT, Shape
 from moorage.model.workloads import Component, Workload
@@ -26,7 +26,7 @@ class Admission:
         for ref, manifest in inputs.passive.items():
             if ref.type == ("", "ResourceQuota"):
                 for target, same in variants.alike([manifest], ~fleet.is_shard):
-                    spec = decode(QuotaSpec, variants.object_at(manifest, target).body.get("spec"))
+                    spec = quota_of(variants.object_at(manifest, target))
                     ledger.quotas.add(ref.namespace, ref.name, spec, same)
         self._seen_limits: dict[str, dict[int, list[Limit]]] = {}
         self._seen_runtimes: dict[str, dict[int, RuntimeClass]] = {}

@@ -49,6 +49,7 @@ class Amender:
             cycle = run_cycle(inputs, options)
             self.decision = cycle.decision()
         self._scene, self._holdings, self._resolver = cycle.scene, cycle.holdings, cycle.scene.resolver
+        self._settled = cycle.settled
         self._ordered = {ref.namespace for ref in self._scene.inputs.hooks}
         self._ordered |= {release.namespace for release in self._resolver.releases if release.is_ordered}
 
@@ -84,6 +85,8 @@ class Amender:
         asked = {name for component in workload.components for name, _ in component.shape.requests}
         if any(name.startswith(PORT) for name in asked - self._scene.ledger.row_of.keys()):
             return False  # Others' use of that port was not charged.
+        if settled := self._settled.get(workload.ref):
+            return settled.rules.policy.ref == policy.ref
         if old is None:
             return workload.ref not in self._scene.inputs.records and workload.ref not in self._scene.inputs.workloads
         if old.record and old.record.spec.autoscaled and not old.has_hpa:
@@ -114,8 +117,8 @@ class Amender:
         needed = {Ref("", ref.namespace, "Namespace", "") for ref in workloads}
         views = {view: scene.fleet.names[target] for target, view in enumerate(scene.variants.view_of) if view}
         for ref, workload in workloads.items():
-            release_all(old.parts if (old := self._holdings.get(ref)) else ())
-            for target in (None, *views.values()):
+            self.retract(ref)
+            for target in (None, *views.values()) if ref.type != catalog.TENANT else ():
                 edited = workload if target is None else resolver.workload_at(workload, target)
                 needed |= resolver.graph(target).of_workload(edited, cluster_wide=True).found
         passive = {ref: resolver.inputs.passive[ref] for ref in sorted(needed) if ref in resolver.inputs.passive}
@@ -135,4 +138,5 @@ class Amender:
         return cycle.decision()
 
     def retract(self, ref: Ref) -> None:
+        self._settled.release(ref)
         release_all(holding.parts if (holding := self._holdings.pop(ref, None)) else ())

@@ -1,16 +1,16 @@
 """Copies the working state of one workload into its immutable `Assignment`."""
 
-from typing import Any
-
-from moorage.engine.assignments import AssignedPods, Assignment, Replicas
+from moorage.engine.assignments import NOTHING, AssignedPods, Assignment, Replicas
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import Counts, DaemonPart, Part
 from moorage.engine.results import Placement
+from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
 from moorage.model.objects import Ref
+from moorage.model.records import Record
+from moorage.model.shapes import SLOT
+from moorage.model.workloads import Workload
 
-# Most are empty, and a hundred thousand workloads can share one.
-_NOTHING: dict[str, Any] = {}
 _NOWHERE: frozenset[str] = frozenset()
 
 
@@ -40,7 +40,22 @@ def assignment_of(holding: Holding, placement: Placement, group: Ref | None, sce
         autoscaler=holding.autoscaler,
         has_hpa=holding.has_hpa,
         foreign_hpa=holding.foreign_hpa,
-        autoscaled=fleet.named(holding.autoscaled) if holding.autoscaled else _NOTHING,
+        autoscaled=fleet.named(holding.autoscaled) if holding.autoscaled else NOTHING,
+    )
+
+
+def settled_assignment(tenant: Workload, record: Record, rules: Rules, counts: Replicas) -> Assignment:
+    pods = AssignedPods(name="", counts=counts, previous=counts, shape=SLOT)
+    return Assignment(
+        workload=tenant,
+        policy=rules.policy,
+        digest=rules.digest,
+        record=record,
+        pod_sets=(pods,),
+        counts=counts,
+        wanted=tenant.replicas,
+        for_shards=True,
+        is_divided=True,
     )
 
 
@@ -48,7 +63,7 @@ def _pods(holding: Holding, part: Part, of_all: Replicas, scene: Scene) -> Assig
     fleet = scene.fleet
 
     def named(counts: Counts) -> Replicas:
-        return fleet.named(counts) if counts else _NOTHING
+        return fleet.named(counts) if counts else NOTHING
 
     counts = of_all if len(holding.parts) == 1 else named(part.count)
     is_unchanged = part.previous == part.count
@@ -60,10 +75,10 @@ def _pods(holding: Holding, part: Part, of_all: Replicas, scene: Scene) -> Assig
         previous=counts if is_unchanged else named(part.previous),
         was_retiring=named(part.retiring),
         surplus=named(surplus),
-        retiring=named(holding.lingering(part, grow_only=scene.options.grow_only)) if surplus else _NOTHING,
+        retiring=named(holding.lingering(part, grow_only=scene.options.grow_only)) if surplus else NOTHING,
         shape=part.variants[0].pods.shape,
-        other_shapes={fleet.names[target]: part.at(target).pods.shape for target in present} or _NOTHING,
-        nodes=_nodes(part, scene) if scene.options.with_nodes else _NOTHING,
+        other_shapes={fleet.names[target]: part.at(target).pods.shape for target in present} or NOTHING,
+        nodes=_nodes(part, scene) if scene.options.with_nodes else NOTHING,
     )
 
 

@@ -1,7 +1,8 @@
 """What a plan decided for each workload and reservation, in the detail that delivery needs. Targets are names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -17,6 +18,8 @@ from moorage.model.workloads import Workload
 
 # Replicas by target.
 Replicas = Mapping[str, int]
+# Most mappings here are empty, and a hundred thousand workloads can share one.
+NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 def summed(counts: Iterable[Replicas]) -> dict[str, int]:
@@ -33,15 +36,15 @@ class AssignedPods(Struct, frozen=True, kw_only=True, gc=False):
     counts: Replicas
     # As the Placement had them before this plan.
     previous: Replicas
-    was_retiring: Replicas
+    was_retiring: Replicas = NOTHING
     # Those that the plan takes away, and the part of them that stays on for now.
-    surplus: Replicas
-    retiring: Replicas
+    surplus: Replicas = NOTHING
+    retiring: Replicas = NOTHING
     shape: Shape
     # Where overrides or admission make it another.
-    other_shapes: Mapping[str, Shape]
+    other_shapes: Mapping[str, Shape] = NOTHING
     # By target and node, if the options ask for that.
-    nodes: Mapping[str, Mapping[str, int]]
+    nodes: Mapping[str, Mapping[str, int]] = NOTHING
 
     def shape_at(self, target: str) -> Shape:
         return self.other_shapes.get(target, self.shape)
@@ -59,25 +62,25 @@ class Assignment(Struct, frozen=True, kw_only=True, eq=False, gc=False):
     counts: Replicas
     # The size of a whole copy, or all the replicas of a divided workload.
     wanted: int
-    unplaced: int
-    stranded: frozenset[str]
+    unplaced: int = 0
+    stranded: frozenset[str] = frozenset()
     # The first of the workloads that it stays together with, if it does.
-    group: Ref | None
+    group: Ref | None = None
     for_shards: bool
     is_divided: bool
     # A dry run, or on hold: its counts are the recorded ones.
-    paused: bool
-    reserved: bool
-    finished: bool
-    has_data: bool
+    paused: bool = False
+    reserved: bool = False
+    finished: bool = False
+    has_data: bool = False
     # A rebalance fell short, or replicas that it gives up still take room.
-    rebalancing: bool
-    is_moving: bool
-    autoscaler: Autoscaler | None
-    has_hpa: bool
-    foreign_hpa: bool
+    rebalancing: bool = False
+    is_moving: bool = False
+    autoscaler: Autoscaler | None = None
+    has_hpa: bool = False
+    foreign_hpa: bool = False
     # The counts that somebody else was seen to have set.
-    autoscaled: Replicas
+    autoscaled: Replicas = NOTHING
 
     @property
     def previous(self) -> Replicas:

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from moorage.model import annotations, catalog, gateways
-from moorage.model.inputs import Kinds, pod_selector_of
+from moorage.model.inputs import Kinds
 from moorage.model.links import ACCOUNT, INGRESSES, SERVICE
 from moorage.model.objects import Manifest, Ref, dig
+from moorage.model.passive import pod_selector_of
 from moorage.model.pointers import ANY_NAME, backends_of, is_token, part_of, pointed_at
 from moorage.model.producers import Role, produces_in, products_of
 from moorage.model.references import ANY_GROUP, Reference, named_by_object, named_elsewhere, named_for_user

@@ -1,7 +1,7 @@
 """Workloads and their records into holdings."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from moorage.engine.arrays import Mask
 from moorage.engine.grouping import assign_groups
@@ -13,22 +13,23 @@ from moorage.engine.room.stock import Spots
 from moorage.engine.scene import Scene
 from moorage.engine.sightings import marks_of
 from moorage.model import annotations, catalog
-from moorage.model.autoscalers import BOUNDS, Autoscaler, autoscalers_among, read_autoscaler
+from moorage.model.autoscalers import BOUNDS, Autoscaler
 from moorage.model.errors import FieldError, InputError, Problem
 from moorage.model.objects import Manifest, Ref
+from moorage.model.passive import autoscaler_of, autoscalers_among
 from moorage.model.policies import Policy
 from moorage.model.records import Record, RecordedTarget
 from moorage.model.units import amounts
 from moorage.model.workloads import Workload
 
 
-def take_in(scene: Scene) -> dict[Ref, Holding]:
+def take_in(scene: Scene, but: Container[Ref]) -> dict[Ref, Holding]:
     """A holding for each workload that a policy selects. Raises InputError."""
     autoscalers = autoscalers_among(scene.inputs.passive)
     holdings: dict[Ref, Holding] = {}
     problems: list[Problem] = []
     for ref, workload in scene.inputs.workloads.items():
-        if policy := scene.resolver.selection.policy_of(workload.manifest):
+        if ref not in but and (policy := scene.resolver.selection.policy_of(workload.manifest)):
             try:
                 for component in workload.components:
                     scene.ledger.check_size(component.shape)
@@ -96,7 +97,7 @@ def _overridden_floors(scene: Scene, autoscaler: Manifest, relevant: Mask) -> Co
     for target, same in scene.variants.alike([autoscaler], relevant):
         pointer = BOUNDS[autoscaler.ref.type][0]
         if pointer in scene.variants.overridden(autoscaler, target, [pointer]):
-            floor = read_autoscaler(scene.variants.object_at(autoscaler, target))[1].min_replicas
+            floor = autoscaler_of(scene.variants.object_at(autoscaler, target)).min_replicas
             floors |= dict.fromkeys(same.nonzero()[0].tolist(), floor)
     return floors
 

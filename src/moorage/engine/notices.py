@@ -6,6 +6,7 @@ from moorage.engine.holdings import Holding
 from moorage.engine.parts import DaemonPart
 from moorage.engine.room.stock import Pods
 from moorage.engine.scene import Scene
+from moorage.engine.settled import Settled, SettledTenants
 from moorage.engine.slips import slip_notices
 from moorage.model import annotations, catalog
 from moorage.model.errors import closest, listed
@@ -20,9 +21,11 @@ from moorage.model.warnings import Notice, Warn
 _STALE_SECONDS = 3600
 
 
-def notices(scene: Scene, holdings: Mapping[Ref, Holding], *, is_whole: bool) -> Iterator[Notice]:
+def notices(
+    scene: Scene, holdings: Mapping[Ref, Holding], settled: SettledTenants, *, is_whole: bool
+) -> Iterator[Notice]:
     if is_whole:
-        yield from _about_policies(scene, holdings)
+        yield from _about_policies(scene, [*holdings.values(), *settled.values()])
         yield from _about_targets(scene)
         yield from scene.growth.notices
         yield from slip_notices(scene, holdings)
@@ -33,7 +36,7 @@ def notices(scene: Scene, holdings: Mapping[Ref, Holding], *, is_whole: bool) ->
         for w in mirrored(reservation, scene.inputs.workloads)
     }
     for ref in scene.inputs.workloads:
-        if ref not in holdings and ref not in patterns:
+        if ref not in holdings and ref not in settled and ref not in patterns:
             yield Warn.UNSELECTED.about(ref)
     without_requests = []
     for ref, holding in holdings.items():
@@ -58,9 +61,9 @@ def _asks_nothing(pods: Pods) -> bool:
     return not any(pods.size) and pods.shape.asks_nothing
 
 
-def _about_policies(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
+def _about_policies(scene: Scene, selected: Iterable[Holding | Settled]) -> Iterator[Notice]:
     inputs = scene.inputs
-    in_use = {holding.rules.policy.ref for holding in holdings.values()}
+    in_use = {found.rules.policy.ref for found in selected}
     unknown_kinds: dict[tuple[str, str], list[str]] = {}
     for ref, manifest in inputs.passive.items():
         if policy := scene.resolver.selection.policy_of(manifest):

@@ -25,6 +25,7 @@ from moorage.engine.respreading import mark_lopsided
 from moorage.engine.results import Explanation, Plan
 from moorage.engine.room.shortage import Shortages
 from moorage.engine.scene import Scene
+from moorage.engine.settled import SettledTenants
 from moorage.engine.splits import split_notices
 from moorage.engine.standing import charge_standing
 from moorage.engine.usage import Reading, new_nodes, read_use, usage
@@ -45,18 +46,22 @@ def plan_only(inputs: Inputs, options: Options) -> Plan:
     return run_cycle(inputs, options).plan
 
 
-def run_cycle(inputs: Inputs, options: Options, progress: Progress | None = None) -> "Cycle":
+def run_cycle(
+    inputs: Inputs, options: Options, progress: Progress | None = None, *, is_for_trials: bool = False
+) -> "Cycle":
     """For the parts of the engine that go on from a plan's working state."""
     with without_collecting():
-        return Cycle(Scene(inputs, options), progress)
+        return Cycle(Scene(inputs, options), progress, is_for_trials=is_for_trials)
 
 
 class Cycle:
     """One run of the scheduler, phase by phase. A narrowed scene's ledger already holds all other workloads."""
 
-    def __init__(self, scene: Scene, progress: Progress | None = None) -> None:
+    def __init__(self, scene: Scene, progress: Progress | None = None, *, is_for_trials: bool = False) -> None:
+        """With `is_for_trials` every workload gets working state, so that it can be decided again."""
         self.scene, self.ledger, self.options = scene, scene.ledger, scene.options
-        self.holdings = take_in(scene)
+        self.settled = SettledTenants(scene, is_wanted=not (scene.is_narrowed or is_for_trials))
+        self.holdings = take_in(scene, self.settled)
         self.keeper = Keeper(scene, self.holdings.values())
         self.placer, self.shortages = Placer(scene, self.keeper), Shortages(scene.ledger)
         self.frozen: dict[Ref, list[Part]] = {}
@@ -79,7 +84,7 @@ class Cycle:
         is_full = not self.scene.is_narrowed
         if is_full:
             charge_foreign(self.scene)
-        self.frozen, uncharged = charge_standing(self.scene, self.holdings)
+        self.frozen, uncharged = charge_standing(self.scene, self.holdings, self.settled)
         self.warnings += uncharged
         if is_full:
             charge_foreign_pending(self.scene, self.keeper.awaited_pods())
@@ -104,9 +109,13 @@ class Cycle:
             ref: placement_of(holding, scene, self.reasons.get(ref, ""), self.previews.get(ref))
             for ref, holding in self.holdings.items()
         }
-        unplanned = scene.inputs.records.keys() - placements.keys() - scene.inputs.reservations.keys()
-        if unplanned:
-            placements |= {ref: orphan_of(scene.inputs.records[ref], scene) for ref in unplanned}
+        if self.settled:
+            placements |= self.settled.placements()
+            placements = {ref: placements[ref] for ref in scene.inputs.workloads if ref in placements}
+        if orphans := [
+            ref for ref in scene.inputs.records if ref not in placements and ref not in scene.inputs.reservations
+        ]:
+            placements |= {ref: orphan_of(scene.inputs.records[ref], scene) for ref in orphans}
             placements = dict(sorted(placements.items(), key=lambda item: ref_order(item[0])))
         warnings = self._warnings()
         plan = Plan(
@@ -125,7 +134,7 @@ class Cycle:
 
     def _warnings(self) -> list[Notice]:
         scene, keeper = self.scene, self.keeper
-        found = [*self.warnings, *notices(scene, self.holdings, is_whole=not scene.is_narrowed)]
+        found = [*self.warnings, *notices(scene, self.holdings, self.settled, is_whole=not scene.is_narrowed)]
         found += [*keeper.claims.notices, *quota_notices(keeper.holds, keeper.claims, scene)]
         found += [notice for hold in keeper.holds for notice in hold.schedule.notices]
         if not scene.is_narrowed:
@@ -139,6 +148,8 @@ class Cycle:
             if holding := self.holdings.get(ref := placement.workload):
                 group = first_of.setdefault(holding.group, ref) if holding.group else None
                 assignments[ref] = assignment_of(holding, placement, group, scene)
+            elif ref in self.settled:
+                assignments[ref] = self.settled.assignment(ref)
         return Decision(
             plan=self.plan,
             options=self.options,

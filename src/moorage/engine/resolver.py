@@ -10,8 +10,9 @@ from moorage.engine.selection import Selection
 from moorage.engine.variants import Variants
 from moorage.model import catalog
 from moorage.model.errors import InputError
-from moorage.model.inputs import Inputs, pod_selector_of
+from moorage.model.inputs import Inputs
 from moorage.model.objects import Manifest, Ref
+from moorage.model.passive import pod_selector_of
 from moorage.model.policies import Policy
 from moorage.model.targets import Target
 from moorage.model.workloads import Workload

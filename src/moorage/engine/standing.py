@@ -29,10 +29,12 @@ class _Standing(NamedTuple):
     as_recorded: bool
 
 
-def charge_standing(scene: Scene, holdings: Mapping[Ref, Holding]) -> tuple[dict[Ref, list[Part]], list[Notice]]:
+def charge_standing(
+    scene: Scene, holdings: Mapping[Ref, Holding], but: Container[Ref]
+) -> tuple[dict[Ref, list[Part]], list[Notice]]:
     """Returns the parts of the held and orphaned workloads, which are charged as they were recorded."""
     standing, frozen, notices = [], {}, []
-    for ref in sorted(scene.inputs.records, key=ref_order):
+    for ref in sorted((ref for ref in scene.inputs.records if ref not in but), key=ref_order):
         record, holding = scene.inputs.records[ref], holdings.get(ref)
         if ref in scene.inputs.reservations:
             continue

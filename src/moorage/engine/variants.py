@@ -8,9 +8,10 @@ import msgspec
 from moorage.engine.arrays import Mask
 from moorage.engine.fleet import Fleet
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError
-from moorage.model.inputs import Inputs, check_passive
+from moorage.model.inputs import Inputs
 from moorage.model.objects import Manifest, Ref, dig, natural, with_value
 from moorage.model.overrides import Override, Rule
+from moorage.model.passive import decoded
 from moorage.model.workloads import Workload, read_workload
 
 # Each rule copies the whole object.
@@ -79,7 +80,7 @@ class Variants:
                         )
                         raise FieldError(cause, "Put several edits into one rule.")
                     edited = rule.applied(edited, self._inputs.kinds.get(manifest.ref.type))
-                    check_passive(edited)
+                    edited = decoded(edited)
                 except FieldError as fault:
                     raise InputError(override.manifest.problems(fault.under("spec", "rules", index))) from None
                 except InvalidFieldsError as error:

@@ -128,6 +128,7 @@ class Survey:
         await together(self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in holdings)
         delivery = course.preview(self.holdings())
         delivery.notices += self._unserved(delivery)
+        delivery.notices += map(Warn.DRAINED_UNSEEN.about, sorted(resolver.missing & course.decision.options.drain))
         return delivery
 
     def _unserved(self, delivery: Delivery) -> Iterator[Notice]:

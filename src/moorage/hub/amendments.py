@@ -12,8 +12,9 @@ from moorage.model import catalog
 from moorage.model.annotations import check_annotations
 from moorage.model.errors import FieldError, InputError, InvalidFieldsError, PluginError
 from moorage.model.hooks import is_hook
-from moorage.model.inputs import check_passive, split_workloads
+from moorage.model.inputs import split_workloads
 from moorage.model.objects import GROUP, Ref
+from moorage.model.passive import decoded
 
 _MOST_AT_ONCE = 200
 
@@ -44,7 +45,7 @@ def amended(
     try:
         for manifest in objects.values():
             check_annotations(manifest)
-            check_passive(manifest)
+            decoded(manifest)
             if tenancy.fault(manifest) or manifest.ref in last.faults or "ownerReferences" in manifest.body["metadata"]:
                 return None
         if any(map(is_hook, objects.values())):

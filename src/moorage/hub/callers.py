@@ -5,6 +5,7 @@ import hashlib
 from typing import Any, NamedTuple
 
 import msgspec
+from cachetools import TTLCache
 
 from moorage.hub.desk import RefusedError
 from moorage.kube.client import Client
@@ -14,6 +15,7 @@ from moorage.model.objects import GROUP, Json
 REQUESTS_PER_SECOND = 500
 # Every unknown token costs the hub a request, so they share a smaller allowance.
 _REVIEWS_PER_SECOND = 50
+_MOST_REMEMBERED = 100_000
 _REMEMBERED_SECONDS = 30
 _TOKENS = Resource("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
 _ACCESS = Resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)
@@ -30,10 +32,9 @@ class Action(NamedTuple):
 class Callers:
     def __init__(self, hub: Client) -> None:
         self._hub, self._clock = hub, asyncio.get_running_loop().time
-        self._answers: dict[object, asyncio.Task[Json]] = {}
-        self._allowances: dict[str, tuple[float, float]] = {}
-        self._accepted: dict[bytes, str] = {}
-        self._since = self._clock()
+        self._answers = TTLCache[object, asyncio.Task[Json]](_MOST_REMEMBERED, _REMEMBERED_SECONDS, self._clock)
+        self._allowances = TTLCache[str, tuple[float, float]](_MOST_REMEMBERED, _REMEMBERED_SECONDS, self._clock)
+        self._accepted = TTLCache[bytes, str](_MOST_REMEMBERED, 2 * _REMEMBERED_SECONDS, self._clock)
 
     async def identify(self, authorization: str) -> Json:
         """Raises RefusedError or KubeError."""
@@ -59,9 +60,6 @@ class Callers:
             raise RefusedError(403, f"{user['username']} may not {action.verb} {action.resource}.{GROUP}{where}")
 
     async def _review(self, key: object, resource: Resource, spec: Json, payer: str) -> Json:
-        if self._clock() > self._since + _REMEMBERED_SECONDS:
-            self._accepted = {digest: name for digest, name in self._accepted.items() if digest in self._answers}
-            self._answers, self._allowances, self._since = {}, {}, self._clock()
         task = self._answers.get(key)
         if task is None or (task.done() and task.exception()):
             self._spend(payer, REQUESTS_PER_SECOND if payer else _REVIEWS_PER_SECOND)

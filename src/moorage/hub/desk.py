@@ -1,7 +1,7 @@
 """Placing one Tenant on request. Each is charged the moment that it is decided, so callers never share a slot."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from moorage.model.shard_pools import POOL
 from moorage.model.workloads import Workload, read_workload
 
 _PATIENCE_SECONDS = 8
-_REPLAYED_AT_ONCE = 20
+_REPLAYED_AT_ONCE = 50
 
 
 class RefusedError(Exception):
@@ -70,7 +70,7 @@ class Desk:
         while self._journal:
             batch = {ref: self._journal.pop(ref) for ref in list(islice(self._journal, _REPLAYED_AT_ONCE))}
             replayed.update(batch)
-            if not all(self._replay(ref, request, outcome) for ref, request in batch.items()):
+            if not self._replay(batch, outcome):
                 self._journal = None
                 await self.shut()
                 return None
@@ -80,21 +80,26 @@ class Desk:
             self._outcome = outcome
         return replayed
 
-    def _replay(self, ref: Ref, request: _Request, outcome: Outcome) -> bool:
-        decision = outcome.course.decision
-        planned = decision.assignments.get(ref)
-        if planned and planned.counts != planned.previous:
+    def _replay(self, requests: Mapping[Ref, _Request], outcome: Outcome) -> bool:
+        """Says whether each Tenant has kept the slots that it was given."""
+        decision, amender = outcome.course.decision, outcome.amender
+        planned = (decision.assignments[ref] for ref in requests if ref in decision.assignments)
+        if any(assignment.counts != assignment.previous for assignment in planned):
             return False
-        if request.record is None or request.workload is None:
-            if not self._placements.record(ref) and not self._placements.is_in_doubt(ref):
-                outcome.amender.retract(ref)
-            return True
-        if request.pinned_by and ref in decision.inputs.records:
-            return True  # A pin is charged by its Placement alone.
-        record = Record(Manifest(ref, request.record, Origin("")), decode(RecordSpec, request.record["spec"]))
-        amended = outcome.amender.amend({ref: request.workload}, {}, {ref: record}, int(self._now()), request.pinned_by)
-        (placement,) = amended.plan.placements
-        return placement.targets == placement.previous and not placement.stranded
+        by_policy: dict[int, tuple[Policy | None, dict[Ref, Workload], dict[Ref, Record]]] = {}
+        for ref, (body, workload, pinned_by) in requests.items():
+            if body is None or workload is None:
+                if not self._placements.record(ref) and not self._placements.is_in_doubt(ref):
+                    amender.retract(ref)
+            elif not (pinned_by and ref in decision.inputs.records):  # A pin is charged by its Placement alone.
+                _, workloads, records = by_policy.setdefault(id(pinned_by), (pinned_by, {}, {}))
+                workloads[ref] = workload
+                records[ref] = Record(Manifest(ref, body, Origin("")), decode(RecordSpec, body["spec"]))
+        return all(
+            placement.targets == placement.previous and not placement.stranded
+            for policy, workloads, records in by_policy.values()
+            for placement in amender.amend(workloads, {}, records, int(self._now()), policy).plan.placements
+        )
 
     async def shut(self) -> None:
         """Returns once every decision is stored, or known not to be."""

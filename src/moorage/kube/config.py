@@ -20,7 +20,6 @@ _CHUNK = 2**16
 _MAX_VALUES = 500_000
 _MAX_DEPTH = 100
 _SLIPS = (
-    (b"```", "Remove the ``` lines of Markdown."),
     ("\xa0".encode(), "Replace the non-breaking spaces with ordinary ones."),
     (b"\n\t", "Indent with spaces, not tabs."),
 )

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from moorage.kube.errors import ApiError, KubeError, NotServedError, UnreachableError
+from moorage.kube.errors import KubeError, NotServedError, UnreachableError
 from moorage.kube.tasks import together
 from moorage.kube.transport import JSON, Request, Transport
 
@@ -68,10 +68,9 @@ async def discover(transport: Transport) -> Served:
     answers = await together(transport.send(Request("GET", at, accept=_AGGREGATED)) for at in ("/api", "/apis"))
     try:
         for document in map(msgspec.json.decode, answers):
-            if document["kind"] == "APIGroupDiscoveryList":
-                _add_aggregated(served, document)
-            else:
-                await _add_one_by_one(served, document, transport)
+            if document["kind"] != "APIGroupDiscoveryList":
+                raise KubeError("the server has no aggregated discovery, which came with Kubernetes 1.27")
+            _add_aggregated(served, document)
     except (msgspec.DecodeError, KeyError, TypeError):
         raise KubeError("the server does not answer as a Kubernetes API server does") from None
     return served
@@ -88,20 +87,3 @@ def _add_aggregated(served: Served, document: Any) -> None:
                 if kind := (entry.get("responseKind") or {}).get("kind"):
                     resource = Resource(api_version, kind, entry["resource"], entry["scope"] == "Namespaced")
                     served.add(resource, entry.get("verbs") or [])
-
-
-async def _add_one_by_one(served: Served, document: Any, transport: Transport) -> None:
-    versions = document.get("versions") or [
-        v["groupVersion"] for group in document["groups"] for v in group["versions"]
-    ]
-    for version in versions:
-        try:
-            answer = await transport.send(Request("GET", f"/{'apis' if '/' in version else 'api'}/{version}"))
-        except ApiError:
-            served.failing.add(version.rpartition("/")[0])
-            continue
-        for entry in msgspec.json.decode(answer)["resources"]:
-            if "/" not in entry["name"]:
-                served.add(
-                    Resource(version, entry["kind"], entry["name"], entry["namespaced"]), entry.get("verbs") or []
-                )

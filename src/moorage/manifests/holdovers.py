@@ -15,8 +15,9 @@ from moorage.manifests.progress import PROGRESS, is_progress
 from moorage.manifests.shipments import Shipment
 from moorage.model import annotations, catalog
 from moorage.model.hooks import is_hook
-from moorage.model.inputs import Kinds, pod_selector_of, split_workloads
+from moorage.model.inputs import Kinds, split_workloads
 from moorage.model.objects import GROUP, Manifest, Ref
+from moorage.model.passive import pod_selector_of
 from moorage.model.releases import instance_of
 from moorage.model.reservations import NAMESPACE, OWNER
 from moorage.model.shard_pools import POOL

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from moorage.engine.assignments import Assignment, Replicas, summed
 from moorage.model import catalog
-from moorage.model.autoscalers import BOUNDS, read_autoscaler
+from moorage.model.autoscalers import BOUNDS
 from moorage.model.objects import Json, Manifest, dig, natural, with_value
+from moorage.model.passive import autoscaler_of
 
 # Values for a copy, by JSON Pointer.
 Shares = tuple[tuple[str, int | str], ...]
@@ -35,7 +36,7 @@ def completions(assignment: Assignment, counts: Replicas, target: str) -> Shares
 
 def bounds(manifest: Manifest, counts: Replicas, target: str) -> Shares:
     """A floor of 0 stays 0. Any other is at least 1, since a copy below that would serve nothing."""
-    _, autoscaler = read_autoscaler(manifest)
+    autoscaler = autoscaler_of(manifest)
     floor, ceiling = BOUNDS[manifest.ref.type]
     weights = {t: max(count, 1) for t, count in counts.items()}
     least = max(1, share_of(autoscaler.min_replicas, weights, target)) if autoscaler.min_replicas else 0

@@ -1,12 +1,11 @@
 """What sets a workload's count on each cluster: an HPA, or KEDA's ScaledObject."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from moorage.model import catalog
 from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import FieldError
-from moorage.model.objects import Manifest, Ref, dig, group_of
+from moorage.model.objects import Manifest, dig, group_of
 from moorage.model.policies import Positive
 from moorage.model.targets import MAX_COUNT, Count
 
@@ -70,7 +69,3 @@ def scales_a_tenant(manifest: Manifest) -> bool:
     """Such a one works on the hub, where the Tenant is, and sets its replicas as a person would."""
     target = dig(manifest.body, "/spec/scaleTargetRef") if manifest.ref.type in BOUNDS else None
     return (group_of(str(dig(target, "/apiVersion"))), dig(target, "/kind")) == catalog.TENANT
-
-
-def autoscalers_among(objects: Mapping[Ref, Manifest]) -> dict[tuple[str, str, str], Autoscaler]:
-    return dict(read_autoscaler(manifest) for ref, manifest in objects.items() if ref.type in BOUNDS)

@@ -1,6 +1,7 @@
 """The events of an iCalendar feed. One that cannot be read is told of, and spoils no other."""
 
 import hashlib
+import json
 import re
 import warnings
 from contextlib import suppress
@@ -27,11 +28,9 @@ def text_of(feed: bytes) -> str:
         raise FieldError(
             f"the calendar passes the limit of {MAX_FEED_BYTES // 2**20} MiB", "Use one with fewer events."
         )
-    if feed.startswith((b"\xff\xfe", b"\xfe\xff")):
-        feed = feed.decode("utf-16", errors="replace").encode()
-    # A line may be folded in the middle of a character.
-    unfolded = re.sub(rb"\n[ \t]", b"", feed.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-    text = re.sub(r"(?<![ \t])[ \t]++\n", "\n", unfolded.decode("utf-8-sig", errors="replace")).strip()
+    feed = re.sub(rb"\r?\n[ \t]", b"", feed)  # A line may be folded in the middle of a character.
+    text = re.sub(r"\r\n?", "\n", feed.decode(json.detect_encoding(feed), errors="replace"))
+    text = re.sub(r"(?<![ \t])[ \t]++\n", "\n", re.sub(r"\n[ \t]", "", text)).strip()
     if not (text[:15].upper() == "BEGIN:VCALENDAR" and text[-13:].upper() == "END:VCALENDAR"):
         raise FieldError("it is not a whole iCalendar file", "Use the calendar's .ics export, or its iCal address.")
     if "".join(re.findall("(?im)^(B|E)(?:EGIN|ND):VEVENT$", text)).upper().replace("BE", ""):

@@ -7,14 +7,13 @@ from itertools import islice
 from msgspec.structs import replace
 
 from moorage.model import catalog
-from moorage.model.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
 from moorage.model.annotations import (
     check_annotations,
     refuse_safety_annotations,
     refuse_steering_in,
 )
 from moorage.model.authorship import is_count_written, without_count
-from moorage.model.autoscalers import read_autoscaler, scales_a_tenant
+from moorage.model.autoscalers import scales_a_tenant
 from moorage.model.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.decoding import Strict, decode
 from moorage.model.errors import MOST_PROBLEMS, FieldError, InputError, InvalidFieldsError, Problem, suggest
@@ -23,10 +22,11 @@ from moorage.model.hooks import Hook, is_hook, read_hook
 from moorage.model.ignored_annotations import ignored_annotations
 from moorage.model.objects import API_VERSION, GROUP, SET_BY_CLUSTERS, Manifest, Origin, Ref, dig, natural, ref_order
 from moorage.model.overrides import Override, OverrideSpec
+from moorage.model.passive import decoded
 from moorage.model.policies import Policy, PolicySpec, check_reach
 from moorage.model.records import Record, RecordSpec
 from moorage.model.reservations import NAMESPACE, Reservation, read_reservation
-from moorage.model.selectors import TERMINATING, LabelSelector
+from moorage.model.selectors import TERMINATING
 from moorage.model.shard_pools import Mailbox, ShardPool, ShardPoolSpec, ShardPoolStatus
 from moorage.model.snapshots import SnapshotSpec
 from moorage.model.targets import ClusterSpec, Count, ShardSpec, Target, TargetStatus
@@ -107,7 +107,7 @@ def assemble(
                 if ref.namespace == NAMESPACE:
                     raise FieldError(f"{NAMESPACE} is for reserved pods alone", "Use another.", "metadata", "namespace")
                 check_annotations(manifest)
-                check_passive(manifest)
+                read = decoded(manifest)
                 if catalog.is_cluster_made(manifest, by_ref, on_hub=on_hub):
                     continue
                 if scales_a_tenant(manifest):
@@ -115,7 +115,7 @@ def assemble(
                 elif is_hook(manifest):
                     hooks[ref] = read_hook(manifest)
                 else:
-                    plain[ref] = without_count(manifest) if not on_hub and _has_default_count(manifest) else manifest
+                    plain[ref] = without_count(manifest) if not on_hub and _has_default_count(manifest) else read
         except (FieldError, InvalidFieldsError) as error:
             problems += manifest.problems(error)
         except InputError as error:
@@ -253,40 +253,6 @@ def _add_target(manifest: Manifest, inputs: Inputs) -> None:
     if manifest.body["metadata"].get("deletionTimestamp"):
         spec = replace(spec, taints=(*spec.taints, TERMINATING))
     inputs.targets.append(Target(name=name, labels=manifest.labels, spec=spec, status=status))
-
-
-def check_passive(manifest: Manifest) -> None:
-    """Reads, early, the objects that run no pods but that the engine looks into."""
-    spec = manifest.body.get("spec")
-    match manifest.ref.type:
-        case ("", "ResourceQuota"):
-            decode(QuotaSpec, spec, "spec")
-        case ("", "LimitRange"):
-            decode(LimitRangeSpec, spec, "spec")
-        case ("node.k8s.io", "RuntimeClass"):
-            decode(RuntimeClass, manifest.body)
-        case catalog.SECRET:
-            for key, value in values.items() if isinstance(values := manifest.body.get("stringData"), dict) else ():
-                if not isinstance(value, str | None):
-                    raise FieldError("expected text", "Put the value in quotes.", "stringData", key)
-        case catalog.HPA | catalog.SCALED_OBJECT:
-            read_autoscaler(manifest)
-        case _:
-            pod_selector_of(manifest)
-
-
-def pod_selector_of(manifest: Manifest) -> LabelSelector | None:
-    """The pods that a Service, PodDisruptionBudget or NetworkPolicy selects."""
-    match manifest.ref.type:
-        case ("", "Service"):
-            labels = decode(dict[str, str], dig(manifest.body, "/spec/selector"), "spec", "selector")
-            return LabelSelector(match_labels=labels) if labels else None
-        case ("policy", "PodDisruptionBudget"):
-            raw = dig(manifest.body, "/spec/selector")
-            return None if raw is None else decode(LabelSelector, raw, "spec", "selector")
-        case ("networking.k8s.io", "NetworkPolicy"):
-            return decode(LabelSelector, dig(manifest.body, "/spec/podSelector"), "spec", "podSelector")
-    return None
 
 
 def split_workloads(

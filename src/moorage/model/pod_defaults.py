@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from moorage.model.admission import Limit, LimitRangeSpec, RuntimeClass
-from moorage.model.decoding import decode
+from moorage.model.admission import Limit, RuntimeClass
 from moorage.model.objects import Manifest, Ref
+from moorage.model.passive import limit_range_of, runtime_class_of
 from moorage.model.workloads import Component
 
 
@@ -23,5 +23,5 @@ class PodDefaults:
         self, component: Component, edited: Callable[[Manifest], Manifest] = lambda manifest: manifest
     ) -> tuple[list[Limit], RuntimeClass | None]:
         ranges, runtime = self.limit_ranges.get(component.holder.namespace, ()), self.runtime(component)
-        limits = [limit for found in ranges for limit in decode(LimitRangeSpec, edited(found).body.get("spec")).limits]
-        return limits, decode(RuntimeClass, edited(runtime).body) if runtime else None
+        limits = [limit for found in ranges for limit in limit_range_of(edited(found)).limits]
+        return limits, runtime_class_of(edited(runtime)) if runtime else None

@@ -130,6 +130,10 @@ class Warn(Enum):
     UNKNOWN_SPREAD_KEY = "UnknownSpreadKey", '{subject} spreads by "{key}", which no target has as a label; {hint}'
     UNKNOWN_NAME = "UnknownTarget", '{subject} names "{name}", which is not among the inputs{hint}'
     TARGET_LEFT_OUT = "UnknownTarget", "{subject} is not among the inputs; {what} there until --drain {subject}"
+    DRAINED_UNSEEN = (
+        "UnknownTarget",
+        "{subject} is drained but is not among the inputs, so what runs there is not removed",
+    )
     UNUSED_SNAPSHOT = "UnknownTarget", "the Snapshot {subject} is not used: no Cluster has that name"
     UNREACHABLE = "Unreachable", "{subject} cannot be read, and is left as it is: {cause}"
     KIND_UNREACHABLE = "Unreachable", "changes to {kind} objects on {subject} are not shown, since {cause}"

@@ -22,6 +22,8 @@ from moorage.model.spelling import check_absent
 from moorage.model.workload_kinds import MAX_COMPONENTS, ComponentSpec, WorkloadKind
 
 _POD = ("", "Pod")
+# Shared by all Tenants, of which there may be a hundred thousand.
+_NO_POD, _NO_LABELS = PodSpec(), dict[str, str]()
 _COMPLETION_MODES = {JOB: "/spec/completionMode", ("batch", "CronJob"): "/spec/jobTemplate/spec/completionMode"}
 # Read outside the components, and checked for their letter case.
 _OTHER_FIELDS = _COMPLETION_MODES | {("apps", "StatefulSet"): "/spec/volumeClaimTemplates"}
@@ -178,7 +180,7 @@ def _holders(
 def _read_component(source: Source, kind: WorkloadKind, members: Sequence[Manifest]) -> Component | None:
     holder, pointer = source.holder.ref, source.spec.replicas_pointer
     if pointer and source.owner.ref.type == TENANT:
-        return Component("", source.count(pointer), holder, pointer, {}, PodSpec(), SLOT, ())
+        return Component("", source.count(pointer), holder, pointer, _NO_LABELS, _NO_POD, SLOT, ())
     pods = read_pod_set(source, members)
     if isinstance(kind, OperatorKind) and kind.refine:
         if (refined := kind.refine(pods, source)) is None:

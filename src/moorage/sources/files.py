@@ -37,6 +37,12 @@ class Reading:
     _read_stdin: bool = False
     _aliases: Aliases = field(default_factory=Aliases)
 
+    def handed_over(self) -> Iterator[tuple[Document, str]]:
+        """The documents, each forgotten as it is given, so that its memory can serve what is made of it."""
+        self.documents.reverse()
+        while self.documents:
+            yield self.documents.pop()
+
     def add_path(self, given: str, namespace: str, stdin: Callable[[], BinaryIO]) -> None:
         if (match := _NAMESPACED_PATH.fullmatch(given)) and not os.path.lexists(given):
             namespace, given = match[1], os.path.expanduser(match[2])  # noqa: PTH111

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from moorage.model import annotations
@@ -45,7 +45,11 @@ class _Envelope(Lenient, frozen=True):
 
 
 def identify(documents: Sequence[tuple[Document, str]]) -> tuple[list[Manifest], list[Problem]]:
-    scopes = Scopes(document.body for document, _ in documents)
+    """Each document comes with its default namespace."""
+    return identify_each(documents, Scopes(document.body for document, _ in documents))
+
+
+def identify_each(documents: Iterable[tuple[Document, str]], scopes: Scopes) -> tuple[list[Manifest], list[Problem]]:
     found: dict[Ref, Manifest] = {}
     problems: list[Problem] = []
     for document, namespace in documents:

@@ -39,8 +39,7 @@ class Scopes:
         return False if kind in BUILT_IN_KINDS else self._shown.get(kind)
 
 
-def unscoped_among(bodies: Iterable[object], inputs: Inputs) -> set[Kind]:
-    scopes = Scopes(bodies)
+def unscoped_among(scopes: Scopes, inputs: Inputs) -> set[Kind]:
     kinds = {ref.type for ref in (*inputs.passive, *inputs.hooks)} - inputs.kinds.keys()
     return {kind for kind in kinds if scopes.is_cluster_scoped(kind) is None}
 

@@ -82,23 +82,12 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> TextError:
     found_on = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     if lines[found_on].lstrip(" ").startswith("\t"):
         number, remedy = found_on, "Indent with spaces, not tabs."
-    elif fence := re.search("(?m)^```", text):
-        number, remedy = (
-            text.count("\n", 0, fence.start()),
-            "Remove the ``` lines of Markdown.",
-        )
     elif odd := [at for at in (number, found_on, max(number - 1, 0)) if ODD_SPACE.search(lines[at])]:
         number, remedy = odd[0], _ODD_SPACE_REMEDY
-    elif comment := re.search(r"\A\s*(//|/\*)", text):
-        number, remedy = text.count("\n", 0, comment.end()), "Remove the // or /* comment."
     elif "{{" in lines[number]:
         remedy = _TEMPLATE_REMEDY
-    elif re.search("[:-] +[\u201c\u2018]", lines[number]):
-        remedy = "Replace the curly quotes with straight ones."
     elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
         remedy = "Put text that holds a backslash in single quotes."
-    elif lines[number].startswith(("<<<<<<<", "=======", ">>>>>>>")):
-        remedy = "Resolve the merge conflict."
     else:
         remedy = 'Check the indentation, and quote values that hold ": " or start with a sign such as * or @.'
     return TextError(number + 1, f"invalid YAML: {error.problem}", remedy)

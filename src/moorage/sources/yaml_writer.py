@@ -10,7 +10,6 @@ import yaml
 from moorage.sources.scalars import resolve
 from moorage.sources.yaml_reader import ODD_SPACE
 
-_Emitter = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 # Dates, times, base-60 numbers and long digit strings, which other readers do not take for text.
 _LOOKS_TYPED = re.compile(r"[+-]?[0-9.][0-9_.:+\-eE]*|[0-9]{4}-[0-9].*:.*|[+-]?0[xXob][0-9a-fA-F_]+|=|<<", re.DOTALL)
 # A terminal obeys these, and the emitter leaves them raw. Double quotes let them be escaped.
@@ -18,7 +17,7 @@ _DIRECTION = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def write_documents(documents: Iterable[object]) -> str:
-    text = str(yaml.emit(_stream(documents), Dumper=_Emitter, allow_unicode=True, width=2**30))
+    text = str(yaml.emit(_stream(documents), Dumper=yaml.CSafeDumper, allow_unicode=True, width=2**30))
     return text if text.isascii() else _DIRECTION.sub(lambda mark: f"\\u{ord(mark[0]):04X}", text)
 
 

@@ -65,7 +65,7 @@ class Outcome(NamedTuple):
 
 def drill(inputs: Inputs, options: Options, key: str, progress: Progress | None = None) -> tuple[Plan, list[Outcome]]:
     """Raises InputError or PluginError."""
-    cycle = run_cycle(inputs, options, progress)
+    cycle = run_cycle(inputs, options, progress, is_for_trials=True)
     return cycle.plan, lose_each(cycle, key)
 
 

@@ -54,7 +54,7 @@ class Fitting(NamedTuple):
 
 def fit(inputs: Inputs, options: Options, ref: Ref, progress: Progress | None = None) -> tuple[Plan, Fitting | None]:
     """None for a workload that no policy selects. Raises InputError or PluginError."""
-    cycle = run_cycle(inputs, options, progress)
+    cycle = run_cycle(inputs, options, progress, is_for_trials=True)
     return cycle.plan, _fit(cycle, ref) if ref in cycle.holdings else None
 
 

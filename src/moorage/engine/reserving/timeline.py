@@ -12,6 +12,8 @@ from moorage.engine.arrays import Ints
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.room.ledger import Ledger
 
+_NO_NODES = np.zeros(0, np.int64)
+
 
 class Timeline:
     def __init__(self, ledger: Ledger, holds: Sequence[Hold]) -> None:
@@ -24,11 +26,13 @@ class Timeline:
     def peak(self, without: Hold | None = None, level: int = 0) -> tuple[Ints, Ints]:
         """The nodes and the amounts. With a hold, those of the others, at the times when it needs that level."""
         layers = [layer for hold in self._holds for layer in hold.held.layers]
-        nodes = np.unique(np.concatenate([np.zeros(0, np.int64), *(layer.nodes for layer in layers)]))
+        if not layers:
+            return _NO_NODES, np.zeros((len(self._ledger.free), 0), np.int64)
+        nodes = np.unique(np.concatenate([layer.nodes for layer in layers]))
         most = np.zeros((len(self._ledger.free), len(nodes)), np.int64)
         index = self._holds.index(without) if without else 0
         below = max((lower for lower in without.levels if lower < level), default=0) if without and level else -1
-        for needs in self._needs if layers else ():
+        for needs in self._needs:
             if needs[index] > below:
                 together = np.zeros_like(most)
                 for hold, count in zip(self._holds, needs, strict=True):
