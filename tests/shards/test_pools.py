@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 from builders import HOST, NOW, ZONE, cluster, policy, seeds, tenant, thing
 
-from moorage.hub.passes import Capture, ClusterView, plan_fleet
+from moorage.hub.passes import Capture, plan_fleet
+from moorage.hub.roster import ClusterView
 from moorage.hub.store import origin_of
 from moorage.manifests.copies import Copy, Inventory
 from moorage.model.decoding import decode

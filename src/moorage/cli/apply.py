@@ -52,7 +52,7 @@ def apply(
     """Show the plan, ask, and carry it out on the clusters. Destinations are ready before sources shrink."""
     import asyncio
 
-    from moorage.cli import live, planning
+    from moorage.cli import live, planning, presenting
     from moorage.fleet.contact import members_of
     from moorage.fleet.state import State, locked
     from moorage.fleet.survey import Survey
@@ -68,8 +68,8 @@ def apply(
                 )
             delivery.notices += controller_notices(course.decision)
             report = planning.report_of(course.decision, delivery)
-            planning.present(report, form)
-            planning.check_gates(report, course.decision.inputs, fail_on, then=". Nothing was changed.")
+            presenting.present(report, form)
+            presenting.check_gates(report, course.decision.inputs, fail_on, then=". Nothing was changed.")
             if conflicts := sum(
                 warning.reason in (Warn.OF_ANOTHER_FLEET, Warn.OF_NO_FLEET) for warning in report.warnings
             ):
@@ -85,11 +85,11 @@ def apply(
             return report
 
     inputs, _ = planning.read(files, namespace, None, lambda doing: None)
-    options = planning.options_of(
+    options = presenting.options_of(
         now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
     )
     with locked(state):
-        planning.finish(asyncio.run(run()), fail_on)
+        presenting.finish(asyncio.run(run()), fail_on)
 
 
 def _confirm() -> None:

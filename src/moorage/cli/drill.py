@@ -31,13 +31,13 @@ def drill(
     form: flag.Output = flag.Format.TABLE,
 ) -> None:
     """Show what losing each region, zone or cluster would leave without a home. Writes nothing."""
-    from moorage.cli import planning
+    from moorage.cli import planning, presenting, starting
     from moorage.engine.rehearsing import drill as rehearsing
     from moorage.report import rehearsals, summary
 
     with output.progress() as say:
-        options = planning.options_of(now)
-        inputs = planning.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
+        options = presenting.options_of(now)
+        inputs = starting.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
         plan, outcomes = rehearsing.drill(inputs, options, lose, planning.progress_to(say))
     output.warn(summary.shown_warnings(plan.warnings))
     if form is flag.Format.TABLE:

@@ -32,13 +32,13 @@ def explain(
     form: flag.PlainOutput = flag.PlainFormat.TABLE,
 ) -> None:
     """Show why one workload is where it is: for each target, the rule that excluded it, or its scores."""
-    from moorage.cli import planning
+    from moorage.cli import planning, presenting, starting
     from moorage.report.data import explanation_data
     from moorage.report.explanation import explanation_lines
 
     with output.progress() as say:
-        options = planning.options_of(now, drain, prune=prune, rebalance=rebalance)
-        inputs = planning.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
+        options = presenting.options_of(now, drain, prune=prune, rebalance=rebalance)
+        inputs = starting.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
         ref = planning.find(workload, {*inputs.workloads, *inputs.records}, namespace)
         decision = planning.run(inputs, replace(options, explain=frozenset([ref])), say)
     placement = next((found for found in decision.plan.placements if found.workload == ref), None)

@@ -23,13 +23,13 @@ def fit(
     form: flag.PlainOutput = flag.PlainFormat.TABLE,
 ) -> None:
     """Show how many more replicas or instances of a workload fit, where, and what runs out first."""
-    from moorage.cli import planning
+    from moorage.cli import planning, presenting, starting
     from moorage.engine.rehearsing import fitting
     from moorage.report import rehearsals, summary
 
     with output.progress() as say:
-        options = planning.options_of(now)
-        inputs = planning.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
+        options = presenting.options_of(now)
+        inputs = starting.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
         ref = planning.find(workload, inputs.workloads, namespace)
         if inputs.workloads[ref].is_daemon:
             cause = "it runs once on each node, so it has no count to raise"

@@ -33,15 +33,15 @@ def plan(
     form: flag.Output = flag.Format.TABLE,
 ) -> None:
     """Show where everything would run, and what that would change. Writes nothing."""
-    from moorage.cli import planning
+    from moorage.cli import planning, presenting
     from moorage.manifests.delivery import deliver, presumed_delivery
 
     with output.progress() as say:
         inputs, folder = planning.read(files, namespace, against, say)
-        options = planning.options_of(
+        options = presenting.options_of(
             now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
         )
-        options = planning.explaining(inputs, options, form)
+        options = presenting.explaining(inputs, options, form)
         if is_live and not folder:
             from moorage.cli import live
 
@@ -66,6 +66,6 @@ def plan(
 
             say("Explaining")
             report = report._replace(explanations=grounds.retraced(decision), allowances=grounds.allowances(decision))
-    planning.present(report, form)
-    planning.check_gates(report, decision.inputs, fail_on)
-    planning.finish(report, fail_on)
+    presenting.present(report, form)
+    presenting.check_gates(report, decision.inputs, fail_on)
+    presenting.finish(report, fail_on)

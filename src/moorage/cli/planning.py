@@ -1,16 +1,11 @@
 """What plan, explain, render and apply do alike."""
 
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import typer
-
 from moorage._api import load
-from moorage.cli import output
-from moorage.cli.options import Format
 from moorage.engine.decision import Decision
 from moorage.engine.options import Options
 from moorage.engine.planner import decide
@@ -22,13 +17,7 @@ from moorage.model.errors import InputError, Problem, closest, listed
 from moorage.model.inputs import Inputs
 from moorage.model.objects import Ref
 from moorage.model.warnings import in_order
-from moorage.report import summary
-from moorage.report.data import plan_data
-from moorage.report.gates import tripped
-from moorage.report.grounds import MOST_VERDICTS
-from moorage.report.markdown import plan_markdown
 from moorage.report.summary import Report
-from moorage.report.terminal import plan_lines
 
 Say = Callable[[str], None]
 
@@ -68,34 +57,6 @@ def read(
     return folder.starting_point(inputs) if folder else inputs, folder
 
 
-def options_of(
-    now: int | None,
-    drain: Iterable[str] | None = None,
-    *,
-    prune: bool = False,
-    rebalance: bool = False,
-    grow_only: bool = False,
-    max_moves: int | None = None,
-) -> Options:
-    if max_moves is not None and not rebalance:
-        raise typer.BadParameter("it limits a rebalance: add --rebalance", param_hint="--max-moves")
-    seconds = int(time.time()) if now is None else now
-    return Options(
-        now=seconds,
-        prune=prune,
-        rebalance=rebalance,
-        max_moves=max_moves,
-        grow_only=grow_only,
-        drain=frozenset(drain or ()),
-    )
-
-
-def explaining(inputs: Inputs, options: Options, form: Format) -> Options:
-    """A page has each workload's verdict on each target, as long as that makes a file that one can pass around."""
-    is_small = len(inputs.workloads) * len(inputs.targets) <= MOST_VERDICTS
-    return replace(options, explain=frozenset(inputs.workloads)) if form is Format.HTML and is_small else options
-
-
 def observe(inputs: Inputs, kubeconfig: Path | None, options: Options, say: Say) -> Inputs:
     """The clusters' nodes and use, for a plan whose records and objects are in a folder."""
     import asyncio
@@ -108,28 +69,6 @@ def observe(inputs: Inputs, kubeconfig: Path | None, options: Options, say: Say)
 
     say("Reading the clusters")
     return asyncio.run(read_all())
-
-
-def starting_point(
-    files: Sequence[str],
-    namespace: str,
-    against: Path | None,
-    is_live: bool,
-    kubeconfig: Path | None,
-    state: Path,
-    fleet: str | None,
-    options: Options,
-    say: Say,
-) -> Inputs:
-    """For a command that asks about a plan, and not about the objects that it would change."""
-    inputs, _ = read(files, namespace, against, say)
-    if not is_live:
-        return inputs
-    if against:
-        return observe(inputs, kubeconfig, options, say)
-    from moorage.cli import live
-
-    return live.starting_point(inputs, kubeconfig, state, fleet, options.now, say)
 
 
 def unselected(inputs: Inputs, ref: Ref) -> InputError:
@@ -187,29 +126,3 @@ def sparing(
     precious = precious_among(baseline.values())
     named = {find(name, precious, namespace, flag="--delete") for name in given or ()}
     return replace(options, spared=precious - named), named
-
-
-def present(report: Report, form: Format) -> None:
-    if form is Format.TABLE:
-        output.warn(summary.shown_warnings(report.warnings))
-        output.show(plan_lines(report))
-    elif form is Format.MARKDOWN:
-        print(plan_markdown(report), end="")
-    elif form is Format.HTML:
-        from moorage.report.page import plan_page
-
-        print(plan_page(report), end="")
-    else:
-        output.show_data(plan_data(report), as_yaml=form is Format.YAML)
-
-
-def check_gates(report: Report, inputs: Inputs, gates: Sequence[str] | None, *, then: str = "") -> None:
-    if found := tripped(gates or (), report, inputs.records):
-        for gate, culprits in found.items():
-            output.tell(f"--fail-on {gate}: {listed(culprits)}{then}", "bold red")
-        raise typer.Exit(4)
-
-
-def finish(report: Report, gates: Sequence[str] | None) -> None:
-    if not gates and not report.plan.fits:
-        raise typer.Exit(3)

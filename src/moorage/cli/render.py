@@ -37,7 +37,7 @@ def render(
     form: flag.Output = flag.Format.TABLE,
 ) -> None:
     """Write each cluster's manifests to a folder, for Argo CD, Flux or kubectl."""
-    from moorage.cli import planning
+    from moorage.cli import planning, presenting
     from moorage.fleet.folder import Folder
     from moorage.manifests.delivery import deliver
     from moorage.manifests.records import records_of
@@ -47,7 +47,7 @@ def render(
     with output.progress() as say:
         inputs, start = planning.read(files, namespace, against or out, say, may_be_new=against is None)
         assert start is not None
-        options = planning.options_of(
+        options = presenting.options_of(
             now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
         )
         options, named = planning.sparing(replace(options, with_nodes=True), delete, start.objects, namespace)
@@ -59,7 +59,7 @@ def render(
             say("Writing")
             folder = start if against is None or against.resolve() == out.resolve() else Folder.read(out).fresh()
             folder.write(delivery, records_of(decision), with_kustomizations=with_kustomizations)
-    planning.present(report, form)
-    planning.check_gates(report, inputs, fail_on, then=". Nothing was written.")
+    presenting.present(report, form)
+    presenting.check_gates(report, inputs, fail_on, then=". Nothing was written.")
     output.tell(f"Rendered to {out}")
-    planning.finish(report, fail_on)
+    presenting.finish(report, fail_on)

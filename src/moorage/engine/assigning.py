@@ -4,12 +4,8 @@ from moorage.engine.assignments import NOTHING, AssignedPods, Assignment, Replic
 from moorage.engine.holdings import Holding
 from moorage.engine.parts import Counts, DaemonPart, Part
 from moorage.engine.results import Placement
-from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
 from moorage.model.objects import Ref
-from moorage.model.records import Record
-from moorage.model.shapes import SLOT
-from moorage.model.workloads import Workload
 
 _NOWHERE: frozenset[str] = frozenset()
 
@@ -41,21 +37,6 @@ def assignment_of(holding: Holding, placement: Placement, group: Ref | None, sce
         has_hpa=holding.has_hpa,
         foreign_hpa=holding.foreign_hpa,
         autoscaled=fleet.named(holding.autoscaled) if holding.autoscaled else NOTHING,
-    )
-
-
-def settled_assignment(tenant: Workload, record: Record, rules: Rules, counts: Replicas) -> Assignment:
-    pods = AssignedPods(name="", counts=counts, previous=counts, shape=SLOT)
-    return Assignment(
-        workload=tenant,
-        policy=rules.policy,
-        digest=rules.digest,
-        record=record,
-        pod_sets=(pods,),
-        counts=counts,
-        wanted=tenant.replicas,
-        for_shards=True,
-        is_divided=True,
     )
 
 

@@ -10,7 +10,7 @@ from moorage.engine.room.ledger import Ledger
 from moorage.engine.room.packing import choose_nodes, room_for
 from moorage.engine.room.stock import Pods, Spots
 from moorage.model.selectors import Labels
-from moorage.model.targets import MAX_COUNT
+from moorage.model.units import MAX_COUNT
 
 Counts = dict[int, int]
 

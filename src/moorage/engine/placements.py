@@ -14,9 +14,9 @@ from moorage.model.records import Record, RecordedTarget
 def placement_of(holding: Holding, scene: Scene, reason: str, preview: Counts | None) -> Placement:
     manifest, record, fleet = holding.workload.manifest, holding.record, scene.fleet
     previous = _recorded(record.spec.targets, fleet) if record else {}
-    state: State
+    reached: State
     if holding.paused:
-        state = "Held" if holding.paused == "Held" else "DryRun"
+        reached = "Held" if holding.paused == "Held" else "DryRun"
         targets, retiring = previous, _recorded(record.spec.retiring, fleet) if record else {}
     else:
         targets, retiring = fleet.named(holding.counts()), {}
@@ -24,8 +24,8 @@ def placement_of(holding: Holding, scene: Scene, reason: str, preview: Counts | 
             retiring = fleet.named(
                 total(holding.lingering(p, grow_only=scene.options.grow_only) for p in holding.parts)
             )
-        state = "Placed" if not holding.unplaced else "Partial" if any(targets.values()) else "Unplaced"
-        state = "Reserved" if holding.reserved and state == "Placed" else state
+        reached = "Placed" if not holding.unplaced else "Partial" if any(targets.values()) else "Unplaced"
+        reached = "Reserved" if holding.reserved and reached == "Placed" else reached
         if holding.finished:
             reason = "it has finished, and is not started again"
         elif not targets and not reason:
@@ -33,7 +33,7 @@ def placement_of(holding: Holding, scene: Scene, reason: str, preview: Counts | 
     return Placement(
         workload=manifest.ref,
         api_version=manifest.api_version,
-        state=state,
+        state=reached,
         targets=targets,
         previous=previous,
         preview=None if preview is None else fleet.named(preview),

@@ -127,7 +127,7 @@ class Cycle:
         )
         if before is None:
             return plan
-        groups = tuple(state for found in scene.growth.states.values() for state in found)
+        groups = tuple(group for found in scene.growth.states.values() for group in found)
         return replace(
             plan, new_nodes=new_nodes(self.ledger), usage=usage(scene, before, self._use()), node_groups=groups
         )
@@ -205,8 +205,8 @@ class Cycle:
                 self.previews[ref] = member.counts()
                 if short := member.unplaced + member.stranded_count:
                     self.reasons[ref] = f"{short} would not be placed: {self.reasons[ref]}"
-        for member, state in zip(members, kept, strict=True):
-            member.unplaced, member.stranded, member.rebalancing = state
+        for member, saved in zip(members, kept, strict=True):
+            member.unplaced, member.stranded, member.rebalancing = saved
 
     def _explain(self, decider: Decider, members: Iterable[Holding]) -> None:
         if not (decider.wants_more or decider.traced):

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec.structs import fields, replace
 
 from moorage.engine.arrays import UNLIMITED, Ints, Mask
-from moorage.engine.division.tally import Spreading
 from moorage.engine.fleet import Fleet
 from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.plugins.registry import configure
@@ -30,6 +29,14 @@ _LEAST_LOADED = frozenset(
     ("select", "divide", "targets", "preferences", "plugins", "together", "partial", "followers",
      "broadcast", "failover", "priority", "precedence")
 )  # fmt: skip
+
+
+class Spreading(NamedTuple):
+    key: str
+    domain: Ints
+    max_skew: int
+    hard: bool
+    domains: int
 
 
 def _spreading(spread: Spread, fleet: Fleet) -> Spreading:

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from moorage.engine.assigning import settled_assignment
-from moorage.engine.assignments import Assignment, Replicas
+from moorage.engine.assignments import AssignedPods, Assignment, Replicas
 from moorage.engine.results import Placement
 from moorage.engine.rules import Rules
 from moorage.engine.scene import Scene
@@ -102,4 +101,19 @@ class SettledTenants(dict[Ref, Settled]):
 
     def assignment(self, ref: Ref) -> Assignment:
         inputs, (rules, counts) = self._scene.inputs, self[ref]
-        return settled_assignment(inputs.workloads[ref], inputs.records[ref], rules, counts)
+        return _assignment(inputs.workloads[ref], inputs.records[ref], rules, counts)
+
+
+def _assignment(tenant: Workload, record: Record, rules: Rules, counts: Replicas) -> Assignment:
+    pods = AssignedPods(name="", counts=counts, previous=counts, shape=SLOT)
+    return Assignment(
+        workload=tenant,
+        policy=rules.policy,
+        digest=rules.digest,
+        record=record,
+        pod_sets=(pods,),
+        counts=counts,
+        wanted=tenant.replicas,
+        for_shards=True,
+        is_divided=True,
+    )

@@ -16,8 +16,7 @@ from moorage.model.objects import Ref, ref_order
 from moorage.model.records import Record, RecordedPods
 from moorage.model.selectors import Toleration
 from moorage.model.shapes import SLOT, SLOTS, NodeNeeds, Shape, digest_of
-from moorage.model.targets import MAX_COUNT
-from moorage.model.units import amounts
+from moorage.model.units import MAX_COUNT, amounts
 from moorage.model.warnings import Notice, Warn
 
 

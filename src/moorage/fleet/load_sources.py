@@ -19,8 +19,7 @@ from moorage.kube.transport import Request
 from moorage.model.errors import FieldError
 from moorage.model.loads import Load, WebSource
 from moorage.model.objects import dig
-from moorage.model.targets import MAX_COUNT
-from moorage.model.units import parse_quantity
+from moorage.model.units import MAX_COUNT, parse_quantity
 
 _SECONDS = 5
 Dial = Callable[[Access], Client]

@@ -4,7 +4,6 @@ from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 
 from moorage.engine.decision import Decision
-from moorage.hub.kinds import HOME
 from moorage.hub.roster import Seat
 from moorage.hub.store import Store
 from moorage.kube.errors import KubeError
@@ -12,26 +11,8 @@ from moorage.kube.tasks import together
 from moorage.manifests.progress import progress_ref
 from moorage.manifests.rounds import Round
 from moorage.manifests.steps import Stage
-from moorage.model import catalog
 from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.records import Record
-
-
-async def were_deleted(store: Store, refs: Iterable[Ref]) -> list[Ref]:
-    """Those that the hub itself, asked now, says are gone from a namespace and a kind that live on."""
-
-    async def is_gone(ref: Ref) -> bool:
-        with suppress(KubeError):
-            if await store.fetch(ref) is None:
-                holders = [Ref("", ref.namespace or HOME, "Namespace", "")]
-                if not catalog.is_kubernetes_own(ref.group):
-                    plural = store.served.preferred[ref.type].plural
-                    holders.append(Ref("", f"{plural}.{ref.group}", catalog.CRD[1], catalog.CRD[0]))
-                return all(holder and not holder.is_deleting for holder in await together(map(store.fetch, holders)))
-        return False
-
-    refs = list(refs)
-    return [ref for ref, gone in zip(refs, await together(map(is_gone, refs)), strict=True) if gone]
 
 
 async def ahead_of_followers(store: Store, decision: Decision, found: Round, known: Container[Ref]) -> set[Ref]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import groupby
 from operator import itemgetter
 
-from moorage.hub.confirming import were_deleted
+from moorage.hub.absence import were_deleted
 from moorage.hub.kinds import HOME, INVENTORY
 from moorage.hub.notes import CONFIG_MAPS, write_note
 from moorage.hub.store import Entry, Kind, Store

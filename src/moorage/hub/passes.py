@@ -12,6 +12,7 @@ from moorage.engine.results import Placement
 from moorage.fleet.shard_readings import Readings, add_shards
 from moorage.hub.budgets import over_budget
 from moorage.hub.own_cluster import OWN_CLUSTER
+from moorage.hub.roster import ClusterView
 from moorage.hub.safekeeping import (
     beyond_grants,
     governed,
@@ -24,7 +25,6 @@ from moorage.hub.safekeeping import (
 from moorage.hub.shard_status import ShardOutcome, is_pin, shard_outcome, without_folded_pins
 from moorage.hub.store import origin_of
 from moorage.hub.tenancy import Accepted, Fault, Refusal, Tenancy
-from moorage.manifests.copies import Inventory
 from moorage.manifests.holdovers import precious_among
 from moorage.manifests.recovery import recovered
 from moorage.manifests.rounds import Course, Round
@@ -37,24 +37,12 @@ from moorage.model.inputs import Inputs, assemble, tenant_manifest
 from moorage.model.node_groups import ObservedGroup
 from moorage.model.objects import GROUP, Json, Manifest, Ref
 from moorage.model.records import Record, presumed_record
-from moorage.model.selectors import Taint
 from moorage.model.snapshots import SnapshotSpec
-from moorage.model.targets import ClusterSpec, Target, TargetStatus
+from moorage.model.targets import ClusterSpec, Target
 from moorage.model.workloads import Workload
 from moorage.sources.calendar_sources import gather
-from moorage.sources.observation import Facts, snapshot_of
+from moorage.sources.observation import snapshot_of
 from moorage.sources.pool_shards import PodShards
-
-
-@dataclass(frozen=True)
-class ClusterView:
-    """`facts`, `served` and `holdings` are there only while the cluster answers."""
-
-    status: TargetStatus
-    taints: tuple[Taint, ...] = ()
-    facts: Facts | None = None
-    served: Iterable[tuple[str, str]] = ()
-    holdings: Inventory | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

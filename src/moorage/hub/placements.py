@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from moorage.hub.confirming import were_deleted
+from moorage.hub.absence import were_deleted
 from moorage.hub.kinds import PLACEMENTS
 from moorage.hub.slot_order import slot_change, turns
 from moorage.hub.store import Entry, Store

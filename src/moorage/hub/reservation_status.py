@@ -30,12 +30,6 @@ def late_from(held: ReservationAssignment, now: int) -> int | None:
     return min(begun) - held.lead // 3 if begun else None
 
 
-def next_moment(held: ReservationAssignment, now: int) -> int | None:
-    """When the clock alone next changes something."""
-    edges = (edge for w in held.windows for edge in (w.start - held.lead, w.start - held.lead // 3, w.end))
-    return min((edge for edge in edges if edge > now), default=None)
-
-
 def _was_just_warm(earlier: Json, now: int) -> bool:
     ready = next((condition for condition in earlier.get("conditions", ()) if condition["type"] == "Ready"), None)
     if ready is None or not earlier.get("mostSecured"):

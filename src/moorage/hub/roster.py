@@ -5,13 +5,13 @@ import base64
 import logging
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from moorage.fleet.courier import Courier
 from moorage.fleet.delivery_loop import DeliveryLoop
 from moorage.fleet.member import Member
 from moorage.hub.own_cluster import LOCAL
-from moorage.hub.passes import ClusterView
 from moorage.hub.settings import Settings
 from moorage.hub.store import Entry, Store
 from moorage.kube.client import Client
@@ -19,7 +19,7 @@ from moorage.kube.config import Access, untrusted_access
 from moorage.kube.errors import KubeError
 from moorage.kube.mirror import Key
 from moorage.kube.tasks import alongside, stop, until
-from moorage.manifests.copies import Copy, Kind, Unknown
+from moorage.manifests.copies import Copy, Inventory, Kind, Unknown
 from moorage.manifests.placeholders import FIXTURES
 from moorage.model.connections import Connection
 from moorage.model.decoding import decode
@@ -28,6 +28,7 @@ from moorage.model.objects import GROUP, Ref, dig
 from moorage.model.selectors import Taint
 from moorage.model.targets import Condition, TargetStatus
 from moorage.model.units import Time
+from moorage.sources.observation import Facts
 
 CLUSTER = (GROUP, "Cluster")
 _log = logging.getLogger(__name__)
@@ -37,6 +38,17 @@ _RECOVERING = Taint(key="moorage.dev/recovering", effect="NoSchedule")
 _AT_ONCE = 120
 _LISTING_SECONDS = 2.0
 _PROBES_PER_DISCOVERY = 12
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    """`facts`, `served` and `holdings` are there only while the cluster answers."""
+
+    status: TargetStatus
+    taints: tuple[Taint, ...] = ()
+    facts: Facts | None = None
+    served: Iterable[tuple[str, str]] = ()
+    holdings: Inventory | None = None
 
 
 class Listener(Protocol):

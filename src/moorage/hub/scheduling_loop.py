@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from moorage.engine.assignments import ReservationAssignment
 from moorage.hub import brakes
 from moorage.hub.agenda import LEISURELY, PROMPT, Agenda
 from moorage.hub.amendments import amended
@@ -15,7 +16,6 @@ from moorage.hub.delivering import Delivered, HubDelivery
 from moorage.hub.desk import Desk
 from moorage.hub.metrics import Metrics
 from moorage.hub.passes import Outcome, frees_slots, plan_fleet
-from moorage.hub.reservation_status import next_moment
 from moorage.hub.settings import Settings
 from moorage.hub.shard_status import is_pin
 from moorage.kube.errors import KubeError
@@ -125,7 +125,7 @@ class SchedulingLoop:
         if capture.arriving:
             self.agenda.ask_at(min(capture.arriving.values()))
         for held in decision.reservations.values():
-            if moment := next_moment(held, capture.now):
+            if moment := _next_moment(held, capture.now):
                 self.agenda.ask_at(now + moment - self.settings.now())
         was_moving = (ref for ref, record in capture.records.items() if record.spec.retiring)
         if decision.inputs.mailboxes and any(
@@ -163,3 +163,9 @@ class SchedulingLoop:
         # What else goes with them, and what a new follower means for others, is for the next full plan.
         self.agenda.ask(LEISURELY if touched.keys() <= course.decision.assignments.keys() else PROMPT)
         return True
+
+
+def _next_moment(held: ReservationAssignment, now: int) -> int | None:
+    """When the clock alone next changes something."""
+    edges = (edge for w in held.windows for edge in (w.start - held.lead, w.start - held.lead // 3, w.end))
+    return min((edge for edge in edges if edge > now), default=None)

@@ -3,12 +3,15 @@
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from moorage.engine.assignments import Assignment, summed
 from moorage.engine.decision import Decision
+from moorage.manifests.assignments import KEY
 from moorage.manifests.copies import Copy, Inventory, Listing, listings
 from moorage.manifests.readiness import readiness
 from moorage.model.errors import InputError
-from moorage.model.objects import Ref, natural
+from moorage.model.objects import Ref, dig, natural
 from moorage.model.workloads import Workload, read_workload
 
 
@@ -131,3 +134,28 @@ def _move(decision: Decision, assignment: Assignment, surplus: set[str], members
     # A plain scale-down is no move, unless it takes a whole copy away.
     sources = frozenset(t for t in surplus if (awaited or t not in counts) and not has_given_up(t))
     return Move(sources, tuple(awaited.values()), lacks)
+
+
+def tenant_moves(decision: Decision, members: Mapping[str, Inventory]) -> dict[Ref, Move]:
+    mailboxes = decision.inputs.mailboxes
+    held = listings(members, [("", "ConfigMap")])
+    told = {name: _told(held[cluster], ref) for name, (cluster, ref) in mailboxes.items() if cluster in held}
+    moves = {}
+    for ref, assignment in decision.assignments.items() if mailboxes else ():
+        if assignment.for_shards and assignment.record and not assignment.paused:
+            counts, surplus = (
+                assignment.counts,
+                assignment.surplus,
+            )
+            sources = frozenset(t for t in surplus if told.get(t, {}).get(ref.path, 0) > counts.get(t, 0))
+            behind = (t for t, n in counts.items() if t in told and told[t].get(ref.path, 0) < n)
+            if sources:
+                moves[ref] = Move(sources, (), dict.fromkeys(behind, "its pod has not been told"))
+    return moves
+
+
+def _told(held: Listing, ref: Ref) -> dict[str, int]:
+    try:
+        return msgspec.json.decode(dig(held.own[ref].body, f"/data/{KEY}"), type=dict[str, int])
+    except (KeyError, TypeError, msgspec.DecodeError):
+        return {}

@@ -9,12 +9,11 @@ from msgspec import structs
 
 from moorage.engine.decision import Decision
 from moorage.engine.results import Change
-from moorage.manifests.assignments import tenant_moves
 from moorage.manifests.copies import Copy, Inventory, Listing, listings
 from moorage.manifests.deletion_costs import STEERABLE, spread_keys
 from moorage.manifests.delivery import Delivery, deliver
 from moorage.manifests.differences import differences
-from moorage.manifests.moves import Awaited, Move, moves_of
+from moorage.manifests.moves import Awaited, Move, moves_of, tenant_moves
 from moorage.manifests.ordering import Ordering
 from moorage.manifests.placeholders import FIXTURES, KINDS
 from moorage.manifests.records import records_by_workload

@@ -6,8 +6,7 @@ from moorage.model import catalog
 from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import FieldError
 from moorage.model.objects import Manifest, dig, group_of
-from moorage.model.policies import Positive
-from moorage.model.targets import MAX_COUNT, Count
+from moorage.model.units import MAX_COUNT, Count, Positive
 
 # For each kind, the pointers to its floor and its ceiling.
 BOUNDS = {

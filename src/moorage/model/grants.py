@@ -5,8 +5,7 @@ from typing import Literal
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
 from moorage.model.policies import TargetSelector
-from moorage.model.targets import Count
-from moorage.model.units import Quantity
+from moorage.model.units import Count, Quantity
 
 Right = Literal["Tolerations", "Priorities", "RBAC", "Privileged", "ExistingNamespaces", "ClaimantNamespaces"]
 

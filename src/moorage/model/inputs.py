@@ -29,7 +29,8 @@ from moorage.model.reservations import NAMESPACE, Reservation, read_reservation
 from moorage.model.selectors import TERMINATING
 from moorage.model.shard_pools import Mailbox, ShardPool, ShardPoolSpec, ShardPoolStatus
 from moorage.model.snapshots import SnapshotSpec
-from moorage.model.targets import ClusterSpec, Count, ShardSpec, Target, TargetStatus
+from moorage.model.targets import ClusterSpec, ShardSpec, Target, TargetStatus
+from moorage.model.units import Count
 from moorage.model.warnings import Notice, Warn
 from moorage.model.workload_kinds import WorkloadKind
 from moorage.model.workloads import Workload, read_workload

@@ -8,8 +8,8 @@ from moorage.model.decoding import Lenient, encode
 from moorage.model.objects import Json
 from moorage.model.selectors import Labels, Taint
 from moorage.model.shapes import HOSTNAME
-from moorage.model.targets import NODE_GROUP, ZONE, Count
-from moorage.model.units import Duration, Quantity, Time
+from moorage.model.targets import NODE_GROUP, ZONE
+from moorage.model.units import Count, Duration, Quantity, Time
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 KARPENTER_POOL = "karpenter.sh/nodepool"

@@ -13,7 +13,7 @@ from moorage.model.objects import Json, Manifest, dig, dig_maps, steps_of
 from moorage.model.pods import Container, PodSpec, Resources
 from moorage.model.references import Reference, named_by_pod
 from moorage.model.spelling import check_absent, check_fields, path_of
-from moorage.model.targets import MAX_COUNT, Count
+from moorage.model.units import MAX_COUNT, Count
 from moorage.model.workload_kinds import ComponentSpec
 
 T = TypeVar("T")

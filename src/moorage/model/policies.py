@@ -11,14 +11,13 @@ from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
 from moorage.model.objects import Manifest, Ref, dig_all, group_of
 from moorage.model.selectors import LabelSelector, Toleration
-from moorage.model.targets import MAX_COUNT, Count, Target
-from moorage.model.units import Duration
+from moorage.model.targets import Target
+from moorage.model.units import MAX_COUNT, Count, Duration, Positive
 
 TARGET_KEY = "moorage.dev/target"
 WHOLE_MODES = ("Single", "Duplicate")
 
 Mode = Literal["Single", "Duplicate", "Weighted", "Capacity", "Pack", "Scored"]
-Positive = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 Signed = Annotated[int, Meta(ge=-MAX_COUNT, le=MAX_COUNT)]
 
 

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from moorage.model.decoding import Lenient, decode
 from moorage.model.errors import FieldError
 from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, group_of
-from moorage.model.targets import Count
-from moorage.model.units import Quantity, Time
+from moorage.model.units import Count, Quantity, Time
 
 
 class RecordedPods(Lenient, frozen=True):

@@ -10,8 +10,8 @@ from moorage.model.errors import FieldError
 from moorage.model.objects import GROUP, Manifest, Ref
 from moorage.model.policies import Mode, ObjectSelector, Policy, PolicySpec, PolicyTargets, Preference, Signed, Spread
 from moorage.model.selectors import Labels, LabelSelector, Toleration
-from moorage.model.targets import Count, check_resource_names
-from moorage.model.units import Duration, Quantity
+from moorage.model.targets import check_resource_names
+from moorage.model.units import Count, Duration, Quantity
 from moorage.model.windows import Window, check_windows
 from moorage.model.workload_kinds import MAX_COMPONENTS, ComponentSpec, WorkloadKind
 from moorage.model.workloads import Workload, read_workload

@@ -9,9 +9,7 @@ from moorage.model.decoding import Lenient, Strict
 from moorage.model.errors import FieldError
 from moorage.model.loads import LoadStatus
 from moorage.model.objects import Manifest, Ref
-from moorage.model.policies import Positive
-from moorage.model.targets import Count
-from moorage.model.units import Duration, Time
+from moorage.model.units import Count, Duration, Positive, Time
 
 POOL = "moorage.dev/pool"
 

@@ -8,8 +8,7 @@ from moorage.model.node_groups import NodeSet, ObservedGroup
 from moorage.model.objects import Ref
 from moorage.model.pods import PodSpec
 from moorage.model.shapes import Amounts, Shape, shape_of
-from moorage.model.targets import Count
-from moorage.model.units import Quantity, Time, amounts
+from moorage.model.units import Count, Quantity, Time, amounts
 
 # A pod that no node has taken for this long has no room, whatever the ledger believes.
 STUCK_SECONDS = 300

@@ -10,14 +10,12 @@ from moorage.model.decoding import Lenient, Strict
 from moorage.model.errors import FieldError, closest
 from moorage.model.loads import Load, LoadStatus
 from moorage.model.selectors import Taint
-from moorage.model.units import Quantity, Time, amounts
+from moorage.model.units import Count, Quantity, Time, amounts
 
-MAX_COUNT = 2**31 - 1
 MAX_NODES = 100_000
 MAX_GROUPS = 1_000
 DEFAULT_PODS = 110
 
-Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 NodeCount = Annotated[int, Meta(ge=0, le=MAX_NODES)]
 
 ZONE = "topology.kubernetes.io/zone"

@@ -6,9 +6,15 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
 from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta
 
 from moorage.model.errors import FieldError
 
+MAX_COUNT = 2**31 - 1
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Positive = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 # Amounts stay exact as floats up to here.
 MAX_AMOUNT = 2**53
 MAX_DURATION_DAYS = 36_500

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from moorage.model.cron import split_zone, starts, starts_a_day
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
-from moorage.model.targets import Count
 from moorage.model.time_zones import zone_of
 from moorage.model.title_patterns import check_pattern
-from moorage.model.units import Duration, Moment
+from moorage.model.units import Count, Duration, Moment
 
 DAY = 86_400
 # A Booking holds its room for the windows that begin within this time.

@@ -5,7 +5,7 @@ from functools import cached_property
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
 from moorage.model.pods import Resources
-from moorage.model.targets import MAX_COUNT, Count
+from moorage.model.units import MAX_COUNT, Count
 
 MAX_COMPONENTS = 100
 

@@ -14,8 +14,8 @@ from moorage.model.errors import FieldError
 from moorage.model.node_groups import KARPENTER_POOL, NodeTemplate, ObservedGroup
 from moorage.model.objects import Json, dig, dig_maps
 from moorage.model.selectors import Taint
-from moorage.model.targets import MAX_COUNT, ZONE, Count
-from moorage.model.units import Quantity, Time, parse_time
+from moorage.model.targets import ZONE
+from moorage.model.units import MAX_COUNT, Count, Quantity, Time, parse_time
 from moorage.sources.facts import capped
 from moorage.sources.yaml_reader import TextError, read_documents
 

@@ -12,8 +12,8 @@ from moorage.model.selectors import Taint
 from moorage.model.shapes import HOSTNAME
 from moorage.model.shard_pools import POOL, Mailbox, PodSet, PoolPod, ShardPool
 from moorage.model.snapshots import STUCK_SECONDS
-from moorage.model.targets import MAX_COUNT, ZONE, ShardSpec, Target, TargetStatus
-from moorage.model.units import parse_quantity
+from moorage.model.targets import ZONE, ShardSpec, Target, TargetStatus
+from moorage.model.units import MAX_COUNT, parse_quantity
 from moorage.sources.node_facts import NodeFact
 from moorage.sources.observation import Facts
 

@@ -7,8 +7,9 @@ import numpy as np
 from moorage.engine.arrays import Ints, Mask, raised_to, sums, water_level
 from moorage.engine.division.seats import by_quotient, by_rank, by_stride, by_turn, by_weight_alone, contenders
 from moorage.engine.division.steps import phases, pick
-from moorage.engine.division.tally import Spreading, Tally
+from moorage.engine.division.tally import Tally
 from moorage.engine.division.walk import by_walk
+from moorage.engine.rules import Spreading
 
 # Up to this many steps are listed one by one. More are taken in strides or domain by domain.
 MANY = 256

@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from moorage.engine.arrays import Floats, Ints, Mask, Numbers, rank_in_group, sums
-from moorage.engine.division.tally import Spreading, Tally
+from moorage.engine.division.tally import Tally
+from moorage.engine.rules import Spreading
 
 _MOST_SEATS = 50_000
 

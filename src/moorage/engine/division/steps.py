@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, Numbers
-from moorage.engine.division.tally import Spreading, Tally
+from moorage.engine.division.tally import Tally
 from moorage.engine.obstacles import Obstacle, Why
 from moorage.engine.plugins.candidates import Candidates
+from moorage.engine.rules import Spreading
 
 
 @dataclass

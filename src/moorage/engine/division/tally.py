@@ -1,21 +1,12 @@
 """One workload's counts while it grows or shrinks."""
 
-from typing import NamedTuple
-
 import numpy as np
 from msgspec import Struct
 
 from moorage.engine.arrays import Ints, Mask, Numbers, sums
 from moorage.engine.plugins.candidates import Candidates, Outlook
 from moorage.engine.plugins.scoring import Scorer
-
-
-class Spreading(NamedTuple):
-    key: str
-    domain: Ints
-    max_skew: int
-    hard: bool
-    domains: int
+from moorage.engine.rules import Spreading
 
 
 class Tally(Struct):

@@ -8,7 +8,8 @@ import numpy as np
 
 from moorage.engine.arrays import UNLIMITED, Ints
 from moorage.engine.division.seats import contenders
-from moorage.engine.division.tally import Spreading, Tally
+from moorage.engine.division.tally import Tally
+from moorage.engine.rules import Spreading
 
 _FEW_TARGETS = 60
 # A turn's keys, and then its number in the table.

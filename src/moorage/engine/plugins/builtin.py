@@ -11,8 +11,8 @@ from moorage.engine.plugins.candidates import Candidates
 from moorage.engine.room.leftovers import leftover
 from moorage.model.decoding import Strict
 from moorage.model.errors import FieldError
-from moorage.model.policies import Positive
 from moorage.model.selectors import LabelSelector, Requirement
+from moorage.model.units import Positive
 
 
 class Trend(Enum):

@@ -69,7 +69,7 @@ def _probing(hold: Hold, scene: Scene) -> Counts:
     Where known nodes suit them too, only one asks: more could take the room that another reservation holds.
     """
     for target, states in scene.growth.states.items() if hold.held.unplaced else ():
-        if hold.rules.eligible[target] and any(state.may_add_unknown_nodes for state in states):
+        if hold.rules.eligible[target] and any(group.may_add_unknown_nodes for group in states):
             nodes = scene.ledger.nodes
             has_suited = any(nodes.allowed(piece.shape.needs)[nodes.of(target)].any() for piece in hold.pieces)
             return {target: 1 if has_suited else hold.held.unplaced}

@@ -31,10 +31,10 @@ def lead_time(
 def _slowest_group(pieces: Sequence[Piece], selected: Mask, scene: Scene, *, with_pull: bool) -> tuple[int, str]:
     """Among those whose nodes suit its pods."""
     times = {
-        (target, state.name): seconds
+        (target, group.name): seconds
         for target, states in scene.growth.states.items()
-        for state in sorted(states, key=lambda state: state.node_seconds or 0)
-        if selected[target] and (seconds := (state.node_seconds or 0) + (state.pull_seconds or 0 if with_pull else 0))
+        for group in sorted(states, key=lambda group: group.node_seconds or 0)
+        if selected[target] and (seconds := (group.node_seconds or 0) + (group.pull_seconds or 0 if with_pull else 0))
     }
     needs = [piece.shape.needs for piece in pieces]
     found = (

@@ -17,8 +17,8 @@ from moorage.model.errors import FieldError, InputError
 from moorage.model.reservations import BUFFER_VERSION, NAMESPACE, Reservation
 from moorage.model.reserved_units import WHOLE_NODE, Piece, is_compound, mirrored, requests_of
 from moorage.model.shapes import PORT, PORT_SHARES, Shape
-from moorage.model.targets import MAX_COUNT, ClusterSpec
-from moorage.model.units import amounts
+from moorage.model.targets import ClusterSpec
+from moorage.model.units import MAX_COUNT, amounts
 
 # For each component of a unit, how many of its pods are on each node.
 Notes = Mapping[str, Spots]
@@ -176,5 +176,5 @@ class Units(Part):
         self.count, self.charged, self._notes, slots = saved
         del self._slots[len(slots) :]
         for slot, states in zip(self._slots, slots, strict=True):
-            for part, state in zip(slot, states, strict=True):
-                part.restore(state)
+            for part, saved in zip(slot, states, strict=True):
+                part.restore(saved)

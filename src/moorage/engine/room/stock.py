@@ -8,7 +8,7 @@ from moorage.engine.arrays import Floats, Ints
 from moorage.engine.room.constraints.base import Constraint
 from moorage.engine.room.nodes import Nodes
 from moorage.model.shapes import Shape
-from moorage.model.targets import MAX_COUNT
+from moorage.model.units import MAX_COUNT
 
 CPU, MEMORY, PODS = 0, 1, 2
 

@@ -3,7 +3,7 @@
 from moorage.model.objects import Json, dig, dig_maps
 from moorage.model.operators.base import COMPLETED, FAILED, NOT_RUNNING, READY, OperatorKind, Progress, holds, number
 from moorage.model.pod_sets import PodSet, Source, read_pod_set
-from moorage.model.targets import MAX_COUNT
+from moorage.model.units import MAX_COUNT
 from moorage.model.workload_kinds import ComponentSpec, Readiness
 
 

@@ -19,7 +19,7 @@ from moorage.model.operators.base import (
 )
 from moorage.model.pod_sets import PodSet, Source
 from moorage.model.pods import Container, Resources
-from moorage.model.targets import MAX_COUNT
+from moorage.model.units import MAX_COUNT
 from moorage.model.workload_kinds import ComponentSpec, FollowerSpec
 
 _GROUP = "ray.io"

@@ -14,8 +14,7 @@ from moorage.model.objects import Json, dig, dig_maps
 from moorage.model.operators.base import COMPLETED, FAILED, NOT_RUNNING, READY, OperatorKind, Progress, followers
 from moorage.model.pod_sets import PodSet, Source
 from moorage.model.pods import Container, PodSpec, Resources
-from moorage.model.targets import Count
-from moorage.model.units import Quantity, parse_quantity
+from moorage.model.units import Count, Quantity, parse_quantity
 from moorage.model.workload_kinds import ComponentSpec
 
 _ROLES = ("driver", "executor")
