@@ -5,8 +5,8 @@ import time
 from figures import report
 from fleets import cluster, load, policies, workloads
 
+from moorage.engine.cycle.planner import run_cycle
 from moorage.engine.options import Options
-from moorage.engine.planner import run_cycle
 from moorage.engine.rehearsing.drill import lose_each
 
 if __name__ == "__main__":

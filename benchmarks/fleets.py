@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 import moorage
-from moorage.model.inputs import Inputs
+from moorage.model.api.inputs import Inputs
 
 API = "moorage.dev/v1alpha1"
 REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"

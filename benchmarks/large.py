@@ -10,9 +10,9 @@ from figures import MOORAGE, cost_of, percentiles, report
 from fleets import NOW, TIME, chance, cluster, crowded_snapshot, deployment, load, policies
 
 import moorage
-from moorage.engine.amending import Amender
+from moorage.engine.cycle.incremental import Amender
 from moorage.engine.options import Options
-from moorage.manifests.records import records_of
+from moorage.manifests.placements import records_of
 from moorage.sources.yaml_writer import write_documents
 
 WORKLOADS, SHAPES = 10_000, 300

@@ -15,10 +15,10 @@ from pathlib import Path
 from figures import report
 
 import moorage
+from moorage.engine.cycle.planner import decide
 from moorage.engine.options import Options
-from moorage.engine.planner import decide
-from moorage.manifests.records import records_of
-from moorage.model.units import format_time
+from moorage.manifests.placements import records_of
+from moorage.model.core.units import format_time
 
 START = 1_800_000_000
 REPORT_AGE = 30

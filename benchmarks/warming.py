@@ -17,7 +17,7 @@ from hubs import Running
 
 import moorage
 from moorage.cli import app
-from moorage.model.units import format_time
+from moorage.model.core.units import format_time
 from moorage.sandbox.layout import Settings
 from moorage.sandbox.lifecycle import Sandbox
 

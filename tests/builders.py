@@ -4,9 +4,9 @@ import os
 from datetime import UTC, datetime
 
 import moorage
+from moorage.engine.cycle.planner import decide, run_cycle
 from moorage.engine.options import Options
-from moorage.engine.planner import decide, run_cycle
-from moorage.manifests.records import records_of
+from moorage.manifests.placements import records_of
 
 API = "moorage.dev/v1alpha1"
 ZONE = "topology.kubernetes.io/zone"

@@ -11,8 +11,8 @@ from moorage.kube.config import Kubeconfig
 from moorage.kube.discovery import Resource, discover
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.http import HttpTransport
-from moorage.kube.mirror import Mirror
-from moorage.model.objects import dig
+from moorage.kube.informer import Mirror
+from moorage.model.core.objects import dig
 
 _LOOP = asyncio.new_event_loop()
 threading.Thread(target=_LOOP.run_forever, daemon=True).start()

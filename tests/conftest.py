@@ -11,9 +11,9 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from moorage.cli import app
-from moorage.cli.output import fail
+from moorage.cli.shared.output import fail
 from moorage.kube.errors import KubeError
-from moorage.model.errors import MoorageError
+from moorage.model.core.errors import MoorageError
 from moorage.sandbox import binaries
 from moorage.sources.yaml_reader import read_documents
 

@@ -12,7 +12,7 @@ import yaml
 from builders import thing
 from clusters import eventually
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 HOME = "moorage-system"
 

@@ -5,7 +5,7 @@ import random
 from builders import HOST, ZONE, apart, container, deployment, even, policy, thing
 from clusters import eventually
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 SIZES = [(4, 16), (8, 32), (8, 64), (16, 64)]
 KEY = "trial"

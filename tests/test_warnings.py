@@ -5,7 +5,7 @@ from pathlib import Path
 from string import Formatter
 
 import moorage
-from moorage.model.warnings import ADVICE, Warn
+from moorage.model.core.warnings import ADVICE, Warn
 
 NODES = [node for file in Path(moorage.__file__).parent.rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
 

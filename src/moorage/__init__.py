@@ -5,7 +5,7 @@ The names here and in `moorage.plugins` are the public API. Everything else may 
 
 from typing import TYPE_CHECKING
 
-from moorage.model.errors import InputError, MoorageError, PluginError
+from moorage.model.core.errors import InputError, MoorageError, PluginError
 
 __all__ = ["InputError", "MoorageError", "Plan", "PluginError", "load", "plan"]
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from moorage.engine.collecting import without_collecting
+from moorage.engine.cycle.collecting import without_collecting
+from moorage.engine.cycle.planner import plan_only
 from moorage.engine.options import Options
-from moorage.engine.planner import plan_only
 from moorage.engine.plugins.registry import configure
-from moorage.engine.results import Plan
-from moorage.model.errors import InputError, Problem
-from moorage.model.inputs import Inputs, assemble
+from moorage.engine.result.plan import Plan
+from moorage.model.api.inputs import Inputs, assemble
+from moorage.model.core.errors import InputError, Problem
 from moorage.sources.calendar_sources import gather
 from moorage.sources.cluster_profiles import with_profiles
 from moorage.sources.files import Reading

@@ -22,7 +22,7 @@ from builders import (
     webhook,
 )
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 A, B, C = (cluster(name) for name in "abc")
 SHOP = of_release()

@@ -18,7 +18,7 @@ from builders import (
     thing,
 )
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 A, B = cluster("a"), cluster("b")
 APP = "/spec/template/spec/containers/0"

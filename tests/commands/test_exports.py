@@ -5,7 +5,7 @@ import json
 import pytest
 from builders import cluster, deployment, override, policy, service, thing, webhook
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 EVERYWHERE = [cluster("a"), policy("Duplicate", kind="ClusterPlacementPolicy", broadcast=True)]
 APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -21,8 +21,8 @@ from builders import (
 from markdown_it import MarkdownIt
 from marks import CONTROLS, HOSTILE, MARKUP, calendar, controls_in
 
-from moorage.fleet.folder import file_name
-from moorage.model.objects import Ref
+from moorage.fleet.files.folder import file_name
+from moorage.model.core.objects import Ref
 
 # The worst that an object's name may be.
 NAME = "..\\" + MARKUP.replace("/", "") + "\u202e\u2066"

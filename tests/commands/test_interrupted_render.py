@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from builders import cluster, config_map, deployment, policy, secret, service, using
 
-from moorage.fleet.staging import File, replace_files
+from moorage.fleet.files.staging import File, replace_files
 
 FLEET = [cluster("a", 4), cluster("b", 4)]
 APPS = [policy("Single"), deployment("web", 3, pod=using("conf")), config_map(), service()]

@@ -7,8 +7,8 @@ import pytest
 from builders import booking, cluster, config_map, decision, deployment, group, on, policy, record, shard, tenant, using
 from playwright.sync_api import expect, sync_playwright
 
-from moorage.hub.tenancy import Fault
-from moorage.hub.view import Situation, page_of
+from moorage.hub.http.view import Situation, page_of
+from moorage.hub.tenancy.grants import Fault
 
 MARKUP = '<img src=x onerror=alert(1)>"</pre></script><script>alert(2)</script>'
 FLEET = [cluster("a", 10), cluster("b", 10), policy(), deployment(replicas=4), deployment("huge", cpu=50)]

@@ -5,11 +5,11 @@ import copy
 import pytest
 from builders import cluster, config_map, database, deployment, policy, secret, service, thing, using
 
-from moorage.engine.followers import FollowerGraph
-from moorage.model import catalog
-from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.inputs import split_workloads
-from moorage.model.objects import Manifest, Origin, Ref, group_of
+from moorage.engine.inputs.followers import FollowerGraph
+from moorage.model.api.inputs import split_workloads
+from moorage.model.core import catalog
+from moorage.model.core.objects import Manifest, Origin, Ref, group_of
+from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
 
 CERTS, KEDA, ESO = "cert-manager.io/v1", "keda.sh/v1alpha1", "external-secrets.io/v1"
 GATEWAYS, NETWORKING, STORAGE = "gateway.networking.k8s.io/v1", "networking.k8s.io/v1", "storage.k8s.io/v1"

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 import moorage
-from moorage.hub.editor_schema import schema_text
+from moorage.install.editor_schema import schema_text
 from moorage.sources.yaml_reader import read_documents
 
 ROOT = Path(__file__).parents[2]

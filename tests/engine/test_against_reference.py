@@ -7,7 +7,8 @@ import pytest
 import reference
 from builders import CORDONED, DRAINING, cluster, deployment, placed, plan, policy, record, seeds, shard, tenant
 
-from moorage.engine.division import leaps, walk
+from moorage.engine.assign.division import batches as leaps
+from moorage.engine.assign.division import walk
 
 PLUGINS = ["LeastLoaded", "MostLoaded", "LowestOrdinal", "HighestOrdinal", "EvenSpread"]
 TAINTS = {"open": [], "cordoned": CORDONED, "drained": DRAINING}

@@ -3,8 +3,8 @@
 from builders import as_list, cluster, container, decision, deployment, policy, records, started, thing
 
 import moorage
-from moorage.engine.amending import Amender
-from moorage.manifests.records import records_of
+from moorage.engine.cycle.incremental import Amender
+from moorage.manifests.placements import records_of
 
 
 def seen(*pods, name="a"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.model.overrides import ImageEdit
+from moorage.model.api.overrides import ImageEdit
 
 MIRROR = "mirror.example.com"
 

@@ -29,8 +29,8 @@ from builders import (
 from engine.test_observed import node, pods
 
 from moorage.engine.rehearsing.drill import lose_each
-from moorage.model.decoding import decode
-from moorage.model.node_groups import ObservedGroup
+from moorage.model.api.node_groups import ObservedGroup
+from moorage.model.core.decoding import decode
 from moorage.sources.observation import READERS, snapshot_of
 
 POOL = "eks.amazonaws.com/nodegroup"

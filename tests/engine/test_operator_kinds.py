@@ -4,9 +4,9 @@ import pytest
 from builders import NOW, as_list, cluster, container, override, policy, service, thing, where
 
 import moorage
-from moorage.engine.selection import Selection
-from moorage.engine.sightings import Sightings
-from moorage.model.errors import InputError
+from moorage.engine.inputs.selection import Selection
+from moorage.engine.state.pod_owners import Sightings
+from moorage.model.core.errors import InputError
 
 MIB = 2**20
 RAY, SPARK, POSTGRES = "ray.io/v1", "sparkoperator.k8s.io/v1beta2", "postgresql.cnpg.io/v1"

@@ -7,8 +7,8 @@ from collections import Counter
 import builders as make
 from builders import CORDONED, DRAINING, HOST, ZONE, decision, seeds
 
-from moorage.manifests.records import records_of
-from moorage.model.units import amounts, parse_quantity
+from moorage.manifests.placements import records_of
+from moorage.model.core.units import amounts, parse_quantity
 
 MODES = ["Single", "Duplicate", "Weighted", "Capacity", "Pack", "Scored"]
 

@@ -26,7 +26,7 @@ from builders import (
 )
 
 from moorage import InputError
-from moorage.engine.room import ledger, nodes
+from moorage.engine.fit import ledger, nodes
 
 
 def holds(pod, *objects):

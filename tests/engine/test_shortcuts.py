@@ -4,10 +4,10 @@ import random
 
 from builders import ZONE, apart, cluster, decision, deployment, even, group, policy, seeds, thing
 
-from moorage.engine.obstacles import Obstacle, Why
-from moorage.engine.room.constraints import registry
-from moorage.engine.room.constraints.node_filters import TaintToleration
-from moorage.manifests.records import records_of
+from moorage.engine.fit.constraints import registry
+from moorage.engine.fit.constraints.node_filters import TaintToleration
+from moorage.engine.result.obstacles import Obstacle, Why
+from moorage.manifests.placements import records_of
 
 MODES = ["Weighted", "Capacity", "Pack", "Scored", "Single", "Duplicate"]
 

@@ -24,7 +24,7 @@ from builders import (
 )  # fmt: skip
 
 import moorage
-from moorage.manifests.records import records_of
+from moorage.manifests.placements import records_of
 
 A, B, C = (cluster(name) for name in "abc")
 DOWN = cluster("a", down_since="2027-03-01T11:50:00Z")

@@ -4,7 +4,7 @@ import pytest
 from builders import as_list, cluster, container, deployment, job, override, policy, thing
 
 import moorage
-from moorage.model.errors import InputError
+from moorage.model.core.errors import InputError
 
 POOL = {"name": "pool", "replicas": "/spec/pools/*/size", "template": "/spec/pools/*/pod"}
 

@@ -1,8 +1,8 @@
 import asyncio
 import json
 
-from moorage.hub.callers import Callers
-from moorage.hub.desk import RefusedError
+from moorage.hub.http.callers import Callers
+from moorage.hub.scheduling.placement_service import RefusedError
 
 
 class Reviewer:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from moorage.hub.definitions import definitions
-from moorage.hub.installation import shared_objects
+from moorage.install.definitions import definitions
+from moorage.install.installation import shared_objects
 from moorage.sandbox.dense_packing import PROFILE
 from moorage.sources.yaml_reader import read_documents
 from moorage.sources.yaml_writer import write_documents

@@ -2,8 +2,8 @@ import pytest
 from builders import cluster, decision, reservation
 from msgspec import structs
 
-from moorage.hub.reservation_status import Situation, reservation_status
-from moorage.manifests.warmth import Warm
+from moorage.delivery.placeholder_readiness import Warm
+from moorage.hub.status.reservation_status import Situation, reservation_status
 
 
 @pytest.mark.parametrize(("claimed", "risks"), [(1, ["OnTime", "OnTime", "Lost"]), (0, ["Lost", "Lost", "Lost"])])

@@ -14,10 +14,10 @@ from builders import as_list, shard, thing
 from callers import certify
 
 import moorage
-from moorage.hub.roster import Roster
+from moorage.hub.loops.cluster_registry import Roster
+from moorage.hub.loops.shard_credentials import lists_host
+from moorage.hub.loops.shards import ShardWatch
 from moorage.hub.settings import Settings
-from moorage.hub.shard_credentials import lists_host
-from moorage.hub.shard_watch import ShardWatch
 from moorage.kube.config import Access, Kubeconfig, Server, User
 
 HOME = "moorage-system"

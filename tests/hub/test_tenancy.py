@@ -1,6 +1,6 @@
 import pytest
 
-from moorage.hub.tenancy import Accepted
+from moorage.hub.tenancy.grants import Accepted
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import json
 import pytest
 from builders import thing
 
-from moorage.manifests.copies import read_copy
-from moorage.manifests.readiness import readiness
-from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.workloads import is_finished
+from moorage.delivery.copies import read_copy
+from moorage.delivery.readiness import readiness
+from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
+from moorage.model.workloads.workload import is_finished
 
 
 def lack(api, kind, spec, **status):

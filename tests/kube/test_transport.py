@@ -20,7 +20,7 @@ from moorage.kube.config import Kubeconfig, untrusted_access
 from moorage.kube.discovery import PODS
 from moorage.kube.errors import ApiError, ConfigError, KubeError, UnreachableError
 from moorage.kube.http import CONCURRENCY
-from moorage.kube.mirror import Mirror
+from moorage.kube.informer import Mirror
 from moorage.kube.transport import Request
 from moorage.sandbox.certificates import Authority, _name
 

@@ -16,7 +16,7 @@ from hubs import Hub, token_of
 
 import moorage
 from moorage.kube.http import HttpTransport
-from moorage.model import reservations
+from moorage.model.api import reservations
 from moorage.sandbox import binaries
 from moorage.sandbox.layout import Settings
 from moorage.sandbox.lifecycle import Sandbox

@@ -22,7 +22,7 @@ from builders import (
 from clusters import eventually
 from hubs import token_of
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 RBAC = "rbac.authorization.k8s.io"
 CRD = "CustomResourceDefinition"

@@ -24,7 +24,7 @@ from builders import (
 )
 from clusters import eventually
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 
 def shop(replicas=4, conf="conf", **fields):

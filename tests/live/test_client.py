@@ -7,10 +7,11 @@ import pytest
 from builders import config_map
 from clusters import eventually, run
 
-from moorage.kube import client, mirror
+from moorage.kube import client
+from moorage.kube import informer as mirror
 from moorage.kube.client import Version
 from moorage.kube.errors import ApiError
-from moorage.kube.mirror import Mirror
+from moorage.kube.informer import Mirror
 
 
 def test_a_write_is_refused_unless_the_object_is_as_it_was_seen(fleet):

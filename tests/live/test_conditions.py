@@ -6,7 +6,7 @@ from builders import deployment, policy, reservation
 from clusters import eventually, run
 
 from moorage.kube.transport import Request
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 # Only these two fields are required of a condition.
 THEIRS = {"type": "example.com/Approved", "status": "True"}

@@ -25,7 +25,7 @@ from clusters import Api, eventually, ready_counts
 from hubs import kubeconfig_for, token_of
 
 from moorage.kube.errors import ApiError
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 from moorage.sandbox.layout import home_of
 
 RBAC = "rbac.authorization.k8s.io"

@@ -13,7 +13,7 @@ from clusters import eventually, run
 
 from moorage.kube.errors import ApiError
 from moorage.kube.transport import Request
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 HOME = "moorage-system"
 FOR_SHARDS = {"moorage.dev/shard-credentials": "true"}

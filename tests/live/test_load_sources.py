@@ -7,7 +7,7 @@ from callers import admin_of, call, certify, define, trusting, website
 from clusters import eventually
 from hubs import Running
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 EXAMPLE = "shards.example.com/v1alpha1"
 HOME = "moorage-system"

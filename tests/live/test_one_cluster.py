@@ -13,8 +13,8 @@ from clusters import Api, eventually
 from hubs import Running, kubeconfig_for, token_of
 
 import moorage
-from moorage.model.objects import dig
-from moorage.model.units import format_time
+from moorage.model.core.objects import dig
+from moorage.model.core.units import format_time
 from moorage.sandbox import binaries
 from moorage.sandbox.layout import Settings
 from moorage.sandbox.lifecycle import Sandbox

@@ -14,7 +14,7 @@ from callers import account, call
 from clusters import eventually
 from hubs import token_of
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 RIGHTS = {"tenants": ["create", "delete"], "placements": ["get"]}
 

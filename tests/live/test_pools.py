@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from builders import HOST, ZONE, apart, deployment, even, policy, tenant, thing
 from clusters import eventually
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 CAPACITY = 4
 

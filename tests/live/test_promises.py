@@ -21,7 +21,7 @@ from builders import (
 )
 from clusters import eventually, ready_counts
 
-from moorage.fleet.state import locked
+from moorage.fleet.apply.state_file import locked
 
 STATE = Path(".moorage-state.json")
 

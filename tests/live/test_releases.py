@@ -22,7 +22,7 @@ from builders import (
 )
 from clusters import eventually
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 SHOP = of_release()
 RBAC = "rbac.authorization.k8s.io"

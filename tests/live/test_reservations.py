@@ -8,8 +8,8 @@ from builders import bare_pod, claiming, deployment, on, policy, reservation, th
 from clusters import eventually
 from hubs import token_of
 
-from moorage.model.objects import dig
-from moorage.model.units import format_time
+from moorage.model.core.objects import dig
+from moorage.model.core.units import format_time
 from moorage.sources.yaml_reader import read_documents
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -6,7 +6,7 @@ from builders import cluster, thing
 from clusters import eventually
 from marks import planted_secret, reveals
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 from moorage.sandbox.lifecycle import Sandbox
 
 

@@ -7,12 +7,12 @@ from builders import config_map, deployment, thing
 from clusters import run
 from simulation.server import MEMBER, Server
 
+from moorage.delivery.copies import read_copy
+from moorage.delivery.differences import owns
 from moorage.kube.client import Client, Version
 from moorage.kube.discovery import discover
 from moorage.kube.errors import ApiError
-from moorage.kube.mirror import Mirror
-from moorage.manifests.copies import read_copy
-from moorage.manifests.differences import owns
+from moorage.kube.informer import Mirror
 
 
 class Direct:

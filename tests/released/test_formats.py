@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from moorage.fleet.state import State
-from moorage.manifests.copies import read_copy, stamped
-from moorage.manifests.differences import differs
+from moorage.delivery.copies import read_copy, stamped
+from moorage.delivery.differences import differs
+from moorage.fleet.apply.state_file import State
 from moorage.sources.yaml_reader import read_documents
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/inputs.yaml"))

@@ -13,14 +13,14 @@ import typer.main
 import moorage
 import moorage.plugins
 from moorage.cli import app
-from moorage.engine import results
 from moorage.engine.plugins.builtin import BUILT_IN
+from moorage.engine.result import plan as results
+from moorage.hub.http.server import application
 from moorage.hub.metrics import Metrics
-from moorage.hub.server import application
-from moorage.model import annotations
-from moorage.model.errors import Problem
-from moorage.model.objects import Ref
-from moorage.model.warnings import Notice, Warn
+from moorage.model.core import annotations
+from moorage.model.core.errors import Problem
+from moorage.model.core.objects import Ref
+from moorage.model.core.warnings import Notice, Warn
 from moorage.sources.yaml_reader import read_documents
 
 SURFACE = Path(__file__).with_name("surface.txt")

@@ -7,8 +7,8 @@ import pytest
 from builders import booking, cluster, day, deployment, plan, policy, reservation
 from reservations.test_windows import TODAY, calendar, planned, spans, windows
 
-from moorage.model.calendars import booked
-from moorage.model.windows import Window
+from moorage.model.calendars.feeds import booked
+from moorage.model.calendars.windows import Window
 
 OUTLOOK = "PRODID:Microsoft Exchange Server 2010"
 

@@ -24,8 +24,8 @@ from builders import (
 from engine.test_observed import LONG_AGO, node, pods, seen
 
 from moorage import InputError
-from moorage.model.objects import GROUP, Ref
-from moorage.model.reservations import component_label
+from moorage.model.api.reservations import component_label
+from moorage.model.core.objects import GROUP, Ref
 
 USERS = {"claimants": {"podSelector": {"matchLabels": {"user": "yes"}}}}
 

@@ -14,7 +14,7 @@ from builders import (
     using,
 )
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 
 def reserved(cli, cluster_name="a"):

@@ -7,10 +7,10 @@ from aiohttp import web
 from builders import NOW, booking, cluster, day, reservation, thing
 from clusters import run
 
-from moorage.fleet.feeds import fetch
-from moorage.model.calendars import booked
-from moorage.model.errors import FieldError
-from moorage.model.windows import Window
+from moorage.fleet.observe.calendar_feeds import fetch
+from moorage.model.calendars.feeds import booked
+from moorage.model.calendars.windows import Window
+from moorage.model.core.errors import FieldError
 
 WEEKLY = (
     "DTSTART;TZID=Europe/Berlin:20270322T090000\nDTEND;TZID=Europe/Berlin:20270322T100000\nRRULE:FREQ=WEEKLY;COUNT=3"

@@ -7,11 +7,11 @@ import pytest
 from builders import NOW, as_list, policy, record, shard, tenant, warnings
 
 import moorage
+from moorage.engine.cycle.planner import decide
 from moorage.engine.options import Options
-from moorage.engine.planner import decide
-from moorage.hub.shard_status import shard_outcome
-from moorage.manifests.records import records_of
-from moorage.model.units import format_time
+from moorage.hub.scheduling.shard_loads import shard_outcome
+from moorage.manifests.placements import records_of
+from moorage.model.core.units import format_time
 
 START = int(NOW.timestamp())
 SOURCE = {"endpoint": {"url": "https://shard.example"}, "staleAfter": "2m"}

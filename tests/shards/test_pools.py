@@ -7,15 +7,15 @@ from collections import Counter
 import pytest
 from builders import HOST, NOW, ZONE, cluster, policy, seeds, tenant, thing
 
-from moorage.hub.passes import Capture, plan_fleet
-from moorage.hub.roster import ClusterView
-from moorage.hub.store import origin_of
-from moorage.manifests.copies import Copy, Inventory
-from moorage.model.decoding import decode
-from moorage.model.objects import Manifest, Origin, Ref, group_of
-from moorage.model.records import Record, RecordSpec
-from moorage.model.targets import TargetStatus
-from moorage.model.units import format_time
+from moorage.delivery.copies import Copy, Inventory
+from moorage.hub.cache.store import origin_of
+from moorage.hub.loops.cluster_registry import ClusterView
+from moorage.hub.scheduling.full_plan import Capture, plan_fleet
+from moorage.model.api.placements import Record, RecordSpec
+from moorage.model.api.targets import TargetStatus
+from moorage.model.core.decoding import decode
+from moorage.model.core.objects import Manifest, Origin, Ref, group_of
+from moorage.model.core.units import format_time
 from moorage.sources.facts import controller_fact, pod_fact
 from moorage.sources.node_facts import node_fact
 

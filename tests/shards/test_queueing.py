@@ -4,7 +4,7 @@ import random
 
 from builders import CORDONED, DRAINING, ZONE, decision, policy, record, records, seeds, shard, tenant
 
-from moorage.manifests.records import records_of
+from moorage.manifests.placements import records_of
 
 
 def random_fleet(dice):

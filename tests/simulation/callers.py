@@ -8,7 +8,7 @@ from builders import DRAINING, policy, shard, tenant, thing
 from simulation.world import SHARDS, SLOTS
 
 import moorage
-from moorage.hub.desk import RefusedError
+from moorage.hub.scheduling.placement_service import RefusedError
 from moorage.kube.lease import DeposedError
 
 HOME = {"namespace": "tenants"}

@@ -14,7 +14,7 @@ from simulation.server import MORE, WIDGETS
 from simulation.world import World
 
 from moorage.kube.tasks import stop
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 SHOP = {"namespace": "shop"}
 RBAC = "rbac.authorization.k8s.io"

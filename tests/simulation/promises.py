@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from simulation.world import GPUS, SHARDS, SLOTS
 
-from moorage.model.objects import dig, dig_all
+from moorage.model.core.objects import dig, dig_all
 
 SECRET = "aHVudGVyMg=="
 

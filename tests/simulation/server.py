@@ -9,7 +9,7 @@ from msgspec.json import decode, encode
 from moorage.hub.kinds import OWN_KINDS
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError
-from moorage.model.units import format_time
+from moorage.model.core.units import format_time
 
 COMMON = [
     Resource("v1", "Namespace", "namespaces", namespaced=False),

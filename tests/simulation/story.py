@@ -20,7 +20,7 @@ from simulation.whims import Whims
 from simulation.world import MEMBERS, VirtualLoop, World
 
 from moorage.kube.tasks import stop
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 ODDS = {"crash": 0.03, "freeze": 0.02, "lost reply": 0.06, "stale list": 0.15, "lag": 0.03, "dropped events": 0.015}
 FAULTS = (*ODDS, "partition", "impostor", "recreation")

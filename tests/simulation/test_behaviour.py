@@ -9,7 +9,7 @@ from simulation.story import SHOP, run, set_up
 from simulation.world import World
 
 from moorage.kube.tasks import stop
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 
 def simulated(test):
@@ -99,7 +99,7 @@ async def test_replicas_that_find_no_node_move_after_minutes(world):
 @simulated
 async def test_the_budget_stops_a_mass_deletion_until_it_is_raised(world):
     logged = []
-    logging.getLogger("moorage.hub.delivering").addFilter(
+    logging.getLogger("moorage.hub.scheduling.delivering").addFilter(
         note := lambda record: logged.append(record.getMessage()) or True
     )
     apps = [deployment(f"w{number}", pod=using("conf"), **SHOP) for number in range(8)]
@@ -109,7 +109,7 @@ async def test_the_budget_stops_a_mass_deletion_until_it_is_raised(world):
     await world.pass_time(3600)
     assert [len(world.members["a"].objects[kind]) for kind in ("deployments", "configmaps")] == [8, 1]
     assert "deletion budget" in status(world, "w1")["conditions"][1]["message"]
-    logging.getLogger("moorage.hub.delivering").removeFilter(note)
+    logging.getLogger("moorage.hub.scheduling.delivering").removeFilter(note)
     assert len([message for message in logged if "the deletion budget of 5 is exceeded" in message]) == 1
     await declare(world, apps[0], switches(deletionBudget="7"))
     assert list(world.members["a"].objects["deployments"]) == [("shop", "w0")]

@@ -6,8 +6,8 @@ from simulation.story import SHOP
 from simulation.test_behaviour import declare, simulated
 from simulation.world import now
 
-from moorage.model.objects import dig
-from moorage.model.units import format_time
+from moorage.model.core.objects import dig
+from moorage.model.core.units import format_time
 
 
 def booked(name, count, hours, **spec):

@@ -9,8 +9,8 @@ from simulation.story import SHOP
 from simulation.test_behaviour import declare, simulated
 
 import moorage
-from moorage.hub import scheduling_loop
-from moorage.hub.desk import RefusedError
+from moorage.hub.scheduling import loop as scheduling_loop
+from moorage.hub.scheduling.placement_service import RefusedError
 from moorage.kube.errors import ApiError
 
 (NEWCOMER,) = moorage.load(tenant("new", **SHOP)).workloads.values()

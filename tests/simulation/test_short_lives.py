@@ -8,10 +8,10 @@ from builders import deployment, on
 from simulation.story import SHOP, run, set_up
 from simulation.world import World
 
-from moorage.hub.placements import MADE
+from moorage.hub.cache.placements import MADE
 from moorage.kube.tasks import stop
-from moorage.model.objects import Ref
-from moorage.model.units import format_time, parse_time
+from moorage.model.core.objects import Ref
+from moorage.model.core.units import format_time, parse_time
 
 WEB = deployment(**SHOP)
 

@@ -7,7 +7,7 @@ from builders import CORDONED, DRAINING, config_map, container, deployment, over
 from simulation.promises import SECRET
 from simulation.world import MEMBERS
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 SHOP = {"namespace": "shop"}
 NAMES = ("w1", "w2", "w3")

@@ -14,7 +14,7 @@ from moorage.hub.settings import Settings
 from moorage.kube.client import Client
 from moorage.kube.config import Kubeconfig
 from moorage.kube.errors import ApiError, UnreachableError
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 EPOCH = 1_800_000_000
 MEMBERS = ("a", "b", "c")

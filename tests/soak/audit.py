@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from soak.churn import FOLLOWERS
 
-from moorage.model.objects import dig
+from moorage.model.core.objects import dig
 
 RESERVED = "moorage-reserved"
 # What a quiet moment may show beyond the first one: a share for memory, else a number.

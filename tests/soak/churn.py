@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from builders import config_map, container, deployment, on, policy, reservation, secret, service, shard, tenant, thing
 
-from moorage.model.units import format_time
+from moorage.model.core.units import format_time
 
 FOLLOWERS = ("ConfigMap", "Secret", "Service")
 # Of the roles, only "roaming" ever has a reason to leave a target.

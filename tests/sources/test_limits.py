@@ -9,8 +9,9 @@ import pytest
 from builders import as_list, booking, cluster, config_map, day, deployment, group, override, plan, policy, shard, thing
 
 import moorage
-from moorage.model import inputs, title_patterns
-from moorage.model.errors import FieldError
+from moorage.model.api import inputs
+from moorage.model.calendars import title_patterns
+from moorage.model.core.errors import FieldError
 from moorage.sources import documents, dumps, files, lines, yaml_reader
 from moorage.sources.yaml_writer import write_documents
 

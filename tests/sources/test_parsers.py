@@ -9,10 +9,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from moorage.model.errors import FieldError
-from moorage.model.images import Image
-from moorage.model.selectors import Requirement
-from moorage.model.units import format_time, parse_duration, parse_quantity, parse_time
+from moorage.model.core.errors import FieldError
+from moorage.model.core.images import Image
+from moorage.model.core.selectors import Requirement
+from moorage.model.core.units import format_time, parse_duration, parse_quantity, parse_time
 from moorage.sources.documents import decode_text, parse
 from moorage.sources.dumps import Dumps
 from moorage.sources.observation import snapshot_of

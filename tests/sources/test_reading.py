@@ -5,7 +5,7 @@ import pytest
 from builders import API, as_list, booking, cluster, config_map, container, deployment, policy, secret, shard, thing
 
 import moorage
-from moorage.model.units import amounts, format_amount, parse_duration, parse_quantity, parse_time
+from moorage.model.core.units import amounts, format_amount, parse_duration, parse_quantity, parse_time
 from moorage.sources.yaml_writer import write_documents
 
 WORLD = [cluster("a", labels={"city": "Zürich"}), policy(), deployment(replicas=2)]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import (
+from moorage.cli.commands import (
     agent,
     apply,
     controller,
@@ -26,9 +26,9 @@ from moorage.cli import (
     snapshot,
     status,
 )
-from moorage.cli.output import fail
+from moorage.cli.shared.output import fail
 from moorage.kube.errors import KubeError
-from moorage.model.errors import MoorageError
+from moorage.model.core.errors import MoorageError
 
 _OUT_OF_MEMORY = b"error: Moorage ran out of memory. Give it more, or give it fewer inputs at a time.\n"
 

@@ -6,14 +6,14 @@ from functools import cached_property
 
 from msgspec import structs
 
-from moorage.engine.assignments import AssignedPods, Assignment, Replicas, ReservationAssignment, summed
-from moorage.engine.loads import ShardLoad
+from moorage.engine.inputs.loads import ShardLoad
+from moorage.engine.inputs.resolver import Resolver
 from moorage.engine.options import Options
-from moorage.engine.resolver import Resolver
-from moorage.engine.results import Explanation, Placement, Plan
-from moorage.model.inputs import Inputs
-from moorage.model.objects import Ref, natural
-from moorage.model.warnings import Notice
+from moorage.engine.result.assignments import AssignedPods, Assignment, Replicas, ReservationAssignment, summed
+from moorage.engine.result.plan import Explanation, Placement, Plan
+from moorage.model.api.inputs import Inputs
+from moorage.model.core.objects import Ref, natural
+from moorage.model.core.warnings import Notice
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask
-from moorage.model.objects import natural
-from moorage.model.policies import TARGET_KEY, TargetSelector
-from moorage.model.selectors import LabelSelector
-from moorage.model.targets import ClusterSpec, Target
+from moorage.model.api.policies import TARGET_KEY, TargetSelector
+from moorage.model.api.targets import ClusterSpec, Target
+from moorage.model.core.objects import natural
+from moorage.model.core.selectors import LabelSelector
 
 
 class Fleet:

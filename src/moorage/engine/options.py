@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from moorage.model.objects import Ref
+from moorage.model.core.objects import Ref
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 
-from moorage.hub.backlog import CAUGHT_UP
 from moorage.hub.kinds import HOME, object_name
 from moorage.hub.metrics import Metrics
-from moorage.hub.reconciler import Reconciler
 from moorage.hub.settings import Settings
+from moorage.hub.status.backlog import CAUGHT_UP
+from moorage.hub.term import Reconciler
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError, Elector, micro_time

@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 from moorage.kube.discovery import Resource
-from moorage.model.grants import GrantSpec
-from moorage.model.inputs import TenantSpec
-from moorage.model.objects import API_VERSION
-from moorage.model.overrides import OverrideSpec
-from moorage.model.policies import PolicySpec
-from moorage.model.records import RecordSpec
-from moorage.model.reservations import ReservationSpec
-from moorage.model.shard_pools import ShardPoolSpec
-from moorage.model.targets import ClusterSpec, ShardSpec
-from moorage.model.workload_kinds import WorkloadKind
+from moorage.model.api.grants import GrantSpec
+from moorage.model.api.inputs import TenantSpec
+from moorage.model.api.overrides import OverrideSpec
+from moorage.model.api.placements import RecordSpec
+from moorage.model.api.policies import PolicySpec
+from moorage.model.api.reservations import ReservationSpec
+from moorage.model.api.shard_pools import ShardPoolSpec
+from moorage.model.api.targets import ClusterSpec, ShardSpec
+from moorage.model.core.objects import API_VERSION
+from moorage.model.pods.workload_kinds import WorkloadKind
 
 DEFAULT_FLEET = "default"
 HOME = "moorage-system"

@@ -8,9 +8,9 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from moorage.engine.results import Placement, Reserved, Usage, Use
-from moorage.model.loads import LoadStatus
-from moorage.model.shapes import SLOTS
+from moorage.engine.result.plan import Placement, Reserved, Usage, Use
+from moorage.model.api.loads import LoadStatus
+from moorage.model.pods.shapes import SLOTS
 
 
 class Metrics:

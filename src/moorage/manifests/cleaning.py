@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from moorage.model import annotations, catalog
-from moorage.model.authorship import LAST_APPLIED, is_written
-from moorage.model.objects import Json, Manifest, dig, dig_maps, with_value
-from moorage.model.webhooks import CLIENT_CONFIGS
+from moorage.model.core import annotations, catalog
+from moorage.model.core.authorship import LAST_APPLIED, is_written
+from moorage.model.core.objects import Json, Manifest, dig, dig_maps, with_value
+from moorage.model.followers.webhooks import CLIENT_CONFIGS
 
 _OURS = (*annotations.STEERING, *annotations.MARKS, LAST_APPLIED)
 _CLUSTERS_ANNOTATIONS = (

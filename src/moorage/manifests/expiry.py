@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from moorage.manifests.pause_pods import PRIORITY_CLASS, RESTRICTED, made_manifest, pod_security
-from moorage.model.catalog import RBAC
-from moorage.model.objects import Json, Manifest, Ref
-from moorage.model.reservations import COMPONENT, NAMESPACE
+from moorage.model.api.reservations import COMPONENT, NAMESPACE
+from moorage.model.core.catalog import RBAC
+from moorage.model.core.objects import Json, Manifest, Ref
 
 # A cron expression has no year.
 FURTHEST_END = 330 * 86_400

@@ -5,11 +5,11 @@ from typing import cast
 
 import msgspec
 
-from moorage.model.objects import Json, Manifest, Origin, Ref
-from moorage.model.reservations import COMPONENT, component_label
-from moorage.model.reserved_units import WHOLE_NODE
-from moorage.model.shapes import HOSTNAME, PORT, NodeNeeds, Shape
-from moorage.model.units import quantities
+from moorage.model.api.reservations import COMPONENT, component_label
+from moorage.model.api.reserved_units import WHOLE_NODE
+from moorage.model.core.objects import Json, Manifest, Origin, Ref
+from moorage.model.core.units import quantities
+from moorage.model.pods.shapes import HOSTNAME, PORT, NodeNeeds, Shape
 
 PRIORITY_CLASS = Ref("", "moorage-reserved", "PriorityClass", "scheduling.k8s.io")
 RESTRICTED = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from moorage.manifests.expiry import FURTHEST_END, RIGHTS, ending_cron_job, owning_job
 from moorage.manifests.pause_pods import PRIORITY_CLASS, exclusive, made_manifest, pulling_pod, reserved_pod
-from moorage.model.objects import Json, Manifest, Ref
-from moorage.model.reservations import BUFFER_VERSION, COMPONENT, NAME, NAMESPACE, OWNER, PULLER, component_label
-from moorage.model.reserved_units import Piece, is_compound
-from moorage.model.shapes import NodeNeeds
-from moorage.model.targets import ClusterSpec
+from moorage.model.api.reservations import BUFFER_VERSION, COMPONENT, NAME, NAMESPACE, OWNER, PULLER, component_label
+from moorage.model.api.reserved_units import Piece, is_compound
+from moorage.model.api.targets import ClusterSpec
+from moorage.model.core.objects import Json, Manifest, Ref
+from moorage.model.pods.shapes import NodeNeeds
 
 _UNIT = "moorage.dev/unit"
 _TRANCHE = "moorage.dev/tranche"

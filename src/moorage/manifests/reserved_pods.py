@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
-from moorage.engine.assignments import Assignment, summed
 from moorage.engine.decision import Decision
+from moorage.engine.result.assignments import Assignment, summed
 from moorage.manifests.placeholders import Placeholders
-from moorage.model.errors import listed
-from moorage.model.reserved_units import Piece
-from moorage.model.snapshots import SnapshotSpec
-from moorage.model.targets import ClusterSpec, Target
-from moorage.model.warnings import Notice, Warn
+from moorage.model.api.reserved_units import Piece
+from moorage.model.api.snapshots import SnapshotSpec
+from moorage.model.api.targets import ClusterSpec, Target
+from moorage.model.core.errors import listed
+from moorage.model.core.warnings import Notice, Warn
 
 
 class _Cluster(TypedDict):

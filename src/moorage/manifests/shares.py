@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from moorage.engine.assignments import Assignment, Replicas, summed
-from moorage.model import catalog
-from moorage.model.autoscalers import BOUNDS
-from moorage.model.objects import Json, Manifest, dig, natural, with_value
-from moorage.model.passive import autoscaler_of
+from moorage.engine.result.assignments import Assignment, Replicas, summed
+from moorage.model.core import catalog
+from moorage.model.core.objects import Json, Manifest, dig, natural, with_value
+from moorage.model.workloads.autoscalers import BOUNDS
+from moorage.model.workloads.passive import autoscaler_of
 
 # Values for a copy, by JSON Pointer.
 Shares = tuple[tuple[str, int | str], ...]

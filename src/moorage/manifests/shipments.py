@@ -3,19 +3,19 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.engine.assignments import Assignment, Replicas, summed
 from moorage.engine.decision import Decision
-from moorage.engine.releases import Release
-from moorage.manifests.assignments import mailboxes_of
+from moorage.engine.inputs.releases import Release
+from moorage.engine.result.assignments import Assignment, Replicas, summed
 from moorage.manifests.cleaning import filled_in, portable, without
 from moorage.manifests.placeholders import FIXTURES, Placeholders
+from moorage.manifests.pool_config_maps import mailboxes_of
 from moorage.manifests.reserved_pods import is_reserved, placeholders_of
 from moorage.manifests.shares import Shares, bounds, budget, completions, keeping_completions, with_shares
-from moorage.model import annotations, catalog
-from moorage.model.hooks import Hook
-from moorage.model.objects import Json, Manifest, Origin, Ref, dig, with_value
-from moorage.model.policies import Policy
-from moorage.model.webhooks import CLIENT_CONFIGS, services_called
+from moorage.model.api.policies import Policy
+from moorage.model.core import annotations, catalog
+from moorage.model.core.objects import Json, Manifest, Origin, Ref, dig, with_value
+from moorage.model.followers.webhooks import CLIENT_CONFIGS, services_called
+from moorage.model.workloads.hooks import Hook
 
 
 class Shipment(NamedTuple):

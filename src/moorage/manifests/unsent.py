@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from moorage.engine.assignments import Assignment
 from moorage.engine.decision import Decision
+from moorage.engine.result.assignments import Assignment
 from moorage.manifests.cleaning import in_doubt
 from moorage.manifests.shipments import Shipments, is_paused
-from moorage.model import annotations, catalog
-from moorage.model.errors import listed
-from moorage.model.objects import Manifest, Ref
-from moorage.model.policies import Policy
-from moorage.model.releases import instance_of
-from moorage.model.warnings import Notice, Warn
-from moorage.model.webhooks import services_called
+from moorage.model.api.policies import Policy
+from moorage.model.core import annotations, catalog
+from moorage.model.core.errors import listed
+from moorage.model.core.objects import Manifest, Ref
+from moorage.model.core.releases import instance_of
+from moorage.model.core.warnings import Notice, Warn
+from moorage.model.followers.webhooks import services_called
 
 
 def unsent_objects(decision: Decision, shipments: Shipments) -> dict[Ref, str]:

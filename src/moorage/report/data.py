@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from moorage.engine.results import Change, Explanation, NewNodes, NodeGroupState, Placement, Reserved, Usage, Use
-from moorage.model.objects import Json
-from moorage.model.units import format_time
+from moorage.engine.result.plan import Change, Explanation, NewNodes, NodeGroupState, Placement, Reserved, Usage, Use
+from moorage.model.core.objects import Json
+from moorage.model.core.units import format_time
 from moorage.report.summary import Report
 
 FORMAT = 1

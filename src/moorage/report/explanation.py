@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from moorage.engine.results import Explanation, Placement, Verdict
-from moorage.model.errors import listed
+from moorage.engine.result.plan import Explanation, Placement, Verdict
+from moorage.model.core.errors import listed
 from moorage.report.summary import row_of
 from moorage.report.terminal import table_lines
 from moorage.report.text import Line, Span

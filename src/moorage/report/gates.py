@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from moorage.model.objects import Ref
-from moorage.model.records import Record
-from moorage.model.reservations import NAMESPACE
+from moorage.model.api.placements import Record
+from moorage.model.api.reservations import NAMESPACE
+from moorage.model.core.objects import Ref
 from moorage.report.summary import Report, action, moves
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from moorage.engine.rehearsing.drill import Outcome, Shortfall
 from moorage.engine.rehearsing.fitting import Fitting, Room
-from moorage.engine.results import Plan
-from moorage.model.errors import listed
-from moorage.model.objects import Json, natural
+from moorage.engine.result.plan import Plan
+from moorage.model.core.errors import listed
+from moorage.model.core.objects import Json, natural
 from moorage.report import summary
 from moorage.report.data import FORMAT, new_nodes_data
 from moorage.report.markdown import code, table

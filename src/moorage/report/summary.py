@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.engine.results import (
+from moorage.engine.result.plan import (
     Change,
     Difference,
     Explanation,
@@ -17,12 +17,12 @@ from moorage.engine.results import (
     Use,
     is_move,
 )
-from moorage.model.errors import listed
-from moorage.model.objects import Ref
-from moorage.model.reservations import DEFAULT_LEAD
-from moorage.model.shapes import SLOTS
-from moorage.model.units import approximate_amount, format_duration, format_time
-from moorage.model.warnings import Notice
+from moorage.model.api.reservations import DEFAULT_LEAD
+from moorage.model.core.errors import listed
+from moorage.model.core.objects import Ref
+from moorage.model.core.units import approximate_amount, format_duration, format_time
+from moorage.model.core.warnings import Notice
+from moorage.model.pods.shapes import SLOTS
 from moorage.report.text import counted
 
 SIGNS = {"create": "+", "update": "~", "delete": "-"}

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from moorage.model.decoding import decode
-from moorage.model.objects import Json, dig, dig_maps
-from moorage.model.pods import PodSpec
-from moorage.model.selectors import LabelSelector, barring
-from moorage.model.shapes import HOSTNAME, PORT, PORT_SHARES, Shape, shape_of
-from moorage.model.targets import NODE_GROUP
+from moorage.model.api.targets import NODE_GROUP
+from moorage.model.core.decoding import decode
+from moorage.model.core.objects import Json, dig, dig_maps
+from moorage.model.core.selectors import LabelSelector, barring
+from moorage.model.pods.shapes import HOSTNAME, PORT, PORT_SHARES, Shape, shape_of
+from moorage.model.pods.specs import PodSpec
 from moorage.sandbox.layout import Group, Settings
 
 # As in cluster-autoscaler: pods below this priority neither add nor keep a node.

@@ -7,9 +7,9 @@ from contextlib import suppress
 from moorage.kube.client import Client, Version
 from moorage.kube.discovery import PODS, Resource
 from moorage.kube.errors import ApiError, KubeError
-from moorage.model.errors import FieldError
-from moorage.model.objects import Json, dig, dig_maps
-from moorage.model.units import format_time, parse_duration
+from moorage.model.core.errors import FieldError
+from moorage.model.core.objects import Json, dig, dig_maps
+from moorage.model.core.units import format_time, parse_duration
 
 CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 _VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False)

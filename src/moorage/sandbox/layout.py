@@ -12,11 +12,11 @@ import msgspec
 import yaml
 from msgspec import Struct
 
-from moorage.model.errors import InputError, Problem
-from moorage.model.objects import Json
-from moorage.model.selectors import Taint
-from moorage.model.targets import DEFAULT_PODS, IMPLIED_LABELS, NODE_GROUP, ClusterSpec, NodeGroup, Target
-from moorage.model.units import amounts
+from moorage.model.api.targets import DEFAULT_PODS, IMPLIED_LABELS, NODE_GROUP, ClusterSpec, NodeGroup, Target
+from moorage.model.core.errors import InputError, Problem
+from moorage.model.core.objects import Json
+from moorage.model.core.selectors import Taint
+from moorage.model.core.units import amounts
 from moorage.sandbox.certificates import Authority
 from moorage.sandbox.dense_packing import PROFILE
 

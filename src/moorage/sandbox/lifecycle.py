@@ -15,9 +15,9 @@ from moorage.kube.config import Kubeconfig
 from moorage.kube.discovery import NODES, PODS, Resource
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import together
-from moorage.model.errors import InputError, MoorageError, Problem, suggest
-from moorage.model.objects import dig
-from moorage.model.targets import Target
+from moorage.model.api.targets import Target
+from moorage.model.core.errors import InputError, MoorageError, Problem, suggest
+from moorage.model.core.objects import dig
 from moorage.sandbox import binaries, layout
 from moorage.sandbox.commands import command_lines
 from moorage.sandbox.layout import Description, Plane, Settings, home_of

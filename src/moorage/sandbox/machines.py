@@ -3,10 +3,10 @@
 from moorage.kube.client import Client
 from moorage.kube.discovery import NODES, Resource
 from moorage.kube.tasks import together
-from moorage.model.objects import Json
-from moorage.model.shapes import HOSTNAME
-from moorage.model.targets import NODE_GROUP
-from moorage.model.units import quantities
+from moorage.model.api.targets import NODE_GROUP
+from moorage.model.core.objects import Json
+from moorage.model.core.units import quantities
+from moorage.model.pods.shapes import HOSTNAME
 from moorage.sandbox.layout import Group, Plane
 
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets")

@@ -13,10 +13,10 @@ from moorage.kube.client import Client, Version
 from moorage.kube.config import Kubeconfig
 from moorage.kube.discovery import NODES, PODS, Resource
 from moorage.kube.errors import KubeError
-from moorage.kube.mirror import Key, Mirror
+from moorage.kube.informer import Key, Mirror
 from moorage.kube.tasks import together
-from moorage.model.errors import FieldError, InvalidFieldsError
-from moorage.model.objects import Json
+from moorage.model.core.errors import FieldError, InvalidFieldsError
+from moorage.model.core.objects import Json
 from moorage.sandbox.autoscaler import Autoscaler, Pod
 from moorage.sandbox.kubelet import CLAIMS, Kubelet
 from moorage.sandbox.layout import Plane, Settings, home_of, read_description

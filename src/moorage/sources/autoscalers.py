@@ -9,13 +9,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from moorage.model.decoding import Lenient, decode
-from moorage.model.errors import FieldError
-from moorage.model.node_groups import KARPENTER_POOL, NodeTemplate, ObservedGroup
-from moorage.model.objects import Json, dig, dig_maps
-from moorage.model.selectors import Taint
-from moorage.model.targets import ZONE
-from moorage.model.units import MAX_COUNT, Count, Quantity, Time, parse_time
+from moorage.model.api.node_groups import KARPENTER_POOL, NodeTemplate, ObservedGroup
+from moorage.model.api.targets import ZONE
+from moorage.model.core.decoding import Lenient, decode
+from moorage.model.core.errors import FieldError
+from moorage.model.core.objects import Json, dig, dig_maps
+from moorage.model.core.selectors import Taint
+from moorage.model.core.units import MAX_COUNT, Count, Quantity, Time, parse_time
 from moorage.sources.facts import capped
 from moorage.sources.yaml_reader import TextError, read_documents
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from moorage.model.calendars import MAX_FEED_BYTES, text_of
-from moorage.model.errors import FieldError, Problem
-from moorage.model.inputs import Inputs
-from moorage.model.objects import Manifest, Ref, dig
-from moorage.model.reservations import Reservation
-from moorage.model.windows import Window
+from moorage.model.api.inputs import Inputs
+from moorage.model.api.reservations import Reservation
+from moorage.model.calendars.feeds import MAX_FEED_BYTES, text_of
+from moorage.model.calendars.windows import Window
+from moorage.model.core.errors import FieldError, Problem
+from moorage.model.core.objects import Manifest, Ref, dig
 
 
 def gather(inputs: Inputs, objects: Mapping[Ref, Manifest], *, from_files: bool) -> list[Problem]:

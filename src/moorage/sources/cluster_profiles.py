@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref, dig_maps, ref_order
+from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Ref, dig_maps, ref_order
 
 _PROFILE = ("multicluster.x-k8s.io", "clusterprofile")
 

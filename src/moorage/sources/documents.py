@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from moorage.model.objects import MAX_DEPTH, Origin
+from moorage.model.core.objects import MAX_DEPTH, Origin
 from moorage.sources.lines import Lines
 from moorage.sources.scalars import as_json_number
 from moorage.sources.yaml_reader import MAX_SCALAR_BYTES, TOO_DEEP, TOO_LONG, Aliases, TextError, read_documents

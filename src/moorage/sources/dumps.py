@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import msgspec
 from msgspec import Raw, Struct
 
-from moorage.model.errors import (
+from moorage.model.core.errors import (
     MOST_PROBLEMS,
     FieldError,
     InputError,
@@ -20,13 +20,13 @@ from moorage.model.errors import (
     faults_of,
     listed,
 )
-from moorage.model.objects import Origin, group_of
-from moorage.model.warnings import Notice, Warn
+from moorage.model.core.objects import Origin, group_of
+from moorage.model.core.warnings import Notice, Warn
 from moorage.sources.documents import MAX_VALUES, decode_text, most_values, parse
 from moorage.sources.files import MAX_FILE_BYTES
-from moorage.sources.intake import screened
 from moorage.sources.node_facts import last_heard
 from moorage.sources.observation import READERS
+from moorage.sources.streams import screened
 from moorage.sources.yaml_reader import TextError
 
 MAX_DUMP_BYTES = 2**30

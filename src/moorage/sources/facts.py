@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct, field
 
-from moorage.model.decoding import decode
-from moorage.model.errors import FieldError, InvalidFieldsError
-from moorage.model.objects import Json, dig_maps
-from moorage.model.pods import NodeTerm, PodSpec
-from moorage.model.reservations import COMPONENT, NAMESPACE, PULLER
-from moorage.model.shapes import Shape, shape_of
-from moorage.model.units import MAX_AMOUNT, VastQuantityError, parse_quantity
+from moorage.model.api.reservations import COMPONENT, NAMESPACE, PULLER
+from moorage.model.core.decoding import decode
+from moorage.model.core.errors import FieldError, InvalidFieldsError
+from moorage.model.core.objects import Json, dig_maps
+from moorage.model.core.units import MAX_AMOUNT, VastQuantityError, parse_quantity
+from moorage.model.pods.shapes import Shape, shape_of
+from moorage.model.pods.specs import NodeTerm, PodSpec
 
 Pairs = tuple[tuple[str, str], ...]
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from moorage.model.errors import Problem, closest, listed
-from moorage.model.warnings import Notice, Warn
+from moorage.model.core.errors import Problem, closest, listed
+from moorage.model.core.warnings import Notice, Warn
 from moorage.sources.documents import MAX_VALUES, Document, decode_text, most_values, parse
-from moorage.sources.intake import read_up_to
+from moorage.sources.streams import read_up_to
 from moorage.sources.yaml_reader import Aliases, TextError
 
 MAX_FILE_BYTES = 256 * 2**20

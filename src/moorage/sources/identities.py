@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from moorage.model import annotations
-from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.decoding import Lenient, decode
-from moorage.model.errors import (
+from moorage.model.api.inputs import KINDS
+from moorage.model.core import annotations
+from moorage.model.core.decoding import Lenient, decode
+from moorage.model.core.errors import (
     MOST_PROBLEMS,
     FieldError,
     FieldPath,
@@ -18,9 +18,9 @@ from moorage.model.errors import (
     dotted,
     faults_of,
 )
-from moorage.model.hooks import ARGO_HOOK, HELM_HOOK
-from moorage.model.inputs import KINDS
-from moorage.model.objects import API_VERSION, GROUP, Json, Manifest, Ref, dig, group_of
+from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Ref, dig, group_of
+from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
+from moorage.model.workloads.hooks import ARGO_HOOK, HELM_HOOK
 from moorage.sources.documents import Document
 from moorage.sources.scopes import Scopes
 

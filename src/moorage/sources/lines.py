@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from moorage.model.errors import FieldPath
+from moorage.model.core.errors import FieldPath
 from moorage.sources.scalars import as_key, resolve
 
 # Past this a line is not worth the wait. The error still names its object.

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, field
 
-from moorage.model.decoding import decode
-from moorage.model.node_groups import KARPENTER_POOL
-from moorage.model.objects import Json
-from moorage.model.shapes import HOSTNAME, Amounts
-from moorage.model.units import Quantity, amounts
+from moorage.model.api.node_groups import KARPENTER_POOL
+from moorage.model.core.decoding import decode
+from moorage.model.core.objects import Json
+from moorage.model.core.units import Quantity, amounts
+from moorage.model.pods.shapes import HOSTNAME, Amounts
 from moorage.sources.facts import Condition, Fields, Pairs
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from moorage.model.node_groups import (
+from moorage.model.api.node_groups import (
     INSTANCE_TYPE,
     KARPENTER_POOL,
     NodeSet,
@@ -16,8 +16,8 @@ from moorage.model.node_groups import (
     group_label,
     templates_of,
 )
-from moorage.model.targets import ZONE
-from moorage.model.units import Time
+from moorage.model.api.targets import ZONE
+from moorage.model.core.units import Time
 from moorage.sources.autoscalers import AUTOSCALER, KARPENTER, STATUS_NAMESPACES, MachineDeployment
 from moorage.sources.node_facts import NodeFact
 from moorage.sources.start_times import Samples, longest

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from moorage.model.decoding import decode, encode
-from moorage.model.node_groups import NodeSet, ObservedGroup
-from moorage.model.objects import API_VERSION, Json, natural
-from moorage.model.snapshots import STUCK_SECONDS
-from moorage.model.units import format_time, quantities
+from moorage.model.api.node_groups import NodeSet, ObservedGroup
+from moorage.model.api.snapshots import STUCK_SECONDS
+from moorage.model.core.decoding import decode, encode
+from moorage.model.core.objects import API_VERSION, Json, natural
+from moorage.model.core.units import format_time, quantities
 from moorage.sources.autoscalers import machine_deployment_fact, node_pool_fact, status_fact
 from moorage.sources.facts import (
     ControllerFact,

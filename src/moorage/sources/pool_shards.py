@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from moorage.model.errors import FieldError
-from moorage.model.loads import IndexSource, Load
-from moorage.model.objects import Json, Ref, dig, dig_maps
-from moorage.model.selectors import Taint
-from moorage.model.shapes import HOSTNAME
-from moorage.model.shard_pools import POOL, Mailbox, PodSet, PoolPod, ShardPool
-from moorage.model.snapshots import STUCK_SECONDS
-from moorage.model.targets import ZONE, ShardSpec, Target, TargetStatus
-from moorage.model.units import MAX_COUNT, parse_quantity
+from moorage.model.api.loads import IndexSource, Load
+from moorage.model.api.shard_pools import POOL, Mailbox, PodSet, PoolPod, ShardPool
+from moorage.model.api.snapshots import STUCK_SECONDS
+from moorage.model.api.targets import ZONE, ShardSpec, Target, TargetStatus
+from moorage.model.core.errors import FieldError
+from moorage.model.core.objects import Json, Ref, dig, dig_maps
+from moorage.model.core.selectors import Taint
+from moorage.model.core.units import MAX_COUNT, parse_quantity
+from moorage.model.pods.shapes import HOSTNAME
 from moorage.sources.node_facts import NodeFact
 from moorage.sources.observation import Facts
 

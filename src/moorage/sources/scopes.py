@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from moorage.model import catalog
-from moorage.model.builtin_kinds import BUILT_IN_KINDS
-from moorage.model.inputs import Inputs, split_workloads
-from moorage.model.objects import Manifest, Ref, dig, group_of, with_value
+from moorage.model.api.inputs import Inputs, split_workloads
+from moorage.model.core import catalog
+from moorage.model.core.objects import Manifest, Ref, dig, group_of, with_value
+from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
 
 Kind = tuple[str, str]
 

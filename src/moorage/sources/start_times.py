@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from statistics import median_high
 from typing import NamedTuple
 
-from moorage.model.node_groups import Timing
-from moorage.model.units import Duration, Time
+from moorage.model.api.node_groups import Timing
+from moorage.model.core.units import Duration, Time
 from moorage.sources.facts import PodFact
 from moorage.sources.node_facts import NodeFact
 

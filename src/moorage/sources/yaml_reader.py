@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from moorage.model.objects import MAX_DEPTH
+from moorage.model.core.objects import MAX_DEPTH
 from moorage.sources.scalars import as_key, resolve
 
 MAX_ALIASED_VALUES = 2_000_000

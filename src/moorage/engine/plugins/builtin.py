@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import Meta
 
 from moorage.engine.arrays import Ints, Mask, Numbers, sums
+from moorage.engine.fit.leftovers import leftover
 from moorage.engine.plugins.candidates import Candidates
-from moorage.engine.room.leftovers import leftover
-from moorage.model.decoding import Strict
-from moorage.model.errors import FieldError
-from moorage.model.selectors import LabelSelector, Requirement
-from moorage.model.units import Positive
+from moorage.model.core.decoding import Strict
+from moorage.model.core.errors import FieldError
+from moorage.model.core.selectors import LabelSelector, Requirement
+from moorage.model.core.units import Positive
 
 
 class Trend(Enum):

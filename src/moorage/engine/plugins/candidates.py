@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from moorage.engine.arrays import Floats, Ints, Mask
+from moorage.engine.fit.free_resources import Pods
+from moorage.engine.fit.ledger import Ledger
 from moorage.engine.plugins.protocols import Demand
-from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.stock import Pods
 
 
 class Outlook(Struct):

@@ -9,9 +9,9 @@ import msgspec
 
 from moorage.engine.plugins.builtin import BUILT_IN, MaxLoad, Ranker
 from moorage.engine.plugins.protocols import Filter, Remove, Score
-from moorage.model.decoding import Strict, decode
-from moorage.model.errors import FieldError, InvalidFieldsError, faults_of, suggest
-from moorage.model.policies import PluginUse, PolicySpec
+from moorage.model.api.policies import PluginUse, PolicySpec
+from moorage.model.core.decoding import Strict, decode
+from moorage.model.core.errors import FieldError, InvalidFieldsError, faults_of, suggest
 
 ENTRY_POINT_GROUP = "moorage.plugins"
 _SERVES: dict[str, tuple[type, ...]] = {

@@ -8,7 +8,7 @@ from moorage.engine.arrays import Floats, Mask, Numbers
 from moorage.engine.plugins.builtin import EvenSpread, LeastLoaded, MaxLoad, MostLoaded, NoNewNode, Ranker, Trend
 from moorage.engine.plugins.candidates import Candidates
 from moorage.engine.plugins.registry import Configured
-from moorage.model.errors import PluginError
+from moorage.model.core.errors import PluginError
 
 _DEFAULT_SCORES = (Configured("NoNewNode", 1, NoNewNode()), Configured("LeastLoaded", 1, LeastLoaded()))
 _DEFAULT_REMOVAL = (Configured("MostLoaded", 1, MostLoaded()),)

@@ -8,28 +8,28 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from moorage.engine import reasons
-from moorage.engine.collecting import without_collecting
-from moorage.engine.deciding import Decider
-from moorage.engine.holdings import Holding, together, trial
-from moorage.engine.modes import decider_of
-from moorage.engine.observed import reschedule_foreign
+from moorage.engine.assign import explaining as reasons
+from moorage.engine.assign.decider import Decider
+from moorage.engine.assign.modes import decider_of
+from moorage.engine.commit.usage import new_nodes
+from moorage.engine.cycle.collecting import without_collecting
+from moorage.engine.cycle.placing import Placer, Progress
+from moorage.engine.cycle.planner import Cycle, run_cycle
+from moorage.engine.fit.nodes import STORAGE
+from moorage.engine.fit.shortage import Shortages
+from moorage.engine.inputs.rules import Rules
 from moorage.engine.options import Options
-from moorage.engine.parts import Part
-from moorage.engine.placing import Placer, Progress
-from moorage.engine.planner import Cycle, run_cycle
 from moorage.engine.rehearsing.losses import Loss, losses
 from moorage.engine.rehearsing.remedy import Want, nodes_for
-from moorage.engine.reserving.keeper import Keeper
-from moorage.engine.results import NewNodes, Plan
-from moorage.engine.room.nodes import STORAGE
-from moorage.engine.room.shortage import Shortages
-from moorage.engine.rules import Rules
-from moorage.engine.usage import new_nodes
-from moorage.model import annotations
-from moorage.model.inputs import Inputs
-from moorage.model.objects import Ref, ref_order
-from moorage.model.selectors import UNREACHABLE, barring
+from moorage.engine.reserving.manager import Keeper
+from moorage.engine.result.plan import NewNodes, Plan
+from moorage.engine.state.observed_pods import reschedule_foreign
+from moorage.engine.state.pod_sets import Part
+from moorage.engine.state.workload_info import Holding, together, trial
+from moorage.model.api.inputs import Inputs
+from moorage.model.core import annotations
+from moorage.model.core.objects import Ref, ref_order
+from moorage.model.core.selectors import UNREACHABLE, barring
 
 _STATEFUL = f'it is stateful, and moves only if annotated {annotations.MOVABLE}: "true"'
 _TOLERANT = f"it tolerates {UNREACHABLE[1]} with no tolerationSeconds, so its pods are not replaced"

@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from moorage.engine.deciding import Decider
-from moorage.engine.divided import Divided
-from moorage.engine.holdings import Holding, together, total, trial
-from moorage.engine.modes import decider_of
-from moorage.engine.obstacles import Obstacle, Why
+from moorage.engine.assign.decider import Decider
+from moorage.engine.assign.divided import Divided
+from moorage.engine.assign.modes import decider_of
+from moorage.engine.commit.usage import new_nodes
+from moorage.engine.cycle.placing import Progress
+from moorage.engine.cycle.planner import Cycle, run_cycle
+from moorage.engine.fit.free_resources import Spots
+from moorage.engine.fit.ledger import Ledger
+from moorage.engine.fit.shortage import Shortages
 from moorage.engine.options import Options
-from moorage.engine.parts import Counts
-from moorage.engine.placing import Progress
-from moorage.engine.planner import Cycle, run_cycle
-from moorage.engine.results import NewNodes, Plan
-from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Shortages
-from moorage.engine.room.stock import Spots
-from moorage.engine.usage import new_nodes
-from moorage.model.inputs import Inputs
-from moorage.model.objects import Ref
+from moorage.engine.result.obstacles import Obstacle, Why
+from moorage.engine.result.plan import NewNodes, Plan
+from moorage.engine.state.pod_sets import Counts
+from moorage.engine.state.workload_info import Holding, together, total, trial
+from moorage.model.api.inputs import Inputs
+from moorage.model.core.objects import Ref
 
 MOST_REPLICAS, MOST_INSTANCES = 100_000, 1_000
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from moorage.engine.arrays import Mask
-from moorage.engine.room.ledger import Ledger
-from moorage.model.errors import InputError, Problem, suggest
-from moorage.model.objects import natural
-from moorage.model.shapes import HOSTNAME
+from moorage.engine.fit.ledger import Ledger
+from moorage.model.core.errors import InputError, Problem, suggest
+from moorage.model.core.objects import natural
+from moorage.model.pods.shapes import HOSTNAME
 
 CLUSTER = "cluster"
 _SHORT_NAMES = {"region": "topology.kubernetes.io/region", "zone": "topology.kubernetes.io/zone"}

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.engine.deciding import Decider
-from moorage.engine.divided import Divided
-from moorage.engine.divided_group import DividedGroup
-from moorage.engine.holdings import Holding, trial
-from moorage.engine.obstacles import Obstacle
-from moorage.engine.parts import DaemonPart, Part, Variant
+from moorage.engine.assign.decider import Decider
+from moorage.engine.assign.divided import Divided
+from moorage.engine.assign.divided_group import DividedGroup
+from moorage.engine.commit.usage import new_nodes
+from moorage.engine.fit.ledger import Ledger
+from moorage.engine.fit.nodes import Nodes
 from moorage.engine.rehearsing.losses import Loss
 from moorage.engine.reserving.holds import Hold
-from moorage.engine.results import NewNodes
-from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.nodes import Nodes
-from moorage.engine.usage import new_nodes
-from moorage.model.shapes import Shape
+from moorage.engine.result.obstacles import Obstacle
+from moorage.engine.result.plan import NewNodes
+from moorage.engine.state.pod_sets import DaemonPart, Part, Variant
+from moorage.engine.state.workload_info import Holding, trial
+from moorage.model.pods.shapes import Shape
 
 _MOST_NODES = 5_000
 

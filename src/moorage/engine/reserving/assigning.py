@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from moorage.engine.assignments import HeldLevel, HeldUnits, ReservationAssignment, Tranches
-from moorage.engine.holdings import total
-from moorage.engine.parts import Counts
 from moorage.engine.reserving.holds import Hold, Layer
-from moorage.engine.reserving.keeper import Keeper
+from moorage.engine.reserving.manager import Keeper
 from moorage.engine.reserving.units import uses_buffers
-from moorage.engine.scene import Scene
-from moorage.model.objects import Ref
+from moorage.engine.result.assignments import HeldLevel, HeldUnits, ReservationAssignment, Tranches
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.pod_sets import Counts
+from moorage.engine.state.workload_info import total
+from moorage.model.core.objects import Ref
 
 
 def reservation_assignment(ref: Ref, keeper: Keeper, scene: Scene) -> ReservationAssignment:

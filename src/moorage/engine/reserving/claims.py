@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
-from moorage.engine.holdings import Holding
 from moorage.engine.reserving.units import share_of
-from moorage.engine.scene import Scene
-from moorage.model import annotations
-from moorage.model.errors import closest
-from moorage.model.objects import GROUP, Ref
-from moorage.model.reservations import Reservation
-from moorage.model.reserved_units import Piece, is_compound, requests_of
-from moorage.model.snapshots import PodGroup
-from moorage.model.warnings import Notice, Warn
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.workload_info import Holding
+from moorage.model.api.reservations import Reservation
+from moorage.model.api.reserved_units import Piece, is_compound, requests_of
+from moorage.model.api.snapshots import PodGroup
+from moorage.model.core import annotations
+from moorage.model.core.errors import closest
+from moorage.model.core.objects import GROUP, Ref
+from moorage.model.core.warnings import Notice, Warn
 
 
 class Claims:

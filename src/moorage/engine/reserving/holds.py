@@ -10,22 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from moorage.engine.arrays import Ints
-from moorage.engine.deciding import NO_ROOM
-from moorage.engine.divided import Divided
-from moorage.engine.holdings import Holding
-from moorage.engine.parts import Counts, release_all
-from moorage.engine.reasons import census, shortfall
+from moorage.engine.assign.decider import NO_ROOM
+from moorage.engine.assign.divided import Divided
+from moorage.engine.assign.explaining import census, shortfall
+from moorage.engine.assign.whole import Whole
+from moorage.engine.fit.ledger import Ledger
+from moorage.engine.fit.shortage import Shortages
+from moorage.engine.inputs.rules import Rules
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.reserving.units import Notes, Units
-from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.shortage import Shortages
-from moorage.engine.rules import Rules
-from moorage.engine.whole import Whole
-from moorage.model.policies import WHOLE_MODES
-from moorage.model.reservations import Reservation
-from moorage.model.reserved_units import Piece
-from moorage.model.workload_kinds import WorkloadKind
-from moorage.model.workloads import Workload
+from moorage.engine.state.pod_sets import Counts, release_all
+from moorage.engine.state.workload_info import Holding
+from moorage.model.api.policies import WHOLE_MODES
+from moorage.model.api.reservations import Reservation
+from moorage.model.api.reserved_units import Piece
+from moorage.model.pods.workload_kinds import WorkloadKind
+from moorage.model.workloads.workload import Workload
 
 # More different counts than this are rounded up to the next that is kept.
 _MOST_LEVELS = 8

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 from moorage.engine.arrays import Mask
-from moorage.engine.scene import Scene
-from moorage.model.reservations import DEFAULT_LEAD, Reservation
-from moorage.model.reserved_units import Piece
-from moorage.model.selectors import barring
-from moorage.model.units import format_duration
-from moorage.model.warnings import Notice, Warn
+from moorage.engine.state.cycle_state import Scene
+from moorage.model.api.reservations import DEFAULT_LEAD, Reservation
+from moorage.model.api.reserved_units import Piece
+from moorage.model.core.selectors import barring
+from moorage.model.core.units import format_duration
+from moorage.model.core.warnings import Notice, Warn
 
 # A reservation is late when two thirds of its lead time are gone, so what was seen must fit into those.
 _MARGIN = 1.5

@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from moorage.engine.holdings import total
-from moorage.engine.parts import Counts
+from moorage.engine.fit.constraints.resource_quota import ResourceQuota
+from moorage.engine.fit.ledger import Ledger
 from moorage.engine.reserving.claims import Claims
 from moorage.engine.reserving.holds import Hold, Layer
-from moorage.engine.reserving.keeper import Keeper
+from moorage.engine.reserving.manager import Keeper
 from moorage.engine.reserving.units import uses_buffers
-from moorage.engine.results import Reserved, Window
-from moorage.engine.room.constraints.resource_quota import ResourceQuota
-from moorage.engine.room.ledger import Ledger
-from moorage.engine.scene import Scene
-from moorage.model.errors import listed
-from moorage.model.reservations import NAMESPACE
-from moorage.model.reserved_units import WHOLE_NODE, Piece
-from moorage.model.units import format_time
-from moorage.model.warnings import Notice, Warn
+from moorage.engine.result.plan import Reserved, Window
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.pod_sets import Counts
+from moorage.engine.state.workload_info import total
+from moorage.model.api.reservations import NAMESPACE
+from moorage.model.api.reserved_units import WHOLE_NODE, Piece
+from moorage.model.core.errors import listed
+from moorage.model.core.units import format_time
+from moorage.model.core.warnings import Notice, Warn
 
 _MOST_WINDOWS = 10
 

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from copy import copy
 from functools import cached_property
 
-from moorage.model.calendars import Booked, booked
-from moorage.model.errors import FieldError, InputError
-from moorage.model.inputs import Inputs
-from moorage.model.reservations import MOST_UNITS, Reservation
-from moorage.model.warnings import Notice, Warn
-from moorage.model.windows import DAY, HORIZON, Occurrence, Window, offset_at
+from moorage.model.api.inputs import Inputs
+from moorage.model.api.reservations import MOST_UNITS, Reservation
+from moorage.model.calendars.feeds import Booked, booked
+from moorage.model.calendars.windows import DAY, HORIZON, Occurrence, Window, offset_at
+from moorage.model.core.errors import FieldError, InputError
+from moorage.model.core.warnings import Notice, Warn
 
 # How far a calendar's repeating events are followed, to check a Booking.
 _YEAR = 366 * DAY

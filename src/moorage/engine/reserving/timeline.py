@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from moorage.engine.arrays import Ints
+from moorage.engine.fit.ledger import Ledger
 from moorage.engine.reserving.holds import Hold
-from moorage.engine.room.ledger import Ledger
 
 _NO_NODES = np.zeros(0, np.int64)
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, ints
-from moorage.engine.holdings import total, trial
-from moorage.engine.parts import Counts, Part, Variant
-from moorage.engine.room.ledger import Ledger
-from moorage.engine.room.stock import Spots
-from moorage.engine.scene import Scene
-from moorage.model.errors import FieldError, InputError
-from moorage.model.reservations import BUFFER_VERSION, NAMESPACE, Reservation
-from moorage.model.reserved_units import WHOLE_NODE, Piece, is_compound, mirrored, requests_of
-from moorage.model.shapes import PORT, PORT_SHARES, Shape
-from moorage.model.targets import ClusterSpec
-from moorage.model.units import MAX_COUNT, amounts
+from moorage.engine.fit.free_resources import Spots
+from moorage.engine.fit.ledger import Ledger
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.pod_sets import Counts, Part, Variant
+from moorage.engine.state.workload_info import total, trial
+from moorage.model.api.reservations import BUFFER_VERSION, NAMESPACE, Reservation
+from moorage.model.api.reserved_units import WHOLE_NODE, Piece, is_compound, mirrored, requests_of
+from moorage.model.api.targets import ClusterSpec
+from moorage.model.core.errors import FieldError, InputError
+from moorage.model.core.units import MAX_COUNT, amounts
+from moorage.model.pods.shapes import PORT, PORT_SHARES, Shape
 
 # For each component of a unit, how many of its pods are on each node.
 Notes = Mapping[str, Spots]

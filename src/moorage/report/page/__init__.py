@@ -10,10 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from moorage.engine.rehearsing.drill import Outcome
-from moorage.engine.results import Placement, Plan, Usage, Window
-from moorage.model.errors import listed
-from moorage.model.shapes import SLOTS
-from moorage.model.units import approximate_amount, format_time
+from moorage.engine.result.plan import Placement, Plan, Usage, Window
+from moorage.model.core.errors import listed
+from moorage.model.core.units import approximate_amount, format_time
+from moorage.model.pods.shapes import SLOTS
 from moorage.report import rehearsals, summary
 from moorage.report.explanation import explanation_lines
 from moorage.report.summary import Report

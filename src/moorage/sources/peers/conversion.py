@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
-from moorage.model.decoding import decode
-from moorage.model.errors import FieldError, InvalidFieldsError, Problem, faults_of
-from moorage.model.objects import API_VERSION, Json, Origin, Ref, dig, group_of
-from moorage.model.overrides import OverrideSpec
-from moorage.model.policies import ObjectSelector, PolicySpec, check_reach
+from moorage.model.api.overrides import OverrideSpec
+from moorage.model.api.policies import ObjectSelector, PolicySpec, check_reach
+from moorage.model.core.decoding import decode
+from moorage.model.core.errors import FieldError, InvalidFieldsError, Problem, faults_of
+from moorage.model.core.objects import API_VERSION, Json, Origin, Ref, dig, group_of
 from moorage.sources.documents import Document
 from moorage.sources.identities import identify
 from moorage.sources.peers import karmada, knative, kubeadmiral, overriders

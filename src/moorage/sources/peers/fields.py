@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from moorage.model.decoding import decode
-from moorage.model.errors import FieldError, FieldPath, InvalidFieldsError, closest, suggest
-from moorage.model.objects import Json
+from moorage.model.core.decoding import decode
+from moorage.model.core.errors import FieldError, FieldPath, InvalidFieldsError, closest, suggest
+from moorage.model.core.objects import Json
 
 T = TypeVar("T")
 

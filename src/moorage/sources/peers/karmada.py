@@ -1,6 +1,6 @@
 """Karmada's PropagationPolicy and ClusterPropagationPolicy."""
 
-from moorage.model.objects import Json
+from moorage.model.core.objects import Json
 from moorage.sources.peers.fields import Fields, pruned
 from moorage.sources.peers.selectors import (
     WITHOUT_PODS,

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from moorage.model.objects import API_VERSION, Json
-from moorage.model.policies import TARGET_KEY
+from moorage.model.api.policies import TARGET_KEY
+from moorage.model.core.objects import API_VERSION, Json
 from moorage.sources.peers.fields import Fields, pruned
 
 _NODE, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

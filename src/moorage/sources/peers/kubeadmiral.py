@@ -1,6 +1,6 @@
 """KubeAdmiral's PropagationPolicy and ClusterPropagationPolicy, and what workloads say beside them."""
 
-from moorage.model.objects import Json
+from moorage.model.core.objects import Json
 from moorage.sources.peers.fields import Fields, pruned
 from moorage.sources.peers.selectors import kubeadmiral_clusters, tolerations
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from moorage.model.decoding import decode
-from moorage.model.errors import FieldError, InvalidFieldsError, faults_of
-from moorage.model.images import DIGEST, TAG
-from moorage.model.objects import Json
-from moorage.model.overrides import Rule
+from moorage.model.api.overrides import Rule
+from moorage.model.core.decoding import decode
+from moorage.model.core.errors import FieldError, InvalidFieldsError, faults_of
+from moorage.model.core.images import DIGEST, TAG
+from moorage.model.core.objects import Json
 from moorage.sources.peers.fields import Fields, pruned
 from moorage.sources.peers.selectors import WITHOUT_PODS, karmada_clusters, karmada_objects, kubeadmiral_clusters
 

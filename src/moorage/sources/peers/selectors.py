@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from moorage.model.decoding import decode
-from moorage.model.objects import Json
-from moorage.model.selectors import LabelSelector, Requirement, Toleration
+from moorage.model.core.decoding import decode
+from moorage.model.core.objects import Json
+from moorage.model.core.selectors import LabelSelector, Requirement, Toleration
 from moorage.sources.peers.fields import Fields, pruned
 
 CLUSTER_FIELD_LABELS = {

@@ -1,0 +1,150 @@
+"""moorage apply"""
+
+import os
+import sys
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from moorage.cli.shared import options as flag
+from moorage.cli.shared import output
+from moorage.model.core.errors import MoorageError
+from moorage.model.core.warnings import Warn
+
+if TYPE_CHECKING:
+    from moorage.delivery.change_sets import Course
+    from moorage.fleet.apply.desired_state import Cause
+    from moorage.fleet.apply.survey import Survey
+    from moorage.report.summary import Report
+
+EXAMPLES = (
+    "moorage apply -f fleet.yaml -f apps/",
+    "moorage apply -f fleet.yaml -f apps/ --drain eu-1",
+    "moorage apply -f fleet.yaml -f apps/ --state prod.json --prune --yes --timeout 15m",
+)
+_INCOMPLETE = (Warn.NOT_SENT, Warn.SCALES_A_TENANT, Warn.UNSELECTED)
+_DONE = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
+
+
+def apply(
+    files: flag.Files,
+    namespace: flag.Namespace = "default",
+    kubeconfig: flag.Kubeconfig = None,
+    state: flag.State = flag.STATE,
+    fleet: flag.Fleet = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    adopt: flag.Adopt = False,
+    timeout: Annotated[int, flag.duration("How long to wait for readiness.")] = flag.seconds("5m"),
+    now: flag.Now = None,
+    prune: flag.Prune = False,
+    rebalance: flag.Rebalance = False,
+    max_moves: flag.MaxMoves = None,
+    drain: flag.Drain = None,
+    delete: flag.Delete = None,
+    grow_only: flag.GrowOnly = False,
+    fail_on: flag.FailOn = None,
+    form: flag.Output = flag.Format.TABLE,
+    is_live: Annotated[bool, typer.Option("--live", hidden=True)] = True,
+) -> None:
+    """Show the plan, ask, and carry it out on the clusters. Destinations are ready before sources shrink."""
+    import asyncio
+
+    from moorage.cli.shared import presenting
+    from moorage.fleet.apply.state_file import State, locked
+    from moorage.fleet.apply.survey import Survey
+    from moorage.fleet.observe.contact import members_of
+    from moorage.manifests.reserved_pods import controller_notices
+    from moorage.service import live, planning
+
+    async def run() -> "Report":
+        async with members_of(inputs, kubeconfig) as members:
+            survey = Survey(members, State.read(state), for_writing=True)
+            is_new = not survey.state.fleet
+            with output.progress() as say:
+                course, delivery = await live.course_of(
+                    survey, inputs, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
+                )
+            delivery.notices += controller_notices(course.decision)
+            report = planning.report_of(course.decision, delivery)
+            presenting.present(report, form)
+            presenting.check_gates(report, course.decision.inputs, fail_on, then=". Nothing was changed.")
+            if conflicts := sum(
+                warning.reason in (Warn.OF_ANOTHER_FLEET, Warn.OF_NO_FLEET) for warning in report.warnings
+            ):
+                raise MoorageError(f"{conflicts} of the objects are somebody else's. Nothing was changed. See --adopt.")
+            if is_new and prune and not fleet and any(change.action == "delete" for change in report.changes):
+                raise MoorageError(
+                    "--prune does not delete by a state that was only just rebuilt. Apply without it first."
+                )
+            await survey.rehearse(delivery)
+            if report.changes and not yes:
+                _confirm()
+            await _carry_out(course, survey, report, timeout)
+            return report
+
+    inputs, _ = planning.read(files, namespace, None, lambda doing: None)
+    options = presenting.options_of(
+        now, drain, prune=prune, rebalance=rebalance, grow_only=grow_only, max_moves=max_moves
+    )
+    with locked(state):
+        presenting.finish(asyncio.run(run()), fail_on)
+
+
+def _confirm() -> None:
+    """On the terminal itself, since standard input may be the pipe from `helm template`."""
+    if not (sys.stdin.isatty() or sys.stderr.isatty()):
+        raise MoorageError("there is no terminal to ask on. Nothing was changed. Add --yes to apply this plan.")
+    with nullcontext(sys.stdin) if sys.stdin.isatty() else Path(os.ttyname(sys.stderr.fileno())).open() as terminal:
+        print("Apply this plan? [y/N]: ", end="", file=sys.stderr, flush=True)
+        if terminal.readline().strip().lower() not in ("y", "yes"):
+            raise MoorageError("the plan was not confirmed. Nothing was changed.")
+
+
+async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeout: int) -> None:
+    from moorage.delivery.steps import Stage, Step
+    from moorage.fleet.apply.desired_state import Cause
+    from moorage.fleet.apply.rollout import Rollout, Unfinished
+
+    made = Counter[str]()
+
+    def done(target: str, step: Step) -> None:
+        if step.verb in _DONE and not (step.stage is Stage.HOOK and step.is_made):
+            made[step.verb] += 1
+            output.tell(f"  {_DONE[step.verb][0]} {target}: {step.ref}", _DONE[step.verb][1])
+
+    def told(entry: Unfinished) -> str:
+        return ": ".join(str(part) for part in entry[:3] if part)
+
+    approved = {(change.target, change.object) for change in report.changes if change.action == "delete"}
+    with output.progress() as say:
+        rollout = Rollout(course, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
+        unfinished = await rollout.run(timeout)
+    output.warn(
+        Warn.IN_USE.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE
+    )
+    output.warn(
+        Warn.RELEASE_HELD.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.HELD
+    )
+    excused = (Cause.IN_USE, Cause.HELD) if timeout else (Cause.IN_USE, Cause.HELD, Cause.WAITING)
+    faults = [entry for entry in unfinished if entry.cause not in excused]
+    for entry in faults:
+        output.tell(f"  ! {told(entry)}", "red")
+    counts = ", ".join(f"{made[verb]} {verb}d" for verb in _DONE)
+    if faults:
+        raise MoorageError(f"the apply is not finished ({counts}). The next one goes on from here.")
+    output.tell(f"Applied: {counts}. {_outcome(report, {entry.cause for entry in unfinished})}", "bold")
+
+
+def _outcome(report: "Report", causes: "set[Cause]") -> str:
+    from moorage.fleet.apply.desired_state import Cause
+
+    if Cause.WAITING in causes:
+        return "Run it again to wait for the rest."
+    if not report.plan.fits:
+        return "What was placed is ready, but not all was."
+    if Cause.HELD in causes or any(warning.reason in _INCOMPLETE for warning in report.warnings):
+        return "What was sent is ready, but not all was: see the warnings."
+    return "All is ready."

@@ -1,0 +1,61 @@
+"""moorage explain"""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from moorage.cli.shared import options as flag
+from moorage.cli.shared import output
+from moorage.model.core.errors import InputError, Problem, suggest
+
+EXAMPLES = (
+    "moorage explain Deployment/web -f fleet.yaml -f apps/",
+    "moorage explain shop/deploy/web -f fleet.yaml -f apps/ --against rendered --target eu-1",
+)
+
+
+def explain(
+    workload: flag.Workload,
+    files: flag.Files,
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this target.")] = None,
+    namespace: flag.Namespace = "default",
+    against: flag.Against = None,
+    is_live: flag.Live = False,
+    kubeconfig: flag.Kubeconfig = None,
+    state: flag.State = flag.STATE,
+    fleet: flag.Fleet = None,
+    now: flag.Now = None,
+    prune: flag.Prune = False,
+    rebalance: flag.Rebalance = False,
+    drain: flag.Drain = None,
+    form: flag.PlainOutput = flag.PlainFormat.TABLE,
+) -> None:
+    """Show why one workload is where it is: for each target, the rule that excluded it, or its scores."""
+    from moorage.cli.shared import presenting
+    from moorage.report.data import explanation_data
+    from moorage.report.explanation import explanation_lines
+    from moorage.service import planning, starting
+
+    with output.progress() as say:
+        options = presenting.options_of(now, drain, prune=prune, rebalance=rebalance)
+        inputs = starting.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
+        ref = planning.find(workload, {*inputs.workloads, *inputs.records}, namespace)
+        decision = planning.run(inputs, replace(options, explain=frozenset([ref])), say)
+    placement = next((found for found in decision.plan.placements if found.workload == ref), None)
+    if placement is None:
+        raise planning.unselected(inputs, ref)
+    explanation = decision.explanations.get(ref)
+    if explanation and target is not None:
+        names = [verdict.target for verdict in explanation.verdicts]
+        if target not in names:
+            raise InputError(
+                [Problem("--target", 0, "", f'"{target}" is no target for a {ref.kind}', suggest(target, names))]
+            )
+        explanation = explanation._replace(verdicts=(explanation.verdicts[names.index(target)],))
+    if form is flag.PlainFormat.TABLE:
+        output.show(explanation_lines(placement, explanation))
+    else:
+        output.show_data(explanation_data(placement, explanation), as_yaml=form is flag.PlainFormat.YAML)
+    if placement.unplaced or placement.stranded:
+        raise typer.Exit(3)

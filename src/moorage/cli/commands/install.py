@@ -1,0 +1,72 @@
+"""moorage install"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moorage.cli.shared import options as flag
+from moorage.cli.shared import output
+from moorage.model.core.objects import Json
+
+EXAMPLES = (
+    "moorage install --context hub --image registry.example.com/moorage:0.1.0",
+    "moorage install --context eu-1 --member",
+    "moorage install --print > moorage.yaml",
+)
+_SERVING_SECONDS = 30
+
+
+def install(
+    context: flag.Context = None,
+    kubeconfig: flag.Kubeconfig = None,
+    fleet: flag.HubFleet = "default",
+    image: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The controller's image, built from the Dockerfile.")
+    ] = None,
+    crds_only: Annotated[bool, typer.Option("--crds-only", help="Only the definitions of Moorage's kinds.")] = False,
+    member: Annotated[bool, typer.Option("--member", help="On a member: only an account for the controller.")] = False,
+    only_print: Annotated[bool, typer.Option("--print", help="Write the YAML, and touch no cluster.")] = False,
+) -> None:
+    """Make a cluster a hub: the kinds, their access rules, the admission policies and the controller."""
+    import asyncio
+    from importlib.metadata import version
+
+    from moorage.install import installation
+    from moorage.install.definitions import definitions
+    from moorage.sources.yaml_writer import write_documents
+
+    if member and crds_only:
+        raise typer.BadParameter("a member needs no definitions", param_hint="--crds-only")
+    objects = installation.member_objects() if member else definitions()
+    if not (member or crds_only):
+        objects = installation.hub_objects(fleet, image or f"moorage:{version('moorage')}")
+    if only_print:
+        sys.stdout.write(write_documents(objects))
+    else:
+        asyncio.run(_apply(objects, kubeconfig, context))
+        output.tell(f"Installed {len(objects)} objects.")
+
+
+async def _apply(objects: list[Json], kubeconfig: Path | None, context: str | None) -> None:
+    import asyncio
+
+    from moorage.kube.client import Client
+    from moorage.kube.config import Kubeconfig
+    from moorage.kube.discovery import discover
+    from moorage.kube.errors import KubeError
+
+    async with Client.to(Kubeconfig.load(kubeconfig).access(context), manager="moorage-install") as client:
+        served = await discover(client.transport)
+        resources = [served.exact(body["apiVersion"], body["kind"]) for body in objects]
+        for resource, body in zip(resources, objects, strict=True):
+            await client.impose(resource, body)
+        defined = {
+            (b["spec"]["group"], b["spec"]["names"]["kind"]) for b in objects if b["kind"] == "CustomResourceDefinition"
+        }
+        for _ in range(_SERVING_SECONDS * 5):
+            if defined <= (await discover(client.transport)).preferred.keys():
+                return
+            await asyncio.sleep(0.2)
+        raise KubeError(f"the new kinds are not served after {_SERVING_SECONDS}s")

@@ -1,0 +1,206 @@
+"""Single and Duplicate: whole copies of a workload, or of all the workloads that must stay together."""
+
+import numpy as np
+
+from moorage.engine.arrays import Mask
+from moorage.engine.assign.decider import LAST_READY, NO_ROOM, OVER_MAX, REBALANCED, TOO_MANY
+from moorage.engine.assign.division.batches import advance
+from moorage.engine.assign.whole_choice import WholeChoice
+from moorage.engine.inputs.rules import FAILED_OVER
+from moorage.engine.plugins.candidates import Outlook
+from moorage.engine.state.workload_info import Holding, trial
+
+
+class Whole(WholeChoice):
+    """Adds, grows and takes away copies."""
+
+    _kept: frozenset[int] = frozenset()
+
+    def is_settled(self) -> bool:
+        if not (self.was_placed or self.anchors):
+            return not self.parts
+        holders, rules = self._holders(), self.rules
+        return not self.parts or (
+            len(holders) == self.limit
+            and not (self.traced or rules.has_maxima or any(member.rebalancing for member in self.members))
+            and holders.isdisjoint(rules.evicts)
+            and all(
+                part.count.get(t) == m.whole_at(part, t) <= part.charged.get(t, 0)
+                for m, part in self.parts
+                for t in holders
+            )
+        )
+
+    def _can_leave(self, target: int) -> bool:
+        return target not in self.anchors and all(member.movable for member, part in self.parts if target in part.count)
+
+    def advance(self, *, growth: int | None) -> bool:
+        if not self.parts:
+            return False
+        if growth is None and self.ledger.shortcuts and self._arrive():
+            return True
+        rules, unknown = self.rules, self.ledger.fleet.unknown
+        before = [dict(part.count) for _, part in self.parts]
+        holders = self._holders()
+        for member, part in self.parts if holders else ():
+            part.count = {t: n if unknown[t] else min(n, member.whole_at(part, t)) for t, n in part.count.items()}
+            if growth != 0:
+                part.ensure({t: n for t, n in part.count.items() if t not in rules.evicts and t not in rules.pinned})
+        if growth != 0:
+            self._place(holders)
+        return before != [part.count for _, part in self.parts]
+
+    def _arrive(self) -> bool:
+        """The short way for one new component that is alike everywhere and finds all its targets."""
+        (member, part), rules = self.parts[0], self.rules
+        if len(self.parts) > 1 or len(part.variants) > 1 or member.floors or part.count or part.charged or self.anchors:
+            return False
+        if self.daemons_only or self.traced or rules.has_maxima or not (size := member.whole_at(part, None)):
+            return False
+        outlook = self._look()
+        wanted = max(1, min(self.limit, int(np.count_nonzero(outlook.eligible))))
+        capacity, warm = part.capacity(outlook.eligible, size)
+        fits = outlook.eligible & (capacity >= size)
+        outlook.warm = (warm >= size).astype(np.int64)
+        outlook.per_new_node = np.ones_like(capacity) if self.ledger.can_buy else None
+        if advance(self._tally(outlook, fits, capacity), wanted) < wanted:
+            return False
+        count = dict.fromkeys(outlook.count.nonzero()[0].tolist(), size)
+        part.ensure(count)
+        if part.charged != count:
+            part.release_all()
+            return False
+        part.count, member.unplaced, self.wants_more = count, 0, False
+        return True
+
+    def _place(self, holders: set[int]) -> None:
+        outlook = self._look()
+        eligible = outlook.eligible
+        if not holders and self.rules.spec.partial:
+            wanted = max(1, min(self.limit, int(np.count_nonzero(eligible))))
+            chosen = self._choose(outlook, set(), eligible, wanted, set())
+            if not self._grow(chosen, eligible) or len(chosen) < wanted or self.wants_more:
+                self._leave(chosen, {}, set(), absent=wanted - len(chosen))
+            return
+        displaced = {target: why for target in holders if (why := self._why_leave(target))}
+        staying = holders - displaced.keys()
+        if len(staying) > self.limit:
+            displaced |= self._too_many(outlook, staying)
+            staying -= displaced.keys()
+        stuck = {target for target, why in displaced.items() if why == LAST_READY or not self._can_leave(target)}
+        wanted = max(1, min(self.limit, int(eligible.sum()) + sum(not eligible[t] for t in staying | stuck)))
+
+        loose = set()
+        if any(member.rebalancing for member in self.members):
+            loose = {t for t in staying if (eligible[t] or self.rules.reachable[t]) and self._can_leave(t)}
+        fixed = (staying | stuck) - loose
+        missing = wanted - len(fixed)
+        chosen = set()
+        if missing > 0 or self.traced:
+            among = eligible & ~self._mask(fixed) if fixed else eligible
+            chosen = self._choose(outlook, fixed, among, max(missing, 0), loose)
+        spare = sorted(loose - chosen, key=lambda t: (not eligible[t], t))[: max(0, missing - len(chosen))]
+        displaced |= dict.fromkeys(loose - chosen - set(spare), REBALANCED)
+        displaced = {target: why for target, why in displaced.items() if target not in chosen}
+        staying = (staying - displaced.keys()) | chosen
+        for member in self.members:
+            member.rebalancing = False
+
+        saved = [part.save() for _, part in self.parts] if not self.rules.spec.partial else None
+        if saved is not None:
+            with trial(self.ledger, [part for _, part in self.parts]):
+                complete = self._grow(staying, eligible) and len(staying | stuck) >= wanted
+        if saved is None or complete:
+            self._grow(staying, eligible)
+        else:
+            staying &= holders
+        self._leave(staying, displaced, stuck, absent=max(0, wanted - len(staying | stuck)))
+
+    def _too_many(self, outlook: Outlook, holders: set[int]) -> dict[int, str]:
+        """Pinned copies cannot leave, and may not be running: one other stays even if they alone fill the limit."""
+        eligible, pinned = outlook.eligible, holders & self.rules.pinned
+        kept, most = set(pinned), max(self.limit, len(pinned) + 1)
+        # The choice of an earlier turn stands, or copies that fit nowhere whole would trade places for ever.
+        for tier in (self._kept & holders, {t for t in holders if not self._can_leave(t)}, holders):
+            outlook.eligible = eligible | self._mask(holders)
+            kept |= self._choose(outlook, kept, self._mask(set(tier) - kept), most - len(kept), set(), must_fit=False)
+        outlook.eligible, self._kept = eligible, frozenset(kept)
+        return dict.fromkeys(holders - kept, TOO_MANY) | dict.fromkeys(
+            kept - pinned if most > self.limit else (), LAST_READY
+        )
+
+    def _why_leave(self, target: int) -> str:
+        rules = self.rules
+        if target in rules.evicts or target in rules.pinned:
+            return rules.evicts.get(target, "")
+        if any(part.count.get(target, 0) > part.charged.get(target, 0) for _, part in self.parts):
+            return NO_ROOM
+        too_large = rules.has_maxima and any(self._excess(member, target) for member in self.members)
+        return OVER_MAX if too_large else ""
+
+    def _excess(self, member: Holding, target: int) -> int:
+        return 0 if member.workload.is_daemon else max(0, member.counts().get(target, 0) - int(self.rules.most[target]))
+
+    def _grow(self, targets: set[int], eligible: Mask) -> bool:
+        """A copy that is there grows as far as it can. One that is not comes whole or not at all."""
+        most, complete = self.rules.most, True
+        for member, part in self.parts:
+            sizes = {t: member.whole_at(part, t) for t in sorted(targets)}
+            wants = {t: n for t, n in sizes.items() if eligible[t] and part.count.get(t, -1) < n}
+            if self.rules.has_maxima and not member.workload.is_daemon:
+                counts = member.counts()
+                wants = {
+                    t: min(n, part.count.get(t, 0) + max(0, int(most[t]) - counts.get(t, 0))) for t, n in wants.items()
+                }
+            had = dict(part.charged)
+            part.ensure(wants)
+            for target, size in wants.items():
+                reached = min(size, part.charged.get(target, 0))
+                if reached == sizes[target] or any(target in sibling.count for sibling in member.parts):
+                    part.count[target] = max(reached, part.count.get(target, 0))
+                else:
+                    part.trim(target, had.get(target, 0))
+            complete &= all(part.count.get(t, -1) >= n for t, n in sizes.items() if eligible[t])
+        return complete
+
+    def _leave(self, staying: set[int], displaced: dict[int, str], stuck: set[int], *, absent: int) -> None:
+        """A copy leaves only when the ones that remain make up for it."""
+        leaving = sorted(displaced.keys() - stuck, key=lambda t: (displaced[t] == FAILED_OVER, t))
+        kept, leaving = stuck | set(leaving[:absent]), leaving[absent:]
+        absent -= len(kept - stuck)
+        self.wants_more = False
+        members = [member for member in self.members if not member.finished]
+        before = [dict(part.count) for _, part in self.parts]
+        for member in members:
+            counts = member.counts()
+            member.stranded = {
+                t: (self._at_fault(member, t, displaced[t]), displaced[t]) for t in kept if counts.get(t)
+            }
+            short = sum(max(0, member.whole(t) - counts.get(t, 0)) for t in staying | kept) + absent * member.whole(
+                None
+            )
+            for target in leaving:
+                needed = counts.get(target, 0) if short else 0
+                needed = min(needed, short) if member.workload.divisible else needed
+                for part in member.parts:
+                    if not needed:
+                        part.count.pop(target, None)
+                    elif member.workload.divisible:
+                        part.count[target] = needed
+                if needed:
+                    member.stranded[target] = needed, displaced[target]
+                    short = max(0, short - needed)
+            member.stranded = {target: entry for target, entry in member.stranded.items() if entry[0]}
+            member.unplaced = short
+            self.wants_more |= bool(short or member.stranded or absent or kept)
+        # Where one of a group cannot leave, it would be of no use without the others.
+        for target in self._holders().intersection(leaving) if len(members) > 1 else ():
+            for (member, part), had in zip(self.parts, before, strict=True):
+                if target in had and target not in part.count:
+                    part.count[target] = min(1, had[target]) if member.is_divided else had[target]
+                    member.stranded |= {target: (member.counts()[target], displaced[target])} if had[target] else {}
+
+    def _at_fault(self, member: Holding, target: int, why: str) -> int:
+        if why == NO_ROOM:
+            return sum(max(0, part.count.get(target, 0) - part.charged.get(target, 0)) for part in member.parts)
+        return self._excess(member, target) if why == OVER_MAX else member.counts()[target]

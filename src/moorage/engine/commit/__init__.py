@@ -1,0 +1,1 @@
+"""Turns the working state into the plan's placements, usage and warnings."""

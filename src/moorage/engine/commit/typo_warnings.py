@@ -1,0 +1,81 @@
+"""Warnings about input that is valid, and very likely not what its author meant."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.workload_info import Holding
+from moorage.model.api.policies import TARGET_KEY, ObjectSelector, Spread
+from moorage.model.api.targets import ClusterSpec
+from moorage.model.core.errors import closest, listed
+from moorage.model.core.objects import Ref
+from moorage.model.core.warnings import Notice, Warn
+
+# No pod starts in less memory than this, and no node has so little. In bytes.
+_TOO_LITTLE = 2**20
+_SIZES = ("memory", "ephemeral-storage")
+
+
+def slip_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
+    inputs = scene.inputs
+    kinds = {ref.kind for ref in (*inputs.workloads, *inputs.passive, *inputs.hooks)}
+    for policy in inputs.policies:
+        yield from _unknown_kinds(policy.ref, policy.spec.select, kinds, scene)
+        yield from _unknown_keys(policy.ref, policy.spec.spread, scene)
+    for override in inputs.overrides:
+        yield from _unknown_kinds(override.manifest.ref, override.spec.select, kinds, scene)
+    for ref, reservation in inputs.reservations.items():
+        yield from _unknown_keys(ref, reservation.spec.spread, scene)
+        if unit := reservation.spec.unit:
+            yield from _unknown_kinds(ref, unit.workloads, kinds, scene)
+            yield from _tiny_sizes(ref, unit.requests)
+    for ref, holding in holdings.items():
+        for component in holding.workload.components:
+            for container in (*component.pod.containers, *component.pod.init_containers):
+                yield from _tiny_sizes(ref, container.resources.requests)
+                yield from _tiny_sizes(ref, container.resources.limits)
+    for target in inputs.targets:
+        for group in target.spec.node_groups if isinstance(target.spec, ClusterSpec) else ():
+            yield from _tiny_sizes(f"the node group {group.name} of {target.name}", group.allocatable)
+
+
+def _unknown_kinds(owner: Ref, select: Iterable[ObjectSelector], kinds: set[str], scene: Scene) -> Iterator[Notice]:
+    for entry in select:
+        if entry.kind and entry.kind not in kinds:
+            known = kinds | {kind for _, kind in scene.inputs.kinds}
+            spellings = {
+                form: kind for kind in known for form in (kind.lower(), f"{kind.lower()}s", f"{kind.lower()}es")
+            }
+            match = spellings.get(entry.kind.lower()) or _near(entry.kind, kinds)
+            if match and entry.kind not in known:
+                yield Warn.UNKNOWN_SELECTOR.about(owner, kind=entry.kind, meant=match)
+
+
+def _near(kind: str, kinds: set[str]) -> str | None:
+    """A kind of which there is no object yet may be like another, as ClusterRole is like Role."""
+    match = closest(kind, kinds)
+    return match if match and abs(len(match) - len(kind)) <= 1 and match[:2].lower() == kind[:2].lower() else None
+
+
+def _unknown_keys(owner: Ref, spreads: Iterable[Spread], scene: Scene) -> Iterator[Notice]:
+    for key in (spread.topology_key for spread in spreads):
+        if key == TARGET_KEY or not scene.inputs.targets or scene.fleet.domains(key).any():
+            continue
+        labels = {label for target in scene.inputs.targets for label in target.labels}
+        by_end = (label for label in sorted(labels) if label.rpartition("/")[2] == key.rpartition("/")[2].lower())
+        if match := next(by_end, None) or closest(key, {*labels, TARGET_KEY}):
+            hint = f'did you mean "{match}"?'
+        else:
+            hint = f"they have {listed(sorted(labels))}" if labels else f'label them, or spread by "{TARGET_KEY}"'
+        yield Warn.UNKNOWN_SPREAD_KEY.about(owner, key=key, hint=hint)
+
+
+def _tiny_sizes(owner: Ref | str, resources: Mapping[str, int]) -> Iterator[Notice]:
+    """Quantities are in thousandths, so that of `2048m` is 2048."""
+    for name in _SIZES:
+        if 0 < (thousandths := resources.get(name, 0)) < 1000 * _TOO_LITTLE:
+            size = thousandths / 1000
+            # Whole bytes may have been written as 2000m or as 2.
+            meant = (
+                f'"{thousandths}Mi"' if thousandths % 1000 else f'"{size:.0f}Gi"' if size <= 64 else f'"{size:.0f}Mi"'
+            )
+            yield Warn.SUSPICIOUS_QUANTITY.about(owner, size=f"{size:g}", resource=name, meant=meant)

@@ -1,0 +1,127 @@
+"""The place and preempt phases of a plan: the steps in which workloads and reservations get their room."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from moorage.engine.assign.decider import Decider
+from moorage.engine.assign.tenant_heap import Queue
+from moorage.engine.assign.whole import Whole
+from moorage.engine.inputs.rules import FAILED_OVER
+from moorage.engine.reserving.manager import Keeper
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.workload_info import Holding, total
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(slots=True)
+class Turn:
+    """Workloads that are decided as one. The paused ones only get a preview."""
+
+    decider: Decider | None
+    paused: Sequence[Holding] = ()
+
+    @property
+    def members(self) -> Sequence[Holding]:
+        active = self.decider.members if self.decider else ()
+        return [*active, *self.paused] if self.paused else active
+
+    def urgency(self) -> tuple[object, ...]:
+        """At equal priority: what already runs, then the largest pods, which are the hardest to fit later."""
+        members, size, runs = self.members, (0, 0, 0), False
+        for member in members:
+            runs |= bool(member.parts[0].previous)
+            for part in member.parts:
+                size = max(size, part.variants[0].pods.size)
+        return members[0].rules.spec.priority, runs, size
+
+
+class Placer:
+    """`place` takes every step in order. A drill takes only those that follow a loss."""
+
+    def __init__(self, scene: Scene, keeper: Keeper) -> None:
+        self.scene, self.ledger, self.options, self.keeper = scene, scene.ledger, scene.options, keeper
+
+    def place(
+        self, turns: Sequence[Turn], pending: list[Decider], preview: Callable[[Turn], None], progress: Progress | None
+    ) -> None:
+        """`pending` are the deciders of those turns that have something to decide."""
+        running = [decider for decider in pending if decider.was_placed]
+        self.scale_down(running)
+        self.grow(decider for decider in pending if isinstance(decider, Whole) and decider.daemons_only)
+        self.fail_over(running)
+        self.reserve()
+        self.preempt(pending)
+        self.grow_in_order(turns, pending, preview, progress)
+        self.release(running)  # A move frees its source only after everyone has had a turn.
+        self.converge(pending)
+        for member in (member for decider in running for member in decider.members):
+            member.charge_stragglers(grow_only=self.options.grow_only)
+
+    def scale_down(self, deciders: Iterable[Decider]) -> None:
+        """It frees its room at once."""
+        for decider in deciders:
+            decider.advance(growth=0)
+            self.release([decider])
+
+    def grow(self, deciders: Iterable[Decider]) -> bool:
+        """Says whether anything changed."""
+        changes = [decider.advance(growth=None) for decider in deciders]
+        return any(changes)
+
+    def fail_over(self, deciders: Iterable[Decider]) -> None:
+        """What has lost its cluster comes before anything new."""
+        for decider in (decider for decider in deciders if decider.rules.spec.failover):
+            counts = total(member.counts() for member in decider.members)
+            if lost := sum(max(n, 1) for t, n in counts.items() if decider.rules.evicts.get(t) == FAILED_OVER):
+                decider.advance(growth=lost)
+
+    def reserve(self) -> None:
+        self.keeper.take_turn()
+
+    def preempt(self, deciders: Iterable[Decider]) -> bool:
+        """Claimants take the room of the reservations that they claim. Nothing else is ever preempted."""
+        changes = [self.keeper.serve(decider) for decider in deciders] if self.keeper.claims.claimed_by else []
+        return any(changes)
+
+    def grow_in_order(
+        self, turns: Sequence[Turn], pending: list[Decider], preview: Callable[[Turn], None], progress: Progress | None
+    ) -> None:
+        waiting = {id(decider) for decider in pending}
+        queue, is_crowd = Queue(self.ledger), len(pending) > 1 and self.ledger.shortcuts
+        for done, turn in enumerate(turns):
+            if turn.decider and id(turn.decider) in waiting and not (is_crowd and queue.place(turn.decider)):
+                queue.flush()
+                turn.decider.advance(growth=None)
+            if turn.paused:
+                queue.flush()
+                preview(turn)
+            if progress and not done % 256:
+                progress(done, len(turns))
+        queue.flush()
+
+    def converge(self, pending: list[Decider]) -> None:
+        """Going on until nothing changes is what makes a plan from this plan's Placements the same plan."""
+        changed = bool(pending)
+        while changed:
+            pending = [decider for decider in pending if decider.wants_more]
+            changed = self.keeper.catch_up()
+            changed |= self.preempt(pending)
+            changed |= self.grow(pending)
+            version = self.ledger.version
+            self.release(pending)
+            changed |= self.ledger.version != version
+
+    def release(self, deciders: Iterable[Decider]) -> None:
+        for decider in deciders:
+            for member in decider.members:
+                member.release(grow_only=self.options.grow_only or self._is_leaving_a_pod(member))
+
+    def _is_leaving_a_pod(self, holding: Holding) -> bool:
+        """A pool's pod serves a replica until the next has been told, so its slot is not free within this plan."""
+        part, names, mailboxes = holding.parts[0], self.scene.fleet.names, self.scene.inputs.mailboxes
+        return (
+            bool(mailboxes)
+            and any(names[target] in mailboxes for target in part.previous)
+            and any(count > part.previous.get(target, 0) for target, count in part.count.items())
+        )

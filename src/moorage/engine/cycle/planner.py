@@ -1,0 +1,223 @@
+"""The engine's entry point, and the phases of a plan: account, order, admit, place, preempt, commit."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from moorage.engine.assign import explaining as reasons
+from moorage.engine.assign.decider import Decider
+from moorage.engine.assign.modes import decider_of
+from moorage.engine.commit.assigning import assignment_of
+from moorage.engine.commit.placements import is_removed, orphan_of, placement_of
+from moorage.engine.commit.split_warnings import split_notices
+from moorage.engine.commit.usage import Reading, new_nodes, read_use, usage
+from moorage.engine.commit.warnings import notices
+from moorage.engine.cycle.collecting import without_collecting
+from moorage.engine.cycle.placing import Placer, Progress, Turn
+from moorage.engine.cycle.respreading import mark_lopsided
+from moorage.engine.decision import Decision
+from moorage.engine.fit.shortage import Shortages
+from moorage.engine.options import Options
+from moorage.engine.reserving.assigning import reservation_assignment
+from moorage.engine.reserving.manager import Keeper
+from moorage.engine.reserving.outcomes import outcomes, quota_notices
+from moorage.engine.result.plan import Explanation, Plan
+from moorage.engine.state.building import take_in
+from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.existing_assignments import charge_standing
+from moorage.engine.state.hooks import hook_notices
+from moorage.engine.state.observed_pods import charge_foreign, charge_foreign_pending
+from moorage.engine.state.pod_sets import Counts, Part, release_all
+from moorage.engine.state.settled_tenants import SettledTenants
+from moorage.engine.state.workload_info import Holding, together, trial
+from moorage.model.api.inputs import Inputs
+from moorage.model.api.reservations import RESERVATION
+from moorage.model.core.objects import Ref, ref_order
+from moorage.model.core.warnings import Notice, in_order
+
+
+def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
+    """The same inputs and options give the same decision. Raises InputError or PluginError."""
+    with without_collecting():
+        return run_cycle(inputs, options, progress).decision()
+
+
+def plan_only(inputs: Inputs, options: Options) -> Plan:
+    """For a caller that delivers nothing."""
+    return run_cycle(inputs, options).plan
+
+
+def run_cycle(
+    inputs: Inputs, options: Options, progress: Progress | None = None, *, is_for_trials: bool = False
+) -> "Cycle":
+    """For the parts of the engine that go on from a plan's working state."""
+    with without_collecting():
+        return Cycle(Scene(inputs, options), progress, is_for_trials=is_for_trials)
+
+
+class Cycle:
+    """One run of the scheduler, phase by phase. A narrowed scene's ledger already holds all other workloads."""
+
+    def __init__(self, scene: Scene, progress: Progress | None = None, *, is_for_trials: bool = False) -> None:
+        """With `is_for_trials` every workload gets working state, so that it can be decided again."""
+        self.scene, self.ledger, self.options = scene, scene.ledger, scene.options
+        self.settled = SettledTenants(scene, is_wanted=not (scene.is_narrowed or is_for_trials))
+        self.holdings = take_in(scene, self.settled)
+        self.keeper = Keeper(scene, self.holdings.values())
+        self.placer, self.shortages = Placer(scene, self.keeper), Shortages(scene.ledger)
+        self.frozen: dict[Ref, list[Part]] = {}
+        self.warnings = list(scene.inputs.notices)
+        self.previews: dict[Ref, Counts] = {}
+        self.reasons: dict[Ref, str] = {}
+        self.explanations: dict[Ref, Explanation] = {}
+
+        before = self._account()
+        turns = self._order()
+        self.placer.place(turns, self._admit(turns), self._preview, progress)  # It preempts, too.
+        for decider in (turn.decider for turn in turns if turn.decider):
+            self._explain(decider, decider.members)
+        self.order = [member.workload.ref for turn in turns for member in turn.members]
+        del turns  # The plan reuses their memory.
+        self.plan = self._commit(before)
+
+    def _account(self) -> Reading | None:
+        """Charges all that runs or is already placed. Gives the use of each target before any change."""
+        is_full = not self.scene.is_narrowed
+        if is_full:
+            charge_foreign(self.scene)
+        self.frozen, uncharged = charge_standing(self.scene, self.holdings, self.settled)
+        self.warnings += uncharged
+        if is_full:
+            charge_foreign_pending(self.scene, self.keeper.awaited_pods())
+        before = self._use() if is_full else None
+        for ref, parts in self.frozen.items():
+            if ref not in self.holdings and is_removed(self.scene.inputs.records[ref], self.options):
+                release_all(parts)
+        mark_lopsided(self.scene, self.holdings.values())
+        return before
+
+    def _order(self) -> list[Turn]:
+        return sorted(self._turns(), key=Turn.urgency, reverse=True)
+
+    def _admit(self, turns: Iterable[Turn]) -> list[Decider]:
+        """Those that have something to decide."""
+        deciders = (turn.decider for turn in turns if turn.decider)
+        return [decider for decider in deciders if not (self.ledger.shortcuts and decider.is_settled())]
+
+    def _commit(self, before: Reading | None) -> Plan:
+        scene = self.scene
+        placements = {
+            ref: placement_of(holding, scene, self.reasons.get(ref, ""), self.previews.get(ref))
+            for ref, holding in self.holdings.items()
+        }
+        if self.settled:
+            placements |= self.settled.placements()
+            placements = {ref: placements[ref] for ref in scene.inputs.workloads if ref in placements}
+        if orphans := [
+            ref for ref in scene.inputs.records if ref not in placements and ref not in scene.inputs.reservations
+        ]:
+            placements |= {ref: orphan_of(scene.inputs.records[ref], scene) for ref in orphans}
+            placements = dict(sorted(placements.items(), key=lambda item: ref_order(item[0])))
+        warnings = self._warnings()
+        plan = Plan(
+            reservations=outcomes(self.keeper, scene),
+            placements=tuple(placements.values()),
+            new_nodes=(),
+            usage=(),
+            warnings=tuple(in_order(warnings)),
+        )
+        if before is None:
+            return plan
+        groups = tuple(group for found in scene.growth.states.values() for group in found)
+        return replace(
+            plan, new_nodes=new_nodes(self.ledger), usage=usage(scene, before, self._use()), node_groups=groups
+        )
+
+    def _warnings(self) -> list[Notice]:
+        scene, keeper = self.scene, self.keeper
+        found = [*self.warnings, *notices(scene, self.holdings, self.settled, is_whole=not scene.is_narrowed)]
+        found += [*keeper.claims.notices, *quota_notices(keeper.holds, keeper.claims, scene)]
+        found += [notice for hold in keeper.holds for notice in hold.schedule.notices]
+        if not scene.is_narrowed:
+            found += [*split_notices(scene, self.holdings), *hook_notices(scene, self.holdings)]
+        return found
+
+    def decision(self) -> Decision:
+        """An immutable copy of what was decided."""
+        scene, assignments, first_of = self.scene, {}, dict[Hashable, Ref]()
+        for placement in self.plan.placements:
+            if holding := self.holdings.get(ref := placement.workload):
+                group = first_of.setdefault(holding.group, ref) if holding.group else None
+                assignments[ref] = assignment_of(holding, placement, group, scene)
+            elif ref in self.settled:
+                assignments[ref] = self.settled.assignment(ref)
+        return Decision(
+            plan=self.plan,
+            options=self.options,
+            resolver=scene.resolver,
+            assignments=assignments,
+            reservations={ref: reservation_assignment(ref, self.keeper, scene) for ref in scene.inputs.reservations},
+            explanations=self.explanations,
+            loads=scene.loads,
+            order=self.order,
+            is_incremental=scene.is_narrowed,
+        )
+
+    def _use(self) -> Reading:
+        records, timeline = self.scene.inputs.records, self.keeper.timeline
+        reserved = [part for holding in self.holdings.values() if holding.reserved for part in holding.parts]
+        for ref, parts in self.frozen.items():
+            if records[ref].spec.reserved or ref.type == RESERVATION:
+                reserved += parts
+        return read_use(self.ledger, reserved, timeline.charged)
+
+    def _turns(self) -> Iterable[Turn]:
+        for members in together(self.holdings.values()):
+            if len(members) == 1 and not members[0].paused:
+                yield Turn(self._decider(members))
+                continue
+            active, paused = [m for m in members if not m.paused], [m for m in members if m.paused]
+            anchors = [target for member in paused if not member.finished for target in member.parts[0].previous]
+            yield Turn(self._decider(active, anchors) if active else None, paused)
+
+    def _decider(self, members: Sequence[Holding], anchors: Sequence[int] = ()) -> Decider:
+        explain = self.options.explain
+        traced = bool(explain) and any(member.workload.ref in explain for member in members)
+        return decider_of(self.ledger, members, traced=traced, anchors=anchors)
+
+    def _preview(self, turn: Turn) -> None:
+        members = turn.members
+        recorded = [part for member in turn.paused for part in self.frozen.get(member.workload.ref, ())]
+        kept = [(member.unplaced, member.stranded, member.rebalancing) for member in members]
+        with (
+            self.keeper.trial(),
+            trial(self.ledger, [*recorded, *(part for member in members for part in member.parts)]),
+        ):
+            release_all(recorded)
+            for part in (part for member in turn.paused for part in member.parts):
+                part.ensure(part.previous)
+            decider = self._decider(members)
+            self.placer.scale_down([decider])
+            self.placer.preempt([decider])
+            self.placer.grow([decider])
+            self._explain(decider, turn.paused)
+            for member in turn.paused:
+                ref = member.workload.ref
+                self.previews[ref] = member.counts()
+                if short := member.unplaced + member.stranded_count:
+                    self.reasons[ref] = f"{short} would not be placed: {self.reasons[ref]}"
+        for member, saved in zip(members, kept, strict=True):
+            member.unplaced, member.stranded, member.rebalancing = saved
+
+    def _explain(self, decider: Decider, members: Iterable[Holding]) -> None:
+        if not (decider.wants_more or decider.traced):
+            return
+        members = [m for m in members if m.unplaced or m.stranded or m.workload.ref in self.options.explain]
+        obstacles = decider.obstacles(self.shortages) if members else {}
+        for member in members:
+            ref = member.workload.ref
+            if member.unplaced or member.stranded:
+                self.reasons[ref] = reasons.shortfall(member, obstacles, self.scene.fleet)
+            if ref in self.options.explain and (
+                found := reasons.explanation(decider, member, obstacles, self.scene.fleet)
+            ):
+                self.explanations[ref] = found

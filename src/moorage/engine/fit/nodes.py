@@ -1,0 +1,134 @@
+"""Every node that the fleet has or may buy, in one row of numbers. A shard is one node made of slots."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, groupby, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.engine.arrays import Ints, Mask
+from moorage.engine.fit.pools import Pool
+from moorage.engine.fleet import Fleet
+from moorage.model.core.selectors import barring
+from moorage.model.pods.shapes import HOSTNAME, NodeNeeds
+
+UNCHECKED = 2**60
+STORAGE = "ephemeral-storage"
+# Arrays of about this many nodes stay in the processor's cache.
+_BLOCK_NODES = 4096
+
+
+class Block(NamedTuple):
+    """Some targets that follow each other, and where in the block each one's nodes start. Each has some."""
+
+    targets: Ints
+    nodes: slice
+    starts: Ints
+
+
+class Nodes:
+    def __init__(self, fleet: Fleet, pools: Sequence[Pool]) -> None:
+        """`pools` are in the order of their targets."""
+        self.pools = pools
+        self._sizes = np.array([pool.size for pool in self.pools], np.int64)
+        self.first_of_pool: list[int] = [0, *self._sizes.cumsum().tolist()]
+        self.size = self.first_of_pool[-1]
+        self.pool_of = self.per_node(list(range(len(self.pools))))
+        self.target_of = self.per_node([pool.target for pool in self.pools])
+        self.bounds: list[int] = self.target_of.searchsorted(np.arange(fleet.size + 1)).tolist()
+        self.blocks = list(self._blocks())
+        self.block_of = {target: block for block in self.blocks for target in block.targets.tolist()}
+        offsets = np.arange(self.size) - self.per_node(self.first_of_pool[:-1])
+        self.existing: Mask = offsets < self.per_node([pool.existing for pool in self.pools])
+        self._by_group = {(pool.target, pool.group): number for number, pool in enumerate(self.pools) if not pool.names}
+        self._by_name: dict[int, dict[str, int]] = {}
+        for pool, first in zip(self.pools, self.first_of_pool, strict=False):
+            if pool.names:
+                self._by_name.setdefault(pool.target, {}).update(zip(pool.names, count(first)))
+        self._digests: dict[int, str] = {}
+        self._selected: dict[NodeNeeds, Mask] = {}
+        self._tolerated: dict[object, Mask] = {}
+        self._allowed: dict[NodeNeeds, Mask] = {}
+        self._domains: dict[str, Ints] = {}
+
+    def _blocks(self) -> Iterator[Block]:
+        bounds = np.array(self.bounds)
+        for _, alike in groupby(np.diff(bounds).nonzero()[0].tolist(), lambda t: self.bounds[t] // _BLOCK_NODES):
+            targets = np.array(list(alike), np.int64)
+            starts = bounds[targets]
+            yield Block(targets, slice(int(starts[0]), self.bounds[targets[-1] + 1]), starts - starts[0])
+
+    def per_node(self, per_pool: list[int] | list[bool]) -> Ints:
+        return np.repeat(np.array(per_pool, np.int64), self._sizes)
+
+    def of(self, target: int) -> slice:
+        return slice(self.bounds[target], self.bounds[target + 1])
+
+    def name(self, node: int) -> str:
+        """For a record. A node that has yet to come carries a digest of its group, since another may not need it."""
+        number = int(self.pool_of[node])
+        name = self.pools[number].node_name(node - self.first_of_pool[number])
+        return name if self.existing[node] else f"{name}@{self._digest(number)}"
+
+    def _digest(self, number: int) -> str:
+        if number not in self._digests:
+            self._digests[number] = self.pools[number].digest
+        return self._digests[number]
+
+    def spots(self, target: int, named: Mapping[str, int]) -> dict[int, int]:
+        """Counts by observed nodes' names into counts by their numbers, without the nodes that are not there."""
+        numbers = self._by_name.get(target, {})
+        return {numbers[name]: pods for name, pods in named.items() if name in numbers}
+
+    def numbers(self, target: int, names: Iterable[str]) -> Iterator[int]:
+        """Of observed nodes. -1 for one that is not there."""
+        return map(self._by_name.get(target, {}).get, names, repeat(-1))
+
+    def find(self, target: int, noted: str, *, outdated: bool = False) -> int | None:
+        """The node that a record names. One that is not there yet counts if its group is as it was, or `outdated`."""
+        name, _, digest = noted.partition("@")
+        node = self._named(target, name)
+        if node is None or outdated or self.existing[node]:
+            return node
+        return node if digest == self._digest(int(self.pool_of[node])) else None
+
+    def _named(self, target: int, name: str) -> int | None:
+        if target in self._by_name:
+            return self._by_name[target].get(name)
+        group, _, offset = name.rpartition("-")
+        number = self._by_group.get((target, group))
+        if number is None or not offset.isdecimal() or len(offset) > 9 or int(offset) >= self.pools[number].size:
+            return None
+        return self.first_of_pool[number] + int(offset)
+
+    def selected(self, needs: NodeNeeds) -> Mask:
+        """The nodes whose labels suit the pod. Unless it asks for a host, one answer serves a whole pool."""
+        needs = needs._replace(tolerations=())
+        if needs not in self._selected:
+            if needs.names_hosts:
+                answers = (
+                    needs.suits(pool.labels_of(i), pool.node_name(i)) for pool in self.pools for i in range(pool.size)
+                )
+                self._selected[needs] = np.fromiter(answers, np.bool_, self.size)
+            else:
+                self._selected[needs] = self.per_node([needs.suits(pool.labels_of(0), "") for pool in self.pools]) > 0
+        return self._selected[needs]
+
+    def tolerated(self, needs: NodeNeeds) -> Mask:
+        if needs.tolerations not in self._tolerated:
+            answers = [not barring(pool.taints, needs.tolerations) for pool in self.pools]
+            self._tolerated[needs.tolerations] = self.per_node(answers) > 0
+        return self._tolerated[needs.tolerations]
+
+    def allowed(self, needs: NodeNeeds) -> Mask:
+        if needs not in self._allowed:
+            self._allowed[needs] = self.selected(needs) & self.tolerated(needs)
+        return self._allowed[needs]
+
+    def domains(self, key: str) -> Ints:
+        """Each node's domain, or -1 where it lacks the label."""
+        if key not in self._domains:
+            numbers: dict[str | None, int] = {None: -1}
+            by_pool = [numbers.setdefault(pool.labels.get(key), len(numbers) - 1) for pool in self.pools]
+            self._domains[key] = np.arange(self.size) if key == HOSTNAME else self.per_node(by_pool)
+        return self._domains[key]

@@ -1,0 +1,1 @@
+"""What a plan says, as immutable values keyed by name."""

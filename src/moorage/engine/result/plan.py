@@ -1,0 +1,199 @@
+"""What a plan says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from moorage.model.core.objects import Ref
+from moorage.model.core.warnings import Notice
+
+Action = Literal["create", "update", "delete"]
+State = Literal["Placed", "Partial", "Unplaced", "Reserved", "DryRun", "Held", "Orphaned", "Removed"]
+
+
+class Orphan(NamedTuple):
+    """A workload that has a Placement and no policy."""
+
+    is_among_inputs: bool
+    holds_data: bool
+
+    @property
+    def cause(self) -> str:
+        return "no policy selects it" if self.is_among_inputs else "it is not among the inputs"
+
+    def reason(self, until: str) -> str:
+        """`until` says how its user removes it."""
+        if self.holds_data:
+            until = "since its claims would go with it; apply and render remove it with --prune and --delete"
+        return f"{self.cause}; it is left as it is {until}"
+
+
+class Placement(Struct, frozen=True, kw_only=True):
+    """Where one workload is. Counts are replicas by target name, in natural order."""
+
+    workload: Ref
+    api_version: str
+    state: State
+    targets: Mapping[str, int]
+    previous: Mapping[str, int] = {}
+    preview: Mapping[str, int] | None = None
+    retiring: Mapping[str, int] = {}
+    unplaced: int = 0
+    stranded: int = 0
+    reason: str = ""
+    policy: Ref | None = None
+    orphan: Orphan | None = None
+
+
+def is_move(before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+    """Whether one target loses replicas and another gains some."""
+    lost = any(name not in after or after[name] < count for name, count in before.items())
+    return lost and any(name not in before or before[name] < count for name, count in after.items())
+
+
+class Window(NamedTuple):
+    """Times are in seconds since 1970. `offset` is the seconds by which its own clock is ahead of UTC."""
+
+    start: int
+    end: int
+    units: int
+    offset: int = 0
+
+
+class Reserved(Struct, frozen=True, kw_only=True):
+    """What one reservation holds. `targets` are the units that are held and not claimed; `warm` is None if unobserved.
+
+    The `idle_` figures are for the present or next window, if nothing more is claimed.
+    """
+
+    reservation: Ref
+    mode: str
+    active: bool
+    targets: Mapping[str, int]
+    claimed: int
+    unplaced: int
+    stranded: int
+    reason: str
+    warm: int | None
+    new_nodes: int
+    idle_nodes: float
+    hourly_cost: float | None
+    idle_node_hours: float | None
+    idle_cost: float | None
+    windows: tuple[Window, ...]
+    # Its lead time in seconds, as given or learnt.
+    lead: int = 0
+    # Where a Booking would go, if all its windows are too far ahead to be held.
+    preview: Mapping[str, int] = {}
+
+
+class NewNodes(NamedTuple):
+    cluster: str
+    group: str
+    nodes: int
+    hourly_cost: float | None
+
+
+class NodeGroupState(NamedTuple):
+    """An observed cluster's group that has a ceiling, and its source. `remaining` is of Karpenter's limits."""
+
+    cluster: str
+    name: str
+    nodes: int
+    max_nodes: int | None
+    remaining: Mapping[str, int]
+    source: str
+    reported: int | None
+    paused: str
+    # What its next nodes offer. Empty if that is not known.
+    sizes: tuple[Mapping[str, int], ...]
+    # How long its nodes were seen to take to come, and a reservation's images to be pulled.
+    node_seconds: int | None
+    pull_seconds: int | None
+
+    @property
+    def may_add_unknown_nodes(self) -> bool:
+        return not (self.sizes or self.paused) and self.max_nodes != 0
+
+
+class Use(NamedTuple):
+    used: int
+    capacity: int
+    reserved: int = 0
+
+
+class Usage(NamedTuple):
+    """One target's nodes and resources, counting only the nodes that it has or must buy."""
+
+    target: str
+    is_shard: bool
+    note: str
+    nodes_before: int
+    nodes_after: int
+    max_nodes: int
+    before: Mapping[str, Use]
+    after: Mapping[str, Use]
+    # Seconds since its Snapshot was taken. None if its nodes are the declared ones.
+    age: int | None = None
+
+
+class Verdict(NamedTuple):
+    """What one decision made of one target. `lost_at` is the step at which it dropped out of the first choice."""
+
+    target: str
+    before: int | None
+    after: int | None
+    capacity: int | None
+    load: float
+    excluded: str
+    lost_at: str
+    scores: Mapping[str, float]
+    no_more: str
+
+
+class Explanation(NamedTuple):
+    mode: str
+    # What the first choice was about: "add", "remove", or "next" where nothing had to be chosen.
+    choice: str
+    winner: str | None
+    verdicts: tuple[Verdict, ...]
+    together: tuple[Ref, ...]
+    pods: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    placements: tuple[Placement, ...]
+    new_nodes: tuple[NewNodes, ...]
+    usage: tuple[Usage, ...]
+    warnings: tuple[Notice, ...]
+    reservations: tuple[Reserved, ...] = ()
+    node_groups: tuple[NodeGroupState, ...] = ()
+
+    @property
+    def fits(self) -> bool:
+        """Whether nothing is unplaced or stranded."""
+        return not any(
+            entry.unplaced or entry.stranded for entries in (self.placements, self.reservations) for entry in entries
+        )
+
+
+class Difference(NamedTuple):
+    """One field's values as JSON, cut short or hidden. None: the field is absent."""
+
+    path: str
+    old: str | None
+    new: str | None
+
+
+class Change(Struct, frozen=True, gc=False):
+    """`remains` says of a deleted object that some other target still has it."""
+
+    target: str
+    action: Action
+    object: Ref
+    remains: bool = True
+    fields: tuple[Difference, ...] = ()
+    adopts: bool = False

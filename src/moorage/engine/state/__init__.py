@@ -1,0 +1,1 @@
+"""The working state of one plan. Nothing outside the engine touches it."""

@@ -1,0 +1,1 @@
+"""Writes to member clusters. Start at `delivery_loop.py`."""

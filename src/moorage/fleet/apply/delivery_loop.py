@@ -1,0 +1,122 @@
+"""The one way from a round of writes to the clusters, for `apply` and the controller alike.
+
+It stores the Placements, gives each cluster's applier its desired state, and opens the gates between clusters.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable
+
+from moorage.delivery.change_sets import Round
+from moorage.delivery.moves import Awaited
+from moorage.delivery.steps import Stage, Step
+from moorage.fleet.apply.applier import Courier, Listener
+from moorage.fleet.apply.desired_state import Acknowledgement, DesiredState, Steps
+from moorage.fleet.observe.member import Member
+from moorage.model.api.inputs import Kinds
+from moorage.model.core.objects import Ref
+from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
+
+# An applier that was stopped never answers.
+_ACKNOWLEDGING_SECONDS = 30
+
+
+class DeliveryLoop:
+    """`objection` has the last word on each step, just before it is taken."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        *,
+        objection: Callable[[str, Step], str] = lambda target, step: "",
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._listener, self._objection, self._check = listener, objection, check
+        self.appliers: dict[str, Courier] = {}
+        self._generation = 0
+        self._kinds: Kinds = BUILT_IN_KINDS
+        # By cluster: how many gates wait for a fresh reading of each object.
+        self._probes: dict[str, Counter[Ref]] = {}
+
+    def add(self, member: Member) -> Courier:
+        """The caller runs the applier."""
+        applier = self.appliers[member.name] = Courier(member, self, self._listener, self._check)
+        return applier
+
+    def remove(self, name: str) -> None:
+        self.appliers.pop(name, None)
+
+    def acknowledgements(self) -> dict[str, Acknowledgement]:
+        return {name: applier.acknowledgement for name, applier in self.appliers.items()}
+
+    async def deliver(
+        self,
+        found: Round,
+        kinds: Kinds,
+        *,
+        store: Callable[[], Awaitable[set[Ref]]],
+        permits: Callable[[str, Step], bool],
+        only: Collection[Ref] | None = None,
+    ) -> set[Ref]:
+        """Intent first: `store` records it, and gives the workloads for which it could not. They are returned.
+
+        With `only`, what is pending for all other objects stays.
+        """
+        unrecorded = await store()
+        doubtful = {ref.namespace for ref in unrecorded} | {""} if unrecorded else set()
+
+        def is_recorded(step: Step) -> bool:
+            """Nothing is done for a workload whose Placement is not stored, and nothing near it is taken away."""
+            if step.stage >= Stage.MARK and step.ref.namespace in doubtful:
+                return step.stage is Stage.WORKLOAD and (step.leader or step.ref) not in unrecorded
+            return True
+
+        self._kinds = kinds
+        for name, applier in self.appliers.items():
+            kept = [] if only is None else [s for s in applier.acknowledgement.pending.values() if s.ref not in only]
+            due = (step for step in found.steps.get(name, ()) if is_recorded(step) and permits(name, step))
+            self._publish(name, _by_key([*kept, *due]))
+        return unrecorded
+
+    def withdraw(self) -> None:
+        """Drops every step that has not been started."""
+        for name in self.appliers:
+            self._publish(name, {})
+
+    def _publish(self, name: str, steps: Steps) -> int:
+        self._generation += 1
+        probes = frozenset(self._probes.get(name, ()))
+        self.appliers[name].accept(DesiredState(self._generation, steps, self._kinds, probes))
+        return self._generation
+
+    def objection(self, target: str, step: Step) -> str:
+        return self._objection(target, step)
+
+    async def closed_gate(self, step: Step) -> str:
+        """A source shrinks only on its destinations' word, given after it has asked."""
+        for goal in step.awaits:
+            if goal.target not in self.appliers:
+                return f"{goal.target} has left the fleet"
+            if lack := await self._lack(goal):
+                return f"{goal.target} is not ready: {lack}"
+        return ""
+
+    async def _lack(self, goal: Awaited) -> str:
+        applier, ref = self.appliers[goal.target], goal.workload.ref
+        probes = self._probes.setdefault(goal.target, Counter())
+        probes[ref] += 1
+        try:
+            generation = self._publish(goal.target, applier.acknowledgement.pending)
+            async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
+                reading = (await applier.probed(generation)).readings[ref]
+        except TimeoutError:
+            return goal.lack(None)
+        finally:
+            probes -= Counter([ref])
+        if isinstance(reading, str):
+            return reading
+        return goal.lack(applier.member.own | {ref: reading} if reading else {})
+
+
+def _by_key(steps: Iterable[Step]) -> Steps:
+    return {(step.ref, step.verb): step for step in steps}

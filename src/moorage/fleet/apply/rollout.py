@@ -1,0 +1,205 @@
+"""Carrying one decision out, round by round, until all is ready or time is up."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.readiness import readiness
+from moorage.delivery.steps import Lack, Prospect, Stage, Step
+from moorage.fleet.apply.delivery_loop import DeliveryLoop
+from moorage.fleet.apply.desired_state import Cause
+from moorage.fleet.apply.survey import Survey
+from moorage.fleet.observe.member import Member
+from moorage.kube.discovery import PODS
+from moorage.kube.errors import KubeError
+from moorage.kube.tasks import alongside, together, until
+from moorage.model.api.reservations import NAMESPACE
+from moorage.model.core.objects import Ref, dig, dig_maps, natural
+
+_DIAGNOSIS_SECONDS = 5
+# The least time that writes get, however short the timeout: that only limits waiting.
+_WRITING_SECONDS = 30
+
+
+class Unfinished(NamedTuple):
+    """`cause` tells whether waiting may help."""
+
+    target: str
+    object: Ref | None
+    message: str
+    cause: Cause
+    awaits_pods: bool = False
+
+
+class Rollout:
+    """Only the deletions that were `approved` are made, whatever turns up later."""
+
+    def __init__(
+        self,
+        course: Course,
+        survey: Survey,
+        approved: Collection[tuple[str, Ref]],
+        done: Callable[[str, Step], None],
+        waiting: Callable[[list[Unfinished]], None],
+    ) -> None:
+        self._course, self._survey, self._approved, self._done, self._waiting = course, survey, approved, done, waiting
+        self._members = {name: member for name, member in survey.members.items() if member.is_current}
+        self._unknown_at_first = {name: list(member.unknown.values()) for name, member in self._members.items()}
+        self._news = asyncio.Event()
+        self._last_write, self._has_moves = 0.0, False
+        self._delivery = DeliveryLoop(self)
+
+    def step_stirred(self, step: Step) -> None:
+        self._news.set()
+
+    def step_done(self, target: str, step: Step) -> None:
+        self._last_write = asyncio.get_running_loop().time()
+        self._news.set()
+        self._done(target, step)
+
+    async def run(self, timeout: float) -> list[Unfinished]:
+        for member in self._members.values():
+            member.on_copy = lambda ref, old, new: self._news.set()
+            member.follow(with_facts=False)
+        appliers = [self._delivery.add(member) for member in self._members.values()]
+        unfinished = await alongside(self._rounds(timeout), (applier.run() for applier in appliers))
+        return await together(map(self._diagnosed, unfinished))
+
+    async def _rounds(self, timeout: float) -> list[Unfinished]:
+        clock = asyncio.get_running_loop().time
+        started = self._last_write = clock()
+        while True:
+            before, unfinished = clock(), await self._round()
+            acknowledged = self._delivery.acknowledgements().values()
+            pending = [entry for entry in unfinished if entry.cause in (Cause.WAITING, Cause.FAILING)]
+            is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
+                ref not in ack.delays for ack in acknowledged for ref, _ in ack.pending
+            )
+            is_idle = not any(ack.under_way for ack in acknowledged)
+            if (is_idle and not pending) or (clock() > started + timeout and not is_writing):
+                return unfinished
+            if pending:
+                self._waiting(pending)
+            took = clock() - before
+            await asyncio.sleep(max(0.05, 8 * took))  # Rounds must leave time for the writes.
+            while self._is_busy() and clock() < before + 50 * took:
+                await asyncio.sleep(0.05)
+            await until(self._news, 1)
+
+    def _is_busy(self) -> bool:
+        """Whether writes are under way, and no move or delay waits for what another round would find."""
+        acks = self._delivery.acknowledgements().values()
+        return any(ack.under_way for ack in acks) and not (self._has_moves or any(ack.delays for ack in acks))
+
+    async def _round(self) -> list[Unfinished]:
+        state = self._survey.state
+        found = self._course.next_round(self._survey.holdings())
+        self._has_moves = bool(found.moves) or any(found.lacks.values())
+
+        async def store() -> set[Ref]:
+            state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
+            state.save(list(found.records.values()))
+            return set()
+
+        await self._delivery.deliver(found, self._course.decision.inputs.kinds, store=store, permits=self._is_approved)
+        return list(self._unfinished(found))
+
+    def _is_approved(self, name: str, step: Step) -> bool:
+        """A hook is deleted as a part of running it."""
+        return step.verb not in ("retire", "delete") or step.stage is Stage.HOOK or (name, step.ref) in self._approved
+
+    def _unfinished(self, found: Round) -> Iterator[Unfinished]:
+        hopeless = set()
+        for name, member in self._survey.members.items():
+            if member.trouble:
+                cause = Cause.FAILING if name in self._members else Cause.REFUSED
+                yield Unfinished(name, None, f"it cannot be read: {member.trouble}", cause)
+            for unknown in () if member.trouble else member.unknown.values():
+                cause = Cause.REFUSED if unknown in self._unknown_at_first.get(name, ()) else Cause.FAILING
+                yield Unfinished(name, None, unknown.reason, cause)
+        for name, conflicts in found.conflicts.items():
+            hopeless |= {(name, ref) for ref in conflicts}
+            yield from (Unfinished(name, ref, "somebody else made it meanwhile", Cause.REFUSED) for ref in conflicts)
+        for name, ack in self._delivery.acknowledgements().items():
+            for ref, verb in ack.pending:
+                delay = ack.delays.get(ref)
+                hopeless |= {(name, ref)} if delay and delay.cause is Cause.REFUSED else set()
+                message = f"cannot {verb} it: {delay.message}" if delay else f"to {verb}"
+                yield Unfinished(name, ref, message, delay.cause if delay else Cause.WAITING)
+            for ref, copy in self._members[name].own.items():
+                if copy.is_deleting and (name, ref) in self._approved:
+                    yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
+        yield from self._unready(hopeless)
+        for name, lacks in found.lacks.items():
+            yield from self._lacking(name, lacks, hopeless)
+        for owner, clusters in found.warmth.items():
+            for name, warm in clusters.items():
+                if warm.lack and name in self._members:
+                    is_hopeless = any(n == name and NAMESPACE in (ref.namespace, ref.name) for n, ref in hopeless)
+                    yield Unfinished(
+                        name, owner, f"it is not warm: {warm.lack}", Cause.REFUSED if is_hopeless else Cause.WAITING
+                    )
+        for ref, move in found.moves.items():
+            names = sorted(move.sources, key=natural)
+            for target, lack in move.lacks.items():
+                is_hopeless = (target, ref) in hopeless or target not in self._members
+                message = f"it stays until {target} is ready: {lack}"
+                yield from (
+                    Unfinished(name, ref, message, Cause.REFUSED if is_hopeless else Cause.WAITING) for name in names
+                )
+
+    def _lacking(self, name: str, lacks: Mapping[Ref, Lack], hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
+        is_blocked = any(
+            d.step.stage is Stage.HOOK and d.cause is Cause.REFUSED
+            for d in self._delivery.appliers[name].acknowledgement.delays.values()
+        )
+        told = set()
+        for ref, lack in lacks.items():
+            cause = {Prospect.WAITING: Cause.WAITING, Prospect.FAILED: Cause.REFUSED, Prospect.HELD: Cause.HELD}[
+                lack.prospect
+            ]
+            if cause is Cause.WAITING and ((name, lack.subject) in hopeless or (is_blocked and not lack.subject)):
+                cause = Cause.REFUSED
+            if cause is not Cause.WAITING:
+                hopeless.add((name, ref))
+            if lack not in told:  # The workloads of a release all lack the same.
+                told.add(lack)
+                yield Unfinished(name, ref, lack.message, cause)
+
+    def _unready(self, hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
+        decision = self._course.decision
+        for ref, assignment in decision.assignments.items():
+            for name in () if assignment.paused else assignment.counts.keys() - assignment.stranded:
+                if (member := self._members.get(name)) and (name, ref) not in hopeless and ref in member.own:
+                    found = readiness(member.own[ref], assignment.workload.kind)
+                    if found.has_failed:
+                        hopeless.add((name, ref))
+                    if found.lack and (found.has_failed or not assignment.finished):
+                        cause = Cause.REFUSED if found.has_failed else Cause.WAITING
+                        yield Unfinished(name, ref, found.lack, cause, found.awaits_pods)
+
+    async def _diagnosed(self, entry: Unfinished) -> Unfinished:
+        member = self._members.get(entry.target)
+        if member and entry.object and entry.cause is Cause.WAITING and entry.awaits_pods:
+            with suppress(KubeError, TimeoutError):
+                if why := await asyncio.wait_for(_why_not_ready(member, entry.object), _DIAGNOSIS_SECONDS):
+                    return entry._replace(message=f"{entry.message}; {why}")
+        return entry
+
+
+async def _why_not_ready(member: Member, ref: Ref) -> str:
+    labels = dig(member.own[ref].body, "/spec/selector/matchLabels") if ref in member.own else None
+    found = (
+        await member.client.list(PODS, ref.namespace, labels=",".join(map("=".join, labels.items()))) if labels else []
+    )
+    for pod in map(msgspec.json.decode, found):
+        conditions = {c.get("type"): c for c in dig_maps(pod, "/status/conditions/*") if c.get("status") != "True"}
+        waiting = (state.get("reason") for state in dig_maps(pod, "/status/containerStatuses/*/state/waiting"))
+        why = dig(conditions, "/PodScheduled/message") or next(waiting, None) or ("Ready" in conditions and "not Ready")
+        if why:
+            return f"pod {pod['metadata']['name']}: {why}"
+    return ""

@@ -1,0 +1,1 @@
+"""Writes files safely, and reads and writes rendered folders."""

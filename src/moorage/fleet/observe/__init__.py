@@ -1,0 +1,1 @@
+"""Reads member clusters: their nodes, their pods, and the fleet's copies."""

@@ -1,0 +1,88 @@
+"""Reading one cluster's nodes and use. It takes only the right to list."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from moorage.kube.client import Client
+from moorage.kube.discovery import Served
+from moorage.kube.errors import ApiError, KubeError
+from moorage.kube.informer import Key, Mirror
+from moorage.kube.tasks import together
+from moorage.model.core.errors import FieldError, InvalidFieldsError
+from moorage.sources.autoscalers import STATUS_NAME
+from moorage.sources.observation import GROWTH_READERS, READERS, Facts
+
+_log = logging.getLogger(__name__)
+_ESSENTIAL = ("Node", "Pod")
+_FIELDS = {"Pod": "status.phase!=Succeeded,status.phase!=Failed", "ConfigMap": f"metadata.name={STATUS_NAME}"}
+# An autoscaler's API may be broken or removed, and the cluster is none the worse for it.
+_OF_GROWTH = {kind for _, kind in GROWTH_READERS}
+
+
+class Observer:
+    def __init__(
+        self, client: Client, served: Served, changed: Callable[[str, Key, Any, Any], None] = lambda *change: None
+    ) -> None:
+        self._client, self._changed = client, changed
+        self.mirrors: dict[str, Mirror[Any]] = {}
+        self.adapt(served)
+
+    def adapt(self, served: Served) -> None:
+        """To the kinds and versions that are served now. A new mirror is empty until it is refreshed or follows."""
+        for (group, kind), read in READERS.items():
+            resource, mirror = served.preferred.get((group, kind)), self.mirrors.get(kind)
+            if group in served.failing or (mirror and mirror.resource[:2] in served.by_version):
+                continue
+            self.mirrors.pop(kind, None)
+            if resource:
+                changed = partial(self._changed, kind)
+                fields = _FIELDS.get(kind, "")
+                self.mirrors[kind] = Mirror(self._client, resource, _checked(kind, read), changed, fields=fields)
+
+    @property
+    def forbidden(self) -> list[str]:
+        """The lesser kinds that cannot be listed now. What was last seen of them stands."""
+        return [mirror.resource.plural for kind, mirror in self.mirrors.items() if _is_excused(kind, mirror.error)]
+
+    @property
+    def trouble(self) -> KubeError | None:
+        return next((m.error for kind, m in self.mirrors.items() if m.error and not _is_excused(kind, m.error)), None)
+
+    async def refresh(self) -> None:
+        await together(map(self._refresh, list(self.mirrors)))
+
+    async def _refresh(self, kind: str) -> None:
+        try:
+            await self.mirrors[kind].refresh()
+        except KubeError as error:
+            if not _is_excused(kind, error):
+                raise
+
+    def facts(self) -> Facts:
+        """A copy, which watches leave alone."""
+        return {kind: dict(mirror.items) for kind, mirror in self.mirrors.items()}
+
+
+def _is_excused(kind: str, error: KubeError | None) -> bool:
+    if kind in _OF_GROWTH:
+        return error is not None
+    return isinstance(error, ApiError) and error.status == 403 and kind not in _ESSENTIAL
+
+
+def _checked(kind: str, read: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
+    def checked(raw: bytes) -> Any:
+        try:
+            return read(raw)
+        except (msgspec.DecodeError, FieldError, InvalidFieldsError) as error:
+            if kind == "Pod" and b'"nodeName"' not in raw:
+                return None  # It asks for more than any node has. Anyone can make such a pod.
+            if kind in _OF_GROWTH:
+                _log.warning("a %s cannot be read, and tells nothing of new nodes: %s", kind, error)
+                return None
+            raise KubeError(f"cannot read a {kind}: {error}") from None
+
+    return checked

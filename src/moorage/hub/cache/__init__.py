@@ -1,0 +1,1 @@
+"""The controller's view of the hub, and the notes that it stores there."""

@@ -1,0 +1,115 @@
+"""What each change on the hub or on a member means: how soon to plan, and whose status to look at."""
+
+import asyncio
+import logging
+from typing import Any, Protocol
+
+from moorage.delivery.copies import Copy
+from moorage.delivery.hook_progress import is_progress
+from moorage.delivery.steps import Step
+from moorage.hub.cache.arrivals import Arrivals
+from moorage.hub.cache.placements import KIND, Placements
+from moorage.hub.cache.store import Entry
+from moorage.hub.kinds import HOME
+from moorage.hub.loops.cluster_registry import CLUSTER
+from moorage.hub.metrics import Metrics
+from moorage.hub.scheduling.full_plan import Outcome
+from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, Agenda
+from moorage.hub.settings import Settings
+from moorage.hub.status.backlog import Backlog
+from moorage.hub.status.reports import Reports
+from moorage.hub.status.writer import StatusWriter
+from moorage.kube.informer import Key
+from moorage.model.api.reservations import NAMESPACE
+from moorage.model.api.shard_pools import POOL
+from moorage.model.core import catalog
+from moorage.model.core.annotations import DIGEST
+from moorage.model.core.objects import GROUP, Ref
+from moorage.model.workloads.hooks import is_hook
+from moorage.model.workloads.workload import is_finished
+
+_log = logging.getLogger(__name__)
+
+
+class Term(Protocol):
+    placements: Placements
+    reports: Reports
+    status_writer: StatusWriter
+    backlog: Backlog
+
+    @property
+    def outcome(self) -> Outcome | None: ...
+
+
+class News:
+    def __init__(self, term: Term, agenda: Agenda, settings: Settings, metrics: Metrics) -> None:
+        self._term, self._agenda, self._settings, self._metrics = term, agenda, settings, metrics
+        self.arrivals = Arrivals()
+
+    def desk_wrote(self, is_sure: bool) -> None:
+        if not is_sure:
+            self._agenda.upset()
+        elif self._term.outcome and self._term.outcome.course.decision.inputs.pools:
+            self._agenda.ask(PROMPT if self._term.outcome.course.decision.inputs.mailboxes else LEISURELY)
+
+    def hub_changed(self, ref: Ref, old: Entry | None, new: Entry | None) -> None:
+        for entry in filter(None, (old, new)) if ref.group != GROUP else ():
+            self.arrivals.note(entry.manifest, asyncio.get_running_loop().time())
+        if ref.type == KIND and self._term.placements.is_as_written(ref, new):
+            return
+        self._term.placements.mark_stale()
+        self._term.backlog.changed()
+        if new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
+            self._agenda.touch(ref)
+        else:
+            self._agenda.upset()
+
+    def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
+        if ref in self._term.reports.verdicts:
+            self._term.status_writer.look_at([ref])
+        is_awaited = self._term.outcome is not None and ref in self._term.outcome.round.awaited
+        if (
+            is_awaited
+            or ref.namespace == NAMESPACE
+            or (new and (POOL in new.labels or is_hook(new) or is_progress(new)))
+        ):
+            self._agenda.ask(PROMPT)
+        if new and new.is_like(old):
+            if self._term.outcome and ref in self._term.outcome.round.moves:
+                self._agenda.ask(PROMPT)
+            elif is_finished(new) or ref.type == catalog.JOB:
+                self._agenda.ask(LEISURELY)
+            return
+        is_sent = (
+            new
+            and new.fleet == self._settings.fleet
+            and (not old or old.annotations.get(DIGEST) != new.annotations.get(DIGEST))
+        )
+        is_moving = self._term.outcome and ref in self._term.outcome.round.moves
+        self._agenda.ask(LEISURELY if is_sent and not is_moving else PROMPT)
+
+    def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
+        """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler buy a node."""
+        if old != new:
+            holds = self._term.outcome.course.decision.reservations if self._term.outcome and kind == "Pod" else {}
+            is_urgent = any(
+                found.is_active and key[0] in (NAMESPACE, *found.reservation.pod_namespaces) for found in holds.values()
+            )
+            pools = self._term.outcome.course.decision.inputs.pools if self._term.outcome else ()
+            is_urgent |= any(
+                pool.spec.stateful_set and key[0] in ("", pool.spec.stateful_set.namespace) for pool in pools
+            )
+            self._agenda.ask(PROMPT if is_urgent else LEISURELY)
+
+    def step_done(self, target: str, step: Step) -> None:
+        self._metrics.writes.labels(target, step.verb).inc()
+        _log.info("%s %s", step.verb, step.ref, extra={"cluster": target})
+        self._term.status_writer.look_at(self._term.reports.concerned_with(step.ref))
+
+    def step_stirred(self, step: Step) -> None:
+        self._term.status_writer.look_at(self._term.reports.concerned_with(step.ref))
+        self._agenda.ask(LEISURELY)
+
+    def health_changed(self, name: str) -> None:
+        self._term.status_writer.look_at([Ref("", name, CLUSTER[1], GROUP), *self._term.reports.on(name)])
+        self._agenda.upset()

@@ -1,0 +1,1 @@
+"""The controller's HTTP server: the placing API, the page at /view, health and metrics."""

@@ -1,0 +1,1 @@
+"""The loops that run beside scheduling: cluster health, deletion costs, shards and calendars."""

@@ -1,0 +1,263 @@
+"""The members of a hub's fleet: a connection, a courier and a health probe for each Cluster."""
+
+import asyncio
+import base64
+import logging
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from moorage.delivery.copies import Copy, Inventory, Kind, Unknown
+from moorage.fleet.apply.applier import Courier
+from moorage.fleet.apply.delivery_loop import DeliveryLoop
+from moorage.fleet.observe.member import Member
+from moorage.hub.cache.own_cluster import LOCAL
+from moorage.hub.cache.store import Entry, Store
+from moorage.hub.settings import Settings
+from moorage.kube.client import Client
+from moorage.kube.config import Access, untrusted_access
+from moorage.kube.errors import KubeError
+from moorage.kube.informer import Key
+from moorage.kube.tasks import alongside, stop, until
+from moorage.manifests.placeholders import FIXTURES
+from moorage.model.api.connections import Connection
+from moorage.model.api.targets import Condition, TargetStatus
+from moorage.model.core.decoding import decode
+from moorage.model.core.errors import FieldError, InvalidFieldsError
+from moorage.model.core.objects import GROUP, Ref, dig
+from moorage.model.core.selectors import Taint
+from moorage.model.core.units import Time
+from moorage.sources.observation import Facts
+
+CLUSTER = (GROUP, "Cluster")
+_log = logging.getLogger(__name__)
+_COMMON_KINDS = {("apps", "Deployment"), ("", "ConfigMap"), ("", "Secret"), ("", "Service")}
+_RECOVERING = Taint(key="moorage.dev/recovering", effect="NoSchedule")
+# Outages that begin within this many seconds of each other count as one.
+_AT_ONCE = 120
+_LISTING_SECONDS = 2.0
+_PROBES_PER_DISCOVERY = 12
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    """`facts`, `served` and `holdings` are there only while the cluster answers."""
+
+    status: TargetStatus
+    taints: tuple[Taint, ...] = ()
+    facts: Facts | None = None
+    served: Iterable[tuple[str, str]] = ()
+    holdings: Inventory | None = None
+
+
+class Listener(Protocol):
+    def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None: ...
+    def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None: ...
+    def health_changed(self, name: str) -> None: ...
+
+
+class Seat:
+    """`down_since` is set from the second failed probe on, and dates from the first."""
+
+    def __init__(self, name: str, access: Access | KubeError, stored: Entry | None) -> None:
+        self.name, self.access = name, access
+        self.courier: Courier | None = None
+        self.task: asyncio.Task[None] | None = None
+        self.wake, self.tried = asyncio.Event(), asyncio.Event()
+        self.trouble = str(access) if isinstance(access, KubeError) else "it has not been contacted"
+        self.down_since: int | None = None
+        self.up_since = 0
+        self.unknown: dict[Kind, Unknown] = {}
+        self.was_waited_for = False
+        self.failing_since: int | None = None
+        with suppress(FieldError, InvalidFieldsError):
+            if stored and (outage := decode(TargetStatus, stored.status).outage) and stored.status.get("uid"):
+                self.down_since = outage.last_transition_time
+
+    @property
+    def member(self) -> Member | None:
+        """Only while what it shows can be trusted."""
+        return self.courier.member if self.courier and self.courier.member.is_current and not self.trouble else None
+
+
+class Roster:
+    def __init__(self, store: Store, settings: Settings, listener: Listener, delivery: DeliveryLoop) -> None:
+        self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
+        self.seats: dict[str, Seat] = {}
+        self._members: dict[str, Member] = {}
+        self._kinds = set(_COMMON_KINDS)
+        self._held_until = 0
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.is_cut_off = self.is_own_fleet = False
+
+    async def sync(self) -> None:
+        """Follows the Cluster objects and their credentials."""
+        entries = {entry.manifest.ref.name: entry for entry in self.store.of_kind(CLUSTER)}
+        wanted = {name: self._access(entry) for name, entry in entries.items()}
+        self.is_own_fleet = not entries and self._settings.hub is not None
+        if self.is_own_fleet and self._settings.hub:
+            wanted = {LOCAL: self._settings.hub}
+        for name, seat in list(self.seats.items()):
+            now = wanted.get(name)
+            if now != seat.access and not (isinstance(now, KubeError) and str(now) == str(seat.access)):
+                del self.seats[name]
+                self._members.pop(name, None)
+                self._delivery.remove(name)
+                await stop([seat.task] if seat.task else [])
+        for name in sorted(wanted.keys() - self.seats.keys()):
+            seat = self.seats[name] = Seat(name, wanted[name], entries.get(name))
+            seat.task = asyncio.create_task(
+                self._occupy(seat, entries[name].status.get("kinds", ()) if entries else ())
+            )
+            seat.task.add_done_callback(self._pass_on)
+
+    @property
+    def is_in_sync(self) -> bool:
+        names = {entry.manifest.ref.name for entry in self.store.of_kind(CLUSTER)}
+        return not names if self.is_own_fleet else names == self.seats.keys()
+
+    def _pass_on(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()) and not self.failure.done():
+            self.failure.set_exception(error)
+
+    def _access(self, cluster: Entry) -> Access | KubeError:
+        try:
+            connection = decode(Connection, dig(cluster.manifest.body, "/spec/connection") or {})
+            return self.access_to(connection, cluster.manifest.ref.name)
+        except KubeError as error:
+            return error
+        except (FieldError, InvalidFieldsError):
+            return KubeError("its connection is not valid")
+
+    def access_to(self, connection: Connection, default_context: str = "") -> Access:
+        """Raises KubeError."""
+        if named := connection.secret_ref:
+            secret = self.store.find(Ref(named.namespace, named.name, "Secret", ""))
+            data = (secret.manifest.body.get("data") or {}) if secret else {}
+            if not (text := data.get("kubeconfig") or data.get("value")):
+                raise KubeError(f'there is no Secret {named.namespace}/{named.name} with the key "kubeconfig"')
+            return untrusted_access(base64.b64decode(text), f"Secret {named.namespace}/{named.name}")
+        context = "" if connection.local else connection.context or default_context
+        return self._settings.hub if self._settings.hub and not context else self._settings.kubeconfig().access(context)
+
+    async def _occupy(self, seat: Seat, kinds: Iterable[str]) -> None:
+        try:
+            if isinstance(seat.access, KubeError):
+                raise seat.access
+            client = Client(self._settings.dial(seat.access))
+        except KubeError as error:
+            seat.trouble = str(error)  # A mistake in its credentials is no outage, so nothing fails over for it.
+            seat.tried.set()
+            self._listener.health_changed(seat.name)
+            return
+        member, listener = Member(seat.name, client, self._settings.fleet), self._listener
+        member.on_copy, member.on_fact = listener.copy_changed, listener.fact_changed
+        member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in kinds)}
+        member.follow(with_facts=True)
+        self._members[seat.name] = member
+        seat.courier = self._delivery.add(member)
+        try:
+            await alongside(self._tend(seat, member), [seat.courier.run()])
+        finally:
+            await member.close()
+
+    async def _tend(self, seat: Seat, member: Member) -> None:
+        probes = 0
+        while True:
+            started, probes = int(self._settings.now()), probes + 1
+            member.kinds |= self._kinds
+            try:
+                if member.error:
+                    await member.connect()
+                    await member.look_up(() if member.error else FIXTURES)
+                else:
+                    await member.client.probe()
+                    if not member.tracks(member.kinds):
+                        await member.track(())
+                    if not probes % _PROBES_PER_DISCOVERY or ((member.trouble or member.unknown) and probes % 2):
+                        await member.rediscover()
+                        await member.look_up(list(member.foreign))
+            except KubeError as error:
+                member.error = error
+            if not member.error and not member.kinds >= self._kinds:
+                continue
+            self._judge(seat, member, started)
+            seat.tried.set()
+            await until(seat.wake, self._settings.probe_seconds)
+
+    def _judge(self, seat: Seat, member: Member, started: int) -> None:
+        before = (seat.trouble, seat.down_since, seat.unknown)
+        seat.unknown = {} if member.trouble else member.unknown
+        twin = self._twin(seat, member)
+        seat.trouble = f"it is the same cluster as {twin}" if twin else str(member.trouble or "")
+        if twin or not seat.trouble:
+            seat.up_since = int(self._settings.now()) if seat.down_since else seat.up_since
+            seat.down_since = seat.failing_since = None
+        elif seat.failing_since is None:
+            seat.failing_since = started
+        else:
+            seat.down_since = seat.down_since or seat.failing_since
+        if before != (seat.trouble, seat.down_since, seat.unknown):
+            _log.info("a cluster's health has changed", extra={"cluster": seat.name, "trouble": seat.trouble})
+            self._listener.health_changed(seat.name)
+
+    def _twin(self, seat: Seat, member: Member) -> str:
+        """A move between two names of one cluster would delete its only copy. The older Cluster keeps it."""
+
+        def age(name: str) -> tuple[str, str]:
+            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
+            return str(entry and dig(entry.manifest.body, "/metadata/creationTimestamp")), name
+
+        def uid(name: str) -> object:
+            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
+            return (name in self._members and self._members[name].uid) or (entry and entry.status.get("uid"))
+
+        first = min((name for name in self.seats if member.uid and uid(name) == member.uid), key=age, default=seat.name)
+        return "" if first == seat.name else first
+
+    async def prepare(self, kinds: Collection[Kind]) -> None:
+        """Gives members a moment to list new kinds, and new members a moment to answer.
+
+        A dead one is not waited for.
+        """
+        self._kinds |= set(kinds)
+        waits, patience = [], _LISTING_SECONDS
+        for seat in self.seats.values():
+            if seat.member and not seat.member.tracks(self._kinds):
+                seat.tried.clear()
+                seat.wake.set()
+                waits.append(asyncio.create_task(seat.tried.wait()))
+            elif not (seat.tried.is_set() or seat.down_since or seat.was_waited_for):
+                seat.was_waited_for, patience = True, self._settings.contact_seconds
+                waits.append(asyncio.create_task(seat.tried.wait()))
+        if waits:
+            try:
+                await asyncio.wait(waits, timeout=patience)
+            finally:
+                await stop(waits)
+
+    def tracks(self, kinds: Collection[Kind]) -> bool:
+        return self._kinds.issuperset(kinds)
+
+    def views(self, now: int) -> dict[str, ClusterView]:
+        outages = [seat.down_since for seat in self.seats.values() if seat.down_since]
+        most_at_once = max((sum(0 <= other - one <= _AT_ONCE for other in outages) for one in outages), default=0)
+        # If most of several clusters vanish at once, it is likelier that the hub is cut off.
+        self.is_cut_off = most_at_once > max(1, len(self.seats) / 2)
+        self._held_until = now if self.is_cut_off else self._held_until
+        return {name: self._view(seat, now) for name, seat in self.seats.items()}
+
+    def _view(self, seat: Seat, now: int) -> ClusterView:
+        member = seat.member
+        if member and member.tracks(self._kinds) and not self._twin(seat, member):
+            taints = (_RECOVERING,) * (now - seat.up_since < self._settings.recovery_seconds)
+            facts, served = member.observer.facts(), list(member.served.by_version)
+            return ClusterView(TargetStatus(), taints, facts, served, member.holdings())
+        counts = seat.down_since and seat.tried.is_set() and not self.is_cut_off
+        since = Time(max(seat.down_since or 0, self._held_until)) if counts else None
+        return ClusterView(TargetStatus((Condition("Ready", "False", since),)))
+
+    async def close(self) -> None:
+        self.failure.cancel()
+        await stop(seat.task for seat in self.seats.values() if seat.task)

@@ -1,0 +1,100 @@
+"""The hub's part in delivery: storing Placements, holding back what is in doubt, and the brakes."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+from typing import NamedTuple
+
+from moorage.delivery.change_sets import Round
+from moorage.delivery.steps import Step
+from moorage.engine.decision import Decision
+from moorage.fleet.apply.delivery_loop import DeliveryLoop
+from moorage.hub.cache.placements import Placements
+from moorage.hub.cache.store import Store
+from moorage.hub.loops.cluster_registry import Roster, Seat
+from moorage.hub.scheduling import brakes
+from moorage.hub.scheduling.full_plan import Capture, Outcome, blank_records
+from moorage.hub.scheduling.preconditions import ahead_of_followers, ahead_of_hooks, may_linger
+from moorage.hub.tenancy.grants import Tenancy
+from moorage.model.core.errors import listed
+from moorage.model.core.objects import Ref
+
+_log = logging.getLogger(__name__)
+
+
+class Delivered(NamedTuple):
+    """A full plan, once it has been handed to the appliers."""
+
+    capture: Capture
+    outcome: Outcome
+    # The workloads for which nothing is done yet, and the objects whose deletion the budget holds back.
+    unrecorded: set[Ref]
+    withheld: set[Ref]
+    # Whether some Placement stays because a copy may still be on its way.
+    is_lingering: bool
+
+
+class HubDelivery:
+    def __init__(self, store: Store, placements: Placements, roster: Roster, loop: DeliveryLoop) -> None:
+        self._store, self._placements, self._roster, self._loop = store, placements, roster, loop
+        self._budget = brakes.DeletionBudget()
+        self._withheld: set[Ref] = set()
+
+    def pause(self) -> None:
+        self._loop.withdraw()
+
+    async def deliver(self, capture: Capture, outcome: Outcome, budget: int, but: Collection[Ref]) -> Delivered:
+        """The Placements of the workloads in `but` have been written since the capture, and are left as they are."""
+        decision, found = outcome.course.decision, outcome.round
+        wanted = {ref: body for ref, body in outcome.changed_records.items() if ref not in but}
+        ending = (capture.records[ref] for ref, body in wanted.items() if body is None and ref in capture.records)
+        lingering = await may_linger(ending, self._roster.seats)
+
+        async def store() -> set[Ref]:
+            failed = await self._placements.save({ref: body for ref, body in wanted.items() if ref not in lingering})
+            failed |= await ahead_of_followers(self._store, decision, found, capture.objects)
+            failed |= await ahead_of_hooks(self._store, decision, found, capture.objects)
+            self._withhold(outcome, budget)
+            return failed
+
+        def permits(target: str, step: Step) -> bool:
+            return step.ref not in self._withheld and step.leader not in self._withheld
+
+        unrecorded = await self._loop.deliver(found, decision.inputs.kinds, store=store, permits=permits)
+        return Delivered(capture, outcome, unrecorded, self._withheld, bool(lingering))
+
+    def _withhold(self, outcome: Outcome, budget: int) -> None:
+        steps = [step for steps in outcome.round.steps.values() for step in steps]
+        withheld = self._budget.withheld(outcome.course, steps, budget, asyncio.get_running_loop().time())
+        if withheld and withheld != self._withheld:
+            names = listed([str(ref) for ref in sorted(withheld)])
+            _log.warning("the deletion budget of %d is exceeded, so none of these is deleted: %s", budget, names)
+        self._withheld = withheld
+
+    async def deliver_amended(self, decision: Decision, found: Round) -> set[Ref]:
+        """Gives the workloads for which nothing is done yet."""
+        placed = decision.assignments
+
+        async def store() -> set[Ref]:
+            objects = {ref: assignment.workload.manifest for ref, assignment in placed.items()}
+            failed = await self._placements.save(
+                blank_records(placed.keys() - found.records.keys(), objects) | found.records
+            )
+            return failed | await ahead_of_followers(self._store, decision, found, ())
+
+        return await self._loop.deliver(
+            found, decision.inputs.kinds, store=store, permits=lambda target, step: True, only=placed.keys()
+        )
+
+
+def objection(store: Store, fleet: str, seat: Seat | None, tenancy: Tenancy | None, step: Step) -> str:
+    """The last check before a write, by the hub and the member as they are now."""
+    if brakes.switches(store, fleet).is_paused:
+        return "the fleet is paused"
+    if not (seat and seat.member and tenancy):
+        return seat.trouble if seat else "it has left the fleet"
+    if step.is_made or not step.body:
+        return ""
+    return tenancy.step_objection(
+        step.ref, step.body, Ref("", step.ref.namespace, "Namespace", "") in seat.member.foreign
+    )

@@ -1,0 +1,84 @@
+"""The quick way from a new or changed workload to its copies. It only ever adds; the rest is for a whole plan."""
+
+from collections.abc import Collection, Mapping
+
+from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.copies import Copy, Inventory
+from moorage.hub.cache.placements import Placements
+from moorage.hub.cache.store import Store
+from moorage.hub.loops.cluster_registry import Roster
+from moorage.hub.scheduling.full_plan import Outcome
+from moorage.model.api.inputs import split_workloads
+from moorage.model.core import catalog
+from moorage.model.core.annotations import check_annotations
+from moorage.model.core.errors import FieldError, InputError, InvalidFieldsError, PluginError
+from moorage.model.core.objects import GROUP, Ref
+from moorage.model.workloads.hooks import is_hook
+from moorage.model.workloads.passive import decoded
+
+_MOST_AT_ONCE = 200
+
+
+def amended(
+    touched: Collection[Ref],
+    last: Outcome,
+    store: Store,
+    placements: Placements,
+    roster: Roster,
+    now: int,
+) -> tuple[Course, Round] | None:
+    """None if only a whole plan will do."""
+    objects = {ref: entry.manifest for ref in touched if (entry := store.find(ref))}
+    inputs, tenancy, amender = last.course.decision.inputs, last.tenancy, last.amender
+    members = {name: seat.member for name, seat in roster.seats.items() if seat.member and name in inputs.snapshots}
+    # A rule that is not accepted may be meant for these objects.
+    is_unsettled = any(
+        ref.group == GROUP and ref.namespace in ("", *{r.namespace for r in touched}) for ref in last.faults
+    )
+    if (
+        len(objects) != len(touched)
+        or len(objects) > _MOST_AT_ONCE
+        or members.keys() != inputs.snapshots.keys()
+        or is_unsettled
+    ):
+        return None
+    try:
+        for manifest in objects.values():
+            check_annotations(manifest)
+            decoded(manifest)
+            if tenancy.fault(manifest) or manifest.ref in last.faults or "ownerReferences" in manifest.body["metadata"]:
+                return None
+        if any(map(is_hook, objects.values())):
+            return None
+        plain = {
+            ref: manifest for ref, manifest in objects.items() if not catalog.is_cluster_made(manifest, {}, on_hub=True)
+        }
+        workloads, added, problems = split_workloads(plain, inputs.kinds)
+        if problems or not (
+            all(map(amender.can_add, added.values())) and all(map(amender.can_amend, workloads.values()))
+        ):
+            return None
+        records = {ref: record for ref in workloads if (record := placements.record(ref))}
+        decision = amender.amend(workloads, added, records, now)
+        refs = {*workloads, *decision.inputs.passive}
+        if not all(member.tracks({ref.type for ref in refs}) and not member.unknown for member in members.values()):
+            return None
+        held = {name: Inventory(_among(m.own, refs), _among(m.foreign, refs)) for name, m in members.items()}
+        course = Course(decision, last.course.fleet, shares_namespaces=True)
+        found = course.next_round(held)
+    except (FieldError, InvalidFieldsError, InputError, PluginError):
+        return None
+    steps = [step for steps in found.steps.values() for step in steps]
+    if found.moves or any(step.verb in ("delete", "keep") and step.ref in workloads for step in steps):
+        return None
+    if any(ref not in records and ref in member.own for ref in workloads for member in members.values()):
+        return None
+    # A follower that is there already may be held for another workload.
+    found.steps = {
+        name: [s for s in due if s.verb == "create" or s.ref in workloads] for name, due in found.steps.items()
+    }
+    return course, found
+
+
+def _among(copies: Mapping[Ref, Copy], refs: Collection[Ref]) -> dict[Ref, Copy]:
+    return {ref: copies[ref] for ref in refs if ref in copies}

@@ -1,0 +1,1 @@
+"""Works out and writes statuses and events, and reads them back for `moorage status`."""

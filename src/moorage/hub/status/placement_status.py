@@ -1,0 +1,156 @@
+"""What a Placement's status says, and which events a change of it is worth."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from moorage.engine.result.plan import Placement, is_move
+from moorage.hub.tenancy.grants import Fault
+from moorage.model.core.errors import listed
+from moorage.model.core.objects import Json
+from moorage.model.core.units import format_time
+from moorage.model.core.warnings import Notice
+
+
+class Verdict(NamedTuple):
+    """What the last plan made of one workload. `generation` is the workload's, as it was planned."""
+
+    placement: Placement | None
+    fault: Fault | None
+    generation: int
+    warnings: Sequence[Notice] = ()
+
+
+class Standing(NamedTuple):
+    """One target as it is now. `lack` is empty if the copy there is as planned and ready."""
+
+    ready: int
+    lack: str = ""
+    is_conflict: bool = False
+    has_failed: bool = False
+    is_finished: bool = False
+
+
+class Event(NamedTuple):
+    reason: str
+    message: str
+    is_warning: bool = False
+
+
+# A condition's type, truth, reason and message.
+Told = tuple[str, bool, str, str]
+_OWN_CONDITIONS = ("Accepted", "AtRisk", "Listed", "Ready", "Scheduled")
+
+
+def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
+    """A condition's time changes only with its truth."""
+    times = {(c.get("type"), c.get("status")): c.get("lastTransitionTime") for c in earlier.get("conditions") or ()}
+    return [
+        {"type": kind, "status": str(truth), "reason": reason, "message": message}
+        | {"lastTransitionTime": times.get((kind, str(truth))) or format_time(now)}
+        for kind, truth, reason, message in told
+    ]
+
+
+def with_others_conditions(status: Json, earlier: Json) -> Json:
+    """Any controller may add a condition of its own type."""
+    if (told := status.get("conditions")) is None:
+        return earlier | status
+    others = [c for c in earlier.get("conditions") or () if c.get("type") not in _OWN_CONDITIONS and c not in told]
+    return status | {"conditions": told + others}
+
+
+def where(counts: Mapping[str, int]) -> str:
+    return listed([f"{name}: {count}" for name, count in counts.items()], most=12)
+
+
+def reason_on_hub(placement: Placement) -> str:
+    orphan = placement.orphan
+    return orphan.reason("until its Placement has spec.removed: true") if orphan else placement.reason
+
+
+def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json, now: int) -> Json:
+    placement, fault = verdict.placement, verdict.fault
+    targets = placement.targets if placement else {}
+    state: str = fault.reason.value if fault else placement.state if placement else "Unselected"
+    reason = fault.message if fault else reason_on_hub(placement) if placement else ""
+    is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
+    lacks = [f"{name}: {standing.lack}" for name, standing in standings.items() if standing.lack]
+    has_conflict = any(standing.is_conflict for standing in standings.values())
+    why = "Progressing" if lacks else "Ready" if is_scheduled else state
+    if has_conflict or any(standing.has_failed for standing in standings.values()):
+        why = "Conflict" if has_conflict else "Failed"
+    scheduled = "Stranded" if state == "Placed" and not is_scheduled else state
+    if state == "Placed" and standings and all(standing.is_finished for standing in standings.values()):
+        state = "Failed" if why == "Failed" else "Completed"
+    wanted = sum(targets.values()) + (placement.unplaced if placement else 0)
+    status = {
+        "state": state,
+        "reason": reason,
+        "where": where(targets),
+        "ready": f"{sum(standings[name].ready for name in targets)}/{wanted}",
+        "targets": [
+            {"name": name, "replicas": count, "ready": standings[name].ready} for name, count in targets.items()
+        ],
+        "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
+        "warnings": [warning_line(notice) for notice in verdict.warnings],
+        "workloadGeneration": verdict.generation,
+        "conditions": conditions(
+            earlier,
+            now,
+            ("Scheduled", is_scheduled, scheduled, reason),
+            (
+                "Ready",
+                why == "Ready",
+                scheduled if why == state and not lacks else why,
+                listed(lacks) or ("" if is_scheduled else reason),
+            ),
+        ),
+    }
+    # Argo CD needs this list even when it is empty. It has the retiring targets too, lest Argo empty them early.
+    # Its generator takes every value for text, and panics on a number.
+    decisions = [{"clusterName": name, "replicas": str(targets.get(name, 0))} for name in standings]
+    return {key: value for key, value in status.items() if value} | {"decisions": decisions}
+
+
+def with_generation(status: Json, generation: int | None) -> Json:
+    """That of the Placement itself, by which `kubectl wait` tells a condition of before the last change."""
+    if generation is None:
+        return status
+    observed = {"observedGeneration": generation}
+    return status | observed | {"conditions": [condition | observed for condition in status["conditions"]]}
+
+
+def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterator[Event]:
+    before, after = ({t["name"]: t["replicas"] for t in found.get("targets", ())} for found in (earlier, status))
+    before = {name if name in after else renames.get(name, name): count for name, count in before.items()}
+    state, reason = status["state"], status.get("reason", "")
+    (scheduled, ready), was = status["conditions"], {c["type"]: c for c in earlier.get("conditions", ())}
+    if after != before and after and state in ("Placed", "Partial", "Reserved"):
+        yield (
+            Event("Moved", f"From {where(before)} to {where(after)}")
+            if is_move(before, after)
+            else Event("Scheduled", where(after))
+        )
+    is_news = scheduled["reason"] != was.get("Scheduled", {}).get("reason")
+    if is_news and scheduled["reason"] in ("Partial", "Unplaced", "Stranded"):
+        yield Event("FailedScheduling", reason, is_warning=True)
+    if state == "DryRun" and (is_news or status.get("preview") != earlier.get("preview")):
+        preview = where({target["name"]: target["replicas"] for target in status.get("preview", ())})
+        yield (
+            Event("FailedScheduling", reason, is_warning=True)
+            if reason
+            else Event("DryRunWorked", f"It would run on {preview}")
+        )
+    if ready["reason"] in ("Conflict", "Failed") and ready["reason"] != was.get("Ready", {}).get("reason"):
+        yield Event(ready["reason"], ready["message"], is_warning=True)
+
+
+def warning_line(notice: Notice) -> str:
+    return f"{notice.code}: {notice.message}"
+
+
+def warning_events(earlier: Json, notices: Iterable[Notice]) -> Iterator[Event]:
+    """For the warnings that the status did not have before."""
+    for notice in notices:
+        if warning_line(notice) not in earlier.get("warnings", ()):
+            yield Event(notice.code, notice.message, is_warning=True)

@@ -1,0 +1,282 @@
+"""The status of each of Moorage's objects, from the last plan and the members as they are now."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.placeholder_readiness import Warm, Warmth
+from moorage.delivery.readiness import readiness
+from moorage.delivery.steps import Lack, Prospect
+from moorage.engine.decision import Decision
+from moorage.engine.result.plan import Placement
+from moorage.hub.cache.node_groups import NodeGroups
+from moorage.hub.cache.placements import Placements
+from moorage.hub.cache.store import Entry, Store
+from moorage.hub.loops.cluster_registry import CLUSTER, Roster
+from moorage.hub.scheduling.full_plan import Capture, Outcome
+from moorage.hub.settings import Settings
+from moorage.hub.status.cluster_status import ClusterReports
+from moorage.hub.status.placement_status import (
+    Event,
+    Standing,
+    Told,
+    Verdict,
+    conditions,
+    events_of,
+    status_of,
+    warning_events,
+    with_generation,
+)
+from moorage.hub.status.reservation_status import Situation, reservation_events, reservation_status
+from moorage.hub.status.writer import Report
+from moorage.hub.tenancy.grants import WAS_GRANTED, Fault, Refusal
+from moorage.model.api.inputs import Kinds
+from moorage.model.api.reservations import RESERVATION
+from moorage.model.core import annotations, catalog
+from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Ref
+from moorage.model.core.warnings import Notice, Warn
+from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
+
+# Those of a plan's warnings that show in the status of their subject.
+_OF_RESERVATIONS = (
+    Warn.SHORT_LEAD_TIME,
+    Warn.BAD_EVENT,
+    Warn.CALENDAR_FAILED,
+    Warn.LATER_EVENTS_UNCHECKED,
+    Warn.CLAIMANT_QUOTA,
+)
+_OF_WORKLOADS = (
+    Warn.DRY_RUN_SKIPPED,
+    Warn.RESERVED_SKIPPED,
+    Warn.UNKNOWN_RESERVATION,
+    Warn.CLAIM_REFUSED,
+    Warn.SPLIT_RELEASE,
+    Warn.ABSENT_SERVICE,
+    Warn.HOOK_SHORT,
+)
+_UNSELECTED = Fault(Refusal.UNSELECTED, "no policy selects it, or no Grant lists its namespace")
+
+
+class Reports:
+    def __init__(
+        self, store: Store, placements: Placements, roster: Roster, node_groups: NodeGroups, settings: Settings
+    ) -> None:
+        self._store, self._placements, self._roster, self._settings = store, placements, roster, settings
+        self.renames: dict[str, str] = {}
+        self.verdicts: dict[Ref, Verdict] = {}
+        self.faults: Mapping[Ref, Fault] = {}
+        self.generations: dict[Ref, int] = {}
+        self.never_granted: Collection[Ref] = ()
+        self.withheld: Collection[Ref] = ()
+        self._kinds: Kinds = BUILT_IN_KINDS
+        self._shards: set[str] = set()
+        self._situations: dict[Ref, Situation] = {}
+        self.of_shards: Mapping[Ref, Json] = {}
+        self._warmth: Warmth = {}
+        self._conflicts: dict[Ref, dict[str, Ref]] = {}
+        self._lacks: dict[Ref, dict[str, Lack]] = {}
+        # For each workload and target: the followers that the plan has to write there. Then the reverse.
+        self._due: dict[Ref, dict[str, list[Ref]]] = {}
+        self._leaders: dict[Ref, set[Ref]] = {}
+        # The generation of each workload's Placement, as it was planned.
+        self._planned: dict[Ref, int] = {}
+        self.clusters = ClusterReports(placements, roster, node_groups)
+
+    def take_plan(self, capture: Capture, outcome: Outcome, withheld: Collection[Ref]) -> list[Ref]:
+        """Gives the objects whose status may have changed."""
+        decision = outcome.course.decision
+        self.verdicts, self._due, self._leaders, self._planned, self._lacks = {}, {}, {}, {}, {}
+        self.faults, self.generations, self.withheld = outcome.faults, dict(capture.generations), withheld
+        self.never_granted = set(filter(outcome.tenancy.is_idle, outcome.faults))
+        self.renames |= capture.renames
+        self.of_shards = outcome.shards.statuses
+        self._take(outcome.course, outcome.round, outcome.reported, outcome.unplaced)
+        self._take_reservations(decision, outcome.round)
+        self.clusters.take_leftovers(outcome.reported, outcome.round)
+        return [*self.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)]
+
+    def take_amendment(self, course: Course, found: Round, generations: Mapping[Ref, int]) -> None:
+        self.generations |= {ref: generations[ref] for ref in course.decision.assignments if ref in generations}
+        self._take(course, found, course.decision.plan.placements)
+
+    def _take(
+        self, course: Course, found: Round, placements: Sequence[Placement], unplaced: Collection[Ref] = ()
+    ) -> None:
+        decision, resolver = course.decision, course.decision.resolver
+        self._kinds, self._shards = resolver.inputs.kinds, {t.name for t in resolver.inputs.targets if t.is_shard}
+        self._take_due(decision, found)
+        for ref in (*unplaced, *(placement.workload for placement in placements), *decision.reservations):
+            if entry := self._placements.entry(ref):
+                self._planned[ref] = entry.generation
+        for ref in unplaced:
+            self.verdicts[ref] = Verdict(None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0))
+        for placement in placements:
+            ref, assignment = placement.workload, decision.assignments.get(placement.workload)
+            if assignment is None and ref in unplaced and not placement.targets:
+                continue
+            warnings = list(self._warnings(course, ref, found.unsent)) if assignment else []
+            self.verdicts[ref] = Verdict(placement, self.faults.get(ref), self.generations.get(ref, 0), warnings)
+            self._lacks[ref] = {n: lack for n in placement.targets if (lack := found.lacks.get(n, {}).get(ref))}
+            self._conflicts.pop(ref, None)
+            for name in placement.targets.keys() & found.conflicts.keys() if assignment else ():
+                assert assignment
+                followers = resolver.following(assignment.workload, assignment.policy, name).found
+                if taken := sorted(found.conflicts[name].keys() & {ref, *followers}):
+                    self._conflicts.setdefault(ref, {})[name] = ref if ref in taken else taken[0]
+
+    def _take_due(self, decision: Decision, found: Round) -> None:
+        resolver = decision.resolver
+        for name, steps in found.steps.items():
+            written = {step.ref for step in steps if step.body and not step.leader}
+            for ref, assignment in decision.assignments.items() if written else ():
+                if name in assignment.counts:
+                    needed = {*resolver.following(assignment.workload, assignment.policy, name).found}
+                    needed.update(other for release in resolver.releases.of_workload(ref) for other in release.objects)
+                    for follower in sorted(needed & written):
+                        self._due.setdefault(ref, {}).setdefault(name, []).append(follower)
+                        self._leaders.setdefault(follower, set()).add(ref)
+
+    def concerned_with(self, ref: Ref) -> list[Ref]:
+        """The workloads whose status tells of a write to this object."""
+        return [found for found in (ref, *sorted(self._leaders.get(ref, ()))) if found in self.verdicts]
+
+    def on(self, cluster: str) -> list[Ref]:
+        return [
+            ref for ref, verdict in self.verdicts.items() if verdict.placement and cluster in verdict.placement.targets
+        ]
+
+    def _take_reservations(self, decision: Decision, found: Round) -> None:
+        self._situations, self._warmth = {}, found.warmth
+        for reserved in decision.plan.reservations:
+            ref = reserved.reservation
+            notices = [n for n in decision.warnings_about(ref) if n.reason in _OF_RESERVATIONS]
+            held = decision.reservations[ref]
+            self._situations[ref] = Situation(reserved, held, found.warmth.get(ref, {}), notices)
+            placement = Placement(
+                workload=ref,
+                api_version=API_VERSION,
+                state="Reserved",
+                targets=reserved.targets if reserved.active else {},
+                unplaced=held.unplaced,
+                reason=reserved.reason,
+            )
+            self.verdicts[ref] = Verdict(placement, None, self.generations.get(ref, 0))
+
+    @staticmethod
+    def _warnings(course: Course, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
+        assignment = course.decision.assignments[ref]
+        yield from (n for n in course.decision.warnings_about(ref) if n.reason in _OF_WORKLOADS)
+        for follower in sorted(
+            course.decision.resolver.out_of_reach(assignment.workload, assignment.policy) & unsent.keys()
+        ):
+            yield Warn.NOT_SENT.about(follower, objects=follower, cause=unsent[follower])
+        if assignment.workload.references and not assignment.reserved:
+            for absent, _ in course.decision.resolver.following(assignment.workload, assignment.policy, None).missing:
+                yield Warn.FOLLOWER_NOT_ON_HUB.about(absent)
+
+    def __call__(self, ref: Ref) -> Iterator[Report]:
+        now = int(self._settings.now())
+        if (verdict := self.verdicts.get(ref)) and (entry := self._placements.entry(ref)):
+            status = status_of(verdict, self._standings(ref, verdict, entry.status), entry.status, now)
+            status = with_generation(status, self._planned.get(ref))
+            status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
+            subject = (self._store.find(ref) or entry).manifest
+            events = [*events_of(entry.status, status, self.renames), *warning_events(entry.status, verdict.warnings)]
+            yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
+        if verdict and ref.type == catalog.TENANT and (tenant := self._store.find(ref)):
+            # An HPA demands a selector, though a Tenant has no pods.
+            placed = sum(verdict.placement.targets.values()) if verdict.placement else 0
+            yield tenant, {"replicas": placed, "selector": f"{GROUP}/tenant={ref.digest}"}, []
+        is_own = ref.group == GROUP and ref.type != catalog.TENANT
+        if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):
+            yield report
+
+    def _own(self, entry: Entry, now: int) -> Report | None:
+        ref, earlier = entry.manifest.ref, entry.status
+        fault, others = self.faults.get(ref), list(earlier.get("conditions", ()))
+        accepted: list[Told] = [
+            ("Accepted", False, fault.reason.value, fault.message) if fault else ("Accepted", True, "Accepted", "")
+        ]
+        if ref not in self.generations:  # It has not been planned in this term, so what was said of it stands.
+            told = (c for c in others if c.get("type") == "Accepted")
+            accepted = [("Accepted", c["status"] == "True", c["reason"], c["message"]) for c in told]
+        if ref.type == CLUSTER:
+            return self.clusters.report(entry, accepted, self.generations.get(ref), now)
+        if ref not in self.generations or (fault and fault.reason is Refusal.HELD):
+            return None
+        generation: Json = {"observedGeneration": self.generations[ref]}
+        if ref.namespace:
+            generation[WAS_GRANTED] = ref not in self.never_granted
+        if situation := self._situations.get(ref):
+            status = reservation_status(situation, earlier, accepted, now) | generation
+            events = [*reservation_events(earlier, status), *warning_events(earlier, situation.notices)]
+            return entry, status, [(entry.manifest, event) for event in events]
+        # Whoever runs a shard says whether it is Ready.
+        kept = [condition for condition in others if ref.kind == "Shard" and condition.get("type") != "Accepted"]
+        known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})
+        return entry, known | generation | {"conditions": kept + conditions(earlier, now, *accepted)}, []
+
+    def _standings(self, ref: Ref, verdict: Verdict, earlier: Json) -> dict[str, Standing]:
+        placement, record = verdict.placement, self._placements.record(ref)
+        standings = {
+            name: self._standing(ref, name, count) for name, count in (placement.targets if placement else {}).items()
+        }
+        if record and record.spec.finished and earlier.get("state") == "Failed":
+            # Its time to live may have taken the evidence away.
+            standings = {
+                n: s if s.lack else Standing(0, "it has failed", has_failed=True, is_finished=True)
+                for n, s in standings.items()
+            }
+        why = "the deletion budget holds back its deletion" if ref in self.withheld else "it is retiring there"
+        for entry in record.spec.retiring if record else ():
+            there = standings.get(entry.name, Standing(0))
+            is_gone = entry.name not in self._roster.seats and entry.name not in self._shards
+            lack = "it runs on there until that Cluster is back. Delete this Placement to forget it" if is_gone else why
+            standings[entry.name] = there._replace(lack=there.lack or lack)
+        return standings
+
+    def _standing(self, ref: Ref, name: str, count: int) -> Standing:
+        seat = self._roster.seats.get(name)
+        if name in self._shards:
+            return Standing(count)
+        if not (seat and seat.member and seat.courier):
+            return Standing(0, "it does not answer" if seat else "it is not in the fleet")
+        record, kind = self._placements.record(ref), self._kinds.get(ref.type)
+        if record and record.spec.reserved:
+            warm = self._warmth.get(ref, {}).get(name, Warm())
+            return Standing(min(count, warm.pods) if warm.lack else count * (ref in self._warmth), warm.lack)
+        if unknown := seat.member.unknown.get(ref.type):
+            return Standing(0, unknown.reason)
+        found = readiness(seat.member.own.get(ref), kind) if kind else None
+        ready = found.replicas if found else 0
+        if taken := self._conflicts.get(ref, {}).get(name):
+            return Standing(ready, f"{taken} exists and is not this fleet's; see {annotations.ADOPT}", is_conflict=True)
+        ack = seat.courier.acknowledgement
+        if delay := ack.delays.get(ref):
+            cause = next((d for r in delay.step.needs if (d := ack.delays.get(r))), delay)
+            return Standing(ready, f"cannot {cause.step.verb} {cause.step.ref}: {cause.message}")
+        if lack := self._lacks.get(ref, {}).get(name):
+            if delay := ack.delays.get(lack.subject) if lack.subject else None:
+                return Standing(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
+            return Standing(ready, lack.message, has_failed=lack.prospect is Prospect.FAILED)
+        if ack.is_writing(ref):
+            return Standing(ready, "it is being sent")
+        for follower in self._due.get(ref, {}).get(name, ()):
+            if delay := ack.delays.get(follower):
+                return Standing(ready, f"cannot {delay.step.verb} {follower}: {delay.message}")
+            if ack.is_writing(follower):
+                return Standing(ready, f"{follower} is being sent")
+        if found and found.has_failed:
+            return Standing(ready, found.lack, has_failed=True, is_finished=bool(record and record.spec.finished))
+        if record and record.spec.finished:
+            return Standing(count, is_finished=True)
+        return Standing(ready, found.lack if found else "it is of a kind that is not known")
+
+
+def lasting_faults(capture: Capture, outcome: Outcome) -> Iterator[tuple[Manifest, Event]]:
+    """Those that are told as events, since many kinds of object have no status of Moorage's."""
+    unsettled = {ref.namespace for ref in outcome.unreadable} | ({""} if outcome.unreadable else set())
+    unsent = outcome.round.unsent.items()
+    told = {ref: Fault(Refusal.NOT_SENT, why) for ref, why in unsent if ref.namespace not in unsettled}
+    told |= {ref: f for ref, f in outcome.faults.items() if f.reason not in (Refusal.HELD, Refusal.PENDING)}
+    for ref in (ref for ref in told if ref in capture.objects):
+        yield capture.objects[ref], Event(told[ref].reason.value, told[ref].message, is_warning=True)

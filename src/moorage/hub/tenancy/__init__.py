@@ -1,0 +1,1 @@
+"""Holds each namespace of a hub to its Grants."""

@@ -1,0 +1,238 @@
+"""What `moorage install` puts on a hub, or on a member. The Helm chart gives the same objects."""
+
+from collections.abc import Iterable, Sequence
+
+from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, object_name
+from moorage.install.definitions import definitions
+from moorage.manifests.placeholders import FIXTURES
+from moorage.model.api.reservations import NAMESPACE
+from moorage.model.core.annotations import FLEET, INERT
+from moorage.model.core.catalog import RBAC
+from moorage.model.core.objects import GROUP, Json
+
+PORT = 8080
+_READ = ("get", "list", "watch")
+_WRITE = (*_READ, "create", "patch", "delete")
+_ADMISSION = "admissionregistration.k8s.io/v1"
+_HUBS_CONTROLLERS = (
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:cronjob-controller",
+    "system:serviceaccount:kube-system:statefulset-controller",
+)
+
+
+def _object(
+    api_version: str, kind: str, name: str, namespace: str = "", labels: Json | None = None, **body: object
+) -> Json:
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}} | body
+
+
+def _rule(group: str, resources: Iterable[str], verbs: Sequence[str]) -> Json:
+    return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)}
+
+
+def _role(name: str, rules: list[Json], namespace: str = "", labels: Json | None = None) -> Json:
+    return _object(f"{RBAC}/v1", "Role" if namespace else "ClusterRole", name, namespace, labels, rules=rules)
+
+
+def _binding(name: str, account: str, namespace: str = "") -> Json:
+    kind = "Role" if namespace else "ClusterRole"
+    role, subject = (
+        {"apiGroup": RBAC, "kind": kind, "name": name},
+        {"kind": "ServiceAccount", "name": account, "namespace": HOME},
+    )
+    return _object(f"{RBAC}/v1", f"{kind}Binding", name, namespace, roleRef=role, subjects=[subject])
+
+
+def _account(name: str, rules: list[Json]) -> list[Json]:
+    """Its rights are gathered by a label, so that a role for one more kind can join them."""
+    label = {f"{GROUP}/aggregate-to": name}
+    gathering = {"clusterRoleSelectors": [{"matchLabels": label}]}
+    return [
+        _object("v1", "ServiceAccount", name, HOME),
+        _role(f"{name}-base", rules, labels=label),
+        _object(f"{RBAC}/v1", "ClusterRole", name, aggregationRule=gathering),
+        _binding(name, name),
+    ]
+
+
+def home() -> Json:
+    return _object("v1", "Namespace", HOME, labels={"pod-security.kubernetes.io/enforce": "restricted"})
+
+
+def shared_objects() -> list[Json]:
+    """Those that all the fleets of a hub share, beside the definitions."""
+    plurals = {kind: own.resource.plural for kind, own in OWN_KINDS.items()}
+    namespaced = [plurals[kind] for kind, own in OWN_KINDS.items() if own.resource.namespaced]
+    rules = [
+        *(_rule(group, kinds.values(), _READ) for group, kinds in MANIFEST_KINDS.items()),
+        _rule(GROUP, plurals.values(), _READ),
+        _rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update"]),
+        _rule(GROUP, ["placements"], ["create", "update", "delete"]),
+        _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
+        _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
+        _rule("", ["events"], ["get", "create"]),
+        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], _READ),
+    ]
+    own_namespace = [
+        _rule("coordination.k8s.io", ["leases"], ["get", "create", "update"]),
+        _rule("", ["configmaps"], ["create", "update", "delete"]),
+    ]
+    written = [plural for plural in namespaced if plural != "placements"] + ["tenants/scale"]
+    return [
+        *_account("moorage", rules),
+        _role("moorage", own_namespace, HOME),
+        _binding("moorage", "moorage", HOME),
+        # Whoever asks for a status must be able to tell whether a controller is there to keep it true.
+        _role("moorage-status", [_rule("coordination.k8s.io", ["leases"], ["get"])], HOME),
+        _binding("moorage-status", "", HOME)
+        | {"subjects": [{"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}]},
+        _role("moorage-view", [_rule(GROUP, namespaced, _READ)], labels={f"{RBAC}/aggregate-to-view": "true"}),
+        _role(
+            "moorage-edit", [_rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}
+        ),
+        *_admission_policies(),
+        *_own_cluster_objects(),
+    ]
+
+
+def _observing_rules() -> list[Json]:
+    kinds = {"node.k8s.io": "runtimeclasses", "karpenter.sh": "nodepools", "cluster.x-k8s.io": "machinedeployments"}
+    return [_rule(group, [plural], _READ) for group, plural in kinds.items()]
+
+
+def _buffer_rules(verbs: Sequence[str]) -> list[Json]:
+    return [_rule("", ["podtemplates"], verbs), _rule("autoscaling.x-k8s.io", ["capacitybuffers"], verbs)]
+
+
+def _own_cluster_objects() -> list[Json]:
+    """Enough to keep reservations on the hub itself."""
+    reading = [_rule("", ["nodes", "pods"], _READ), *_observing_rules()]
+    writing = [
+        _rule("apps", ["deployments", "daemonsets"], _WRITE),
+        _rule("batch", ["jobs"], _WRITE),
+        *_buffer_rules(_WRITE),
+    ]
+    return [
+        *(fixture.body for fixture in FIXTURES.values()),
+        _role("moorage-own-cluster", [*reading, *_buffer_rules(_READ)], labels={f"{GROUP}/aggregate-to": "moorage"}),
+        _role("moorage", writing, NAMESPACE),
+        _binding("moorage", "moorage", NAMESPACE),
+    ]
+
+
+def _admission_policies() -> list[Json]:
+    def policy(name: str, rules: list[Json], expression: str, message: str, **matching: object) -> list[Json]:
+        spec = {
+            "failurePolicy": "Fail",
+            "matchConstraints": {"resourceRules": rules, **matching},
+            "validations": [{"expression": expression, "message": message}],
+        }
+        return [
+            _object(_ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec),
+            _object(
+                _ADMISSION,
+                "ValidatingAdmissionPolicyBinding",
+                name,
+                spec={"policyName": name, "validationActions": ["Deny"]},
+            ),
+        ]
+
+    def writes(group: str, resources: list[str], *operations: str) -> Json:
+        return {"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": list(operations)}
+
+    def may(group: str, resource: str, verb: str) -> str:
+        """Asked without a namespace, so that no Role is enough."""
+        return f"authorizer.group('{group}').resource('{resource}').check({verb}).allowed()"
+
+    in_fleet = {"matchExpressions": [{"key": FLEET, "operator": "Exists"}]}
+    runs_pods = {"key": INERT, "operator": "NotIn", "values": ["false"]}
+    return [
+        *policy(
+            "moorage-inert",
+            [writes("", ["pods"], "CREATE"), writes("apps", ["replicasets"], "CREATE")],
+            "false",
+            "The objects of this namespace run on the fleet's clusters, not on the hub.",
+            namespaceSelector={"matchExpressions": [*in_fleet["matchExpressions"], runs_pods]},
+        ),
+        *policy(
+            "moorage-inert-controllers",
+            [writes("batch", ["jobs"], "CREATE"), writes("", ["persistentvolumeclaims"], "CREATE")],
+            f"!(request.userInfo.username in {list(_HUBS_CONTROLLERS)})",
+            "The CronJobs and StatefulSets of this namespace run on the fleet's clusters, not on the hub.",
+            namespaceSelector={"matchExpressions": [*in_fleet["matchExpressions"], runs_pods]},
+        ),
+        *policy(
+            "moorage-placements",
+            [writes(GROUP, ["placements", "placements/status"], "CREATE", "UPDATE", "DELETE")],
+            may(GROUP, "placements", "request.operation == 'DELETE' ? 'delete' : 'update'"),
+            "Only Moorage and the hub's administrators write Placements.",
+        ),
+        *policy(
+            "moorage-namespaces",
+            [writes("", ["namespaces", "namespaces/status", "namespaces/finalize"], "UPDATE")],
+            "(object.metadata.labels == oldObject.metadata.labels && "
+            "object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({})) || "
+            + may("", "namespaces", "'update'"),
+            "Only the hub's administrators label or annotate a fleet's namespace.",
+            objectSelector=in_fleet,
+        ),
+    ]
+
+
+def deployment(fleet: str, image: str, replicas: int = 2) -> Json:
+    labels = {"app.kubernetes.io/name": "moorage", "app.kubernetes.io/instance": fleet}
+    container = {
+        "name": "controller",
+        "image": image,
+        "args": ["controller", "--in-cluster", f"--fleet={fleet}", f"--listen=0.0.0.0:{PORT}"],
+        "env": [{"name": "KUBECONFIG", "value": "/etc/moorage/kubeconfig"}],
+        "ports": [{"name": "http", "containerPort": PORT}],
+        "livenessProbe": {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, "failureThreshold": 6},
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "http"}, "timeoutSeconds": 5},
+        "resources": {"requests": {"cpu": "200m", "memory": "384Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [{"name": "kubeconfig", "mountPath": "/etc/moorage"}, {"name": "tmp", "mountPath": "/tmp"}],
+    }
+    pod = {
+        "serviceAccountName": "moorage",
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [
+            {"name": "kubeconfig", "secret": {"secretName": f"{object_name(fleet)}-kubeconfig", "optional": True}},
+            {"name": "tmp", "emptyDir": {"medium": "Memory"}},
+        ],
+    }
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    return _object("apps/v1", "Deployment", object_name(fleet), HOME, spec=spec)
+
+
+def hub_objects(fleet: str, image: str) -> list[Json]:
+    return [*definitions(), home(), *shared_objects(), deployment(fleet, image)]
+
+
+def member_objects() -> list[Json]:
+    """An account for the controller, and a Secret that the cluster fills with its token."""
+    sent = {group: [p for kind, p in kinds.items() if kind != "Namespace"] for group, kinds in MANIFEST_KINDS.items()}
+    rules = [
+        *(_rule(group, plurals, _WRITE) for group, plurals in sent.items()),
+        _rule("", ["namespaces"], [*_READ, "create", "patch"]),
+        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], [*_READ, "create", "patch"]),
+        _rule("apps", ["statefulsets/scale"], ["patch"]),
+        _rule("", ["pods"], [*_READ, "patch"]),
+        _rule("", ["nodes"], _READ),
+        *_observing_rules(),
+        *_buffer_rules(_WRITE),
+    ]
+    token = _object("v1", "Secret", "moorage-member", HOME, type="kubernetes.io/service-account-token")
+    token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "moorage-member"}
+    return [home(), *_account("moorage-member", rules), token]

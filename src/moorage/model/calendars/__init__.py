@@ -1,0 +1,1 @@
+"""When a reservation is needed: dates, cron schedules and iCalendar feeds."""

@@ -1,0 +1,1 @@
+"""What every kind is built from: identities, quantities, selectors, errors and warnings."""

@@ -1,0 +1,1 @@
+"""The rules that say which objects go along with a workload. To add one, start at `references.py`."""

@@ -1,0 +1,1 @@
+"""Pod specs, and what the scheduler and admission make of them."""

@@ -1,0 +1,105 @@
+"""The fields of a pod template that decide where its pods fit."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from moorage.model.core.decoding import Lenient, Strict
+from moorage.model.core.selectors import Labels, LabelSelector, Requirement, Toleration
+from moorage.model.core.units import Quantity
+
+
+class Resources(Strict, frozen=True):
+    """Strict, because a misspelt `requests` would make every pod look free."""
+
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+    claims: tuple[dict[str, str], ...] = ()
+
+
+class Port(Lenient, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Lenient, frozen=True):
+    resources: Resources = Resources()
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class NodeTerm(Lenient, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+    def matches(self, labels: Labels, name: str) -> bool:
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and all(requirement.matches(labels) for requirement in self.match_expressions)
+            and all(requirement.matches({"metadata.name": name}) for requirement in self.match_fields)
+        )
+
+
+class NodeTerms(Lenient, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class NodeAffinity(Lenient, frozen=True):
+    required: NodeTerms | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class PodRule(Lenient, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+    def selects(self, own: Labels, other: Labels) -> bool:
+        """A key that the rule's own pod lacks is ignored."""
+        return (
+            self.label_selector is not None
+            and self.label_selector.matches(other)
+            and all(other.get(key) == own[key] for key in self.match_label_keys if key in own)
+            and all(other.get(key) != own[key] for key in self.mismatch_label_keys if key in own)
+        )
+
+
+class PodTerm(PodRule, frozen=True):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Lenient, frozen=True):
+    required: tuple[PodTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Lenient, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class TopologySpread(PodRule, frozen=True):
+    max_skew: Annotated[int, Meta(ge=1, le=2**31)] = 1
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    min_domains: int = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+
+
+class PodSpec(Lenient, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpread, ...] = ()
+    scheduling_gates: tuple[dict[str, str], ...] = ()
+    host_network: bool = False
+    runtime_class_name: str = ""
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None

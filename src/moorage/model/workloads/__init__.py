@@ -1,0 +1,1 @@
+"""Workloads: objects that run pods or take slots, read through their WorkloadKind."""

@@ -1,0 +1,60 @@
+"""What the commands that touch clusters do alike."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from moorage.delivery.change_sets import Course
+from moorage.delivery.desired_objects import Delivery
+from moorage.delivery.release_sync import failed_runs
+from moorage.engine.options import Options
+from moorage.fleet.apply.state_file import State
+from moorage.fleet.apply.survey import Survey
+from moorage.fleet.observe.contact import members_of
+from moorage.model.api.inputs import Inputs
+from moorage.service import planning
+from moorage.service.planning import Say
+
+
+class Choices(TypedDict):
+    fleet: str | None
+    adopt: bool
+    delete: Iterable[str] | None
+    namespace: str
+
+
+def starting_point(
+    inputs: Inputs, kubeconfig: Path | None, state: Path, fleet: str | None, now: int, say: Say
+) -> Inputs:
+    async def run() -> Inputs:
+        async with members_of(inputs, kubeconfig) as members:
+            survey = Survey(members, State.read(state), for_writing=False)
+            return await survey.starting_point(inputs, now, fleet=fleet, adopt=False)
+
+    say("Reading the clusters")
+    return asyncio.run(run())
+
+
+async def course_of(
+    survey: Survey, inputs: Inputs, options: Options, say: Say, **choices: Unpack[Choices]
+) -> tuple[Course, Delivery]:
+    start = await survey.starting_point(inputs, options.now, fleet=choices["fleet"], adopt=choices["adopt"])
+    held = {name: holdings.seen_by_ref for name, holdings in survey.holdings().items()}
+    options, named = planning.sparing(options, choices["delete"], held, choices["namespace"])
+    course = Course(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
+    course.retry = failed_runs(survey.holdings())
+    return course, await survey.preview(course)
+
+
+def preview(
+    inputs: Inputs, kubeconfig: Path | None, state: Path, options: Options, say: Say, **choices: Unpack[Choices]
+) -> tuple[Course, Delivery]:
+    async def run() -> tuple[Course, Delivery]:
+        async with members_of(inputs, kubeconfig) as members:
+            return await course_of(
+                Survey(members, State.read(state), for_writing=False), inputs, options, say, **choices
+            )
+
+    say("Reading the clusters")
+    return asyncio.run(run())
