@@ -10,7 +10,7 @@ from figures import MOORAGE, cost_of, percentiles, report
 from fleets import NOW, TIME, chance, cluster, crowded_snapshot, deployment, load, policies
 
 import moorage
-from moorage.engine.cycle.incremental import Amender
+from moorage.engine.cycle.incremental import IncrementalPlanner
 from moorage.engine.options import Options
 from moorage.manifests.placements import records_of
 from moorage.sources.yaml_writer import write_documents
@@ -28,16 +28,16 @@ def write_inputs(folder: Path) -> None:
 def changes(folder: Path) -> list[float]:
     """As the controller decides them: on the ledger of the last whole plan."""
     now = int(NOW.timestamp())
-    amender = Amender(moorage.load(folder), Options(now=now))
-    stored, seconds = {r["spec"]["workload"]["name"]: r for r in records_of(amender.decision)}, []
+    planner = IncrementalPlanner(moorage.load(folder), Options(now=now))
+    stored, seconds = {r["spec"]["workload"]["name"]: r for r in records_of(planner.decision)}, []
     gc.collect()
     for number in dict.fromkeys(chance(8, turn) % WORKLOADS for turn in range(1000)):
         changed = deployment(number, SHAPES)
         changed["spec"]["replicas"] = 1 + chance(9, number) % 50
         inputs = load([changed, stored[changed["metadata"]["name"]]])
         start = time.perf_counter()
-        assert all(map(amender.can_amend, inputs.workloads.values()))
-        (placement,) = amender.amend(inputs.workloads, {}, inputs.records, now).plan.placements
+        assert all(map(planner.can_amend, inputs.workloads.values()))
+        (placement,) = planner.amend(inputs.workloads, {}, inputs.records, now).plan.placements
         seconds.append(time.perf_counter() - start)
         assert sum(placement.targets.values()) == changed["spec"]["replicas"]
     return seconds

@@ -11,7 +11,7 @@ from moorage.kube.config import Kubeconfig
 from moorage.kube.discovery import Resource, discover
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.http import HttpTransport
-from moorage.kube.informer import Mirror
+from moorage.kube.informer import Informer
 from moorage.model.core.objects import dig
 
 _LOOP = asyncio.new_event_loop()
@@ -113,7 +113,7 @@ class Api:
                 changed(list(mirror.items.values()))
 
         is_started = False
-        mirror = Mirror(self.client, self.resource(kind), json.loads, tell, namespace=namespace or self.namespace)
+        mirror = Informer(self.client, self.resource(kind), json.loads, tell, namespace=namespace or self.namespace)
         run(mirror.refresh())
         is_started = True
         tell()

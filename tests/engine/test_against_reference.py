@@ -7,8 +7,7 @@ import pytest
 import reference
 from builders import CORDONED, DRAINING, cluster, deployment, placed, plan, policy, record, seeds, shard, tenant
 
-from moorage.engine.assign.division import batches as leaps
-from moorage.engine.assign.division import walk
+from moorage.engine.assign.division import batches, walk
 
 PLUGINS = ["LeastLoaded", "MostLoaded", "LowestOrdinal", "HighestOrdinal", "EvenSpread"]
 TAINTS = {"open": [], "cordoned": CORDONED, "drained": DRAINING}
@@ -18,7 +17,7 @@ DIVIDING = ["Weighted", "Capacity", "Pack", "Scored"]
 @pytest.fixture(autouse=True, params=["as few", "as many"])
 def _targets_count(request, monkeypatch):
     """The shortcuts for large fleets are tried on small ones too."""
-    for module in (leaps, walk) if request.param == "as many" else ():
+    for module in (batches, walk) if request.param == "as many" else ():
         monkeypatch.setattr(module, "_FEW_TARGETS", 1)
 
 
@@ -95,10 +94,10 @@ def random_policy(dice, targets, modes):
 
 
 @pytest.mark.parametrize(
-    ("scale", "many", "count"), [(3, leaps.MANY, 700), (3, 2, 500), (25, 2, 200), (80, leaps.MANY, 40)]
+    ("scale", "many", "count"), [(3, batches.MANY, 700), (3, 2, 500), (25, 2, 200), (80, batches.MANY, 40)]
 )
 def test_growing_and_shrinking(monkeypatch, scale, many, count):
-    monkeypatch.setattr(leaps, "MANY", many)
+    monkeypatch.setattr(batches, "MANY", many)
     for seed in seeds(count):
         dice = random.Random(f"{scale} {many} {seed}")
         targets, fleet, build = random_fleet(dice, scale)

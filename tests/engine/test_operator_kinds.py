@@ -5,7 +5,7 @@ from builders import NOW, as_list, cluster, container, override, policy, service
 
 import moorage
 from moorage.engine.inputs.selection import Selection
-from moorage.engine.state.pod_owners import Sightings
+from moorage.engine.state.pod_owners import PodOwners
 from moorage.model.core.errors import InputError
 
 MIB = 2**20
@@ -210,5 +210,5 @@ def test_a_ray_jobs_pods_are_known_by_their_clusters_name():
     snapshot = thing("Snapshot", "a", {"time": NOW.isoformat(), "nodes": [], "pods": seen})
     job = thing("RayJob", "w", {"rayClusterSpec": ray()}, RAY)
     inputs = moorage.load(as_list([cluster("a"), policy(), job, snapshot]))
-    (own,) = Sightings(inputs, Selection(inputs.policies)).own.values()
+    (own,) = PodOwners(inputs, Selection(inputs.policies)).own.values()
     assert own["a"].replicas == 3

@@ -373,18 +373,18 @@ def test_pods_without_requests_are_dealt_round_the_nodes():
     assert where(*objects, *singles)["web"] == {"a": 2}
 
 
-@pytest.mark.parametrize("can_buy", [False, True])
-def test_counts_that_are_kept_up_to_date_equal_a_recount(monkeypatch, can_buy):
+@pytest.mark.parametrize("can_add_nodes", [False, True])
+def test_counts_that_are_kept_up_to_date_equal_a_recount(monkeypatch, can_add_nodes):
     monkeypatch.setattr(nodes, "_BLOCK_NODES", 7)
     for seed in seeds(20):
         dice = random.Random(seed)
         sizes = [dice.choice([0, 1, 5, 30]) for _ in range(8)]
-        fleet = [cluster(f"c-{n}", 8, size, maxNodes=size + 3 * can_buy) for n, size in enumerate(sizes)]
+        fleet = [cluster(f"c-{n}", 8, size, maxNodes=size + 3 * can_add_nodes) for n, size in enumerate(sizes)]
         apps = [deployment(f"w-{n}", dice.randint(1, 20), cpu=dice.choice(["100m", 1, 3])) for n in range(25)]
         made = cycle(*fleet, policy(dice.choice(["Scored", "Pack", "Single"])), *apps)
-        books = made.scene.ledger
+        books = made.state.ledger
         for pods in {
-            id(h.parts[0].variants[0].pods): h.parts[0].variants[0].pods for h in made.holdings.values()
+            id(h.pod_sets[0].variants[0].pods): h.pod_sets[0].variants[0].pods for h in made.infos.values()
         }.values():
             each = np.min(books.free[pods.rows] // pods.amounts, axis=0)
             fit, runs = books.fit(pods), [books.nodes.of(target) for target in range(len(fleet))]

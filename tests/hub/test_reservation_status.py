@@ -2,7 +2,7 @@ import pytest
 from builders import cluster, decision, reservation
 from msgspec import structs
 
-from moorage.delivery.placeholder_readiness import Warm
+from moorage.delivery.placeholder_readiness import ReadyPlaceholders
 from moorage.hub.status.reservation_status import Situation, reservation_status
 
 
@@ -12,7 +12,7 @@ def test_a_moments_dip_beside_claimants_is_no_loss(claimed, risks):
     (reserved,), (holds,) = made.plan.reservations, made.reservations.values()
 
     def status(warm, earlier, now):
-        warmth = {"a": Warm(warm, "" if warm == 3 else "one is missing")}
+        warmth = {"a": ReadyPlaceholders(warm, "" if warm == 3 else "one is missing")}
         situation = Situation(structs.replace(reserved, warm=warm, claimed=claimed), holds, warmth, ())
         return reservation_status(situation, earlier, (), now)
 

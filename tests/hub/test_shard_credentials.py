@@ -14,7 +14,7 @@ from builders import as_list, shard, thing
 from callers import certify
 
 import moorage
-from moorage.hub.loops.cluster_registry import Roster
+from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.loops.shard_credentials import lists_host
 from moorage.hub.loops.shards import ShardWatch
 from moorage.hub.settings import Settings
@@ -83,7 +83,7 @@ class World:
         config.add(self.kubeconfig.encode(), "kubeconfig")
         hub = Access("hub", Server(self.root, str(Path("ca.crt").resolve())), User(token="the-controllers"))
         settings = Settings(identity="i", kubeconfig=lambda: config, hub=hub, probe_seconds=0.02, **self.options)
-        watch = ShardWatch(Roster(self, settings, None, None), settings, None, lambda _: None)
+        watch = ShardWatch(ClusterRegistry(self, settings, None, None), settings, None, lambda _: None)
         inputs = moorage.load(as_list([body]))
 
         async def reading(is_wanted=lambda told: True):

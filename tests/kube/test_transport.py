@@ -20,7 +20,7 @@ from moorage.kube.config import Kubeconfig, untrusted_access
 from moorage.kube.discovery import PODS
 from moorage.kube.errors import ApiError, ConfigError, KubeError, UnreachableError
 from moorage.kube.http import CONCURRENCY
-from moorage.kube.informer import Mirror
+from moorage.kube.informer import Informer
 from moorage.kube.transport import Request
 from moorage.sandbox.certificates import Authority, _name
 
@@ -208,7 +208,7 @@ async def test_a_list_that_fails_half_way_changes_nothing(folder):
         return web.Response(status=answer) if isinstance(answer, int) else web.json_response(answer)
 
     async with serving(handler, folder) as client:
-        mirror = Mirror(client, PODS, bytes)
+        mirror = Informer(client, PODS, bytes)
         await mirror.refresh()
         for _ in range(3):
             with pytest.raises(KubeError):
@@ -237,7 +237,7 @@ async def test_an_event_that_comes_during_a_list_is_not_lost(folder):
             taken.set()
             await asyncio.Future()
 
-    mirror, taken = Mirror(Client(Server()), PODS, bytes), asyncio.Event()
+    mirror, taken = Informer(Client(Server()), PODS, bytes), asyncio.Event()
     await mirror.refresh()
     following = asyncio.create_task(mirror.follow())
     await asyncio.gather(mirror.refresh(), taken.wait())
@@ -262,7 +262,7 @@ async def test_a_list_that_is_older_than_the_watch_loses_nothing(folder):
                     has_come.set()
             await asyncio.Future()
 
-    mirror = Mirror(Client(Server()), PODS, bytes)
+    mirror = Informer(Client(Server()), PODS, bytes)
     following = asyncio.create_task(mirror.follow())
     sent[0].set()
     await arrived[0].wait()
@@ -298,7 +298,7 @@ async def test_a_list_that_expires_between_pages_starts_again(folder):
 
     async with serving(handler, folder) as client:
         assert [json.loads(raw)["metadata"]["name"] for raw in await client.list(PODS)] == ["kept", "new"]
-        mirror = Mirror(client, PODS, lambda raw: json.loads(raw)["metadata"]["resourceVersion"])
+        mirror = Informer(client, PODS, lambda raw: json.loads(raw)["metadata"]["resourceVersion"])
         await mirror.refresh()
         assert (mirror.items, mirror.current) == ({("", "kept"): "9", ("", "new"): "9"}, True)
 

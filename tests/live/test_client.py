@@ -7,11 +7,10 @@ import pytest
 from builders import config_map
 from clusters import eventually, run
 
-from moorage.kube import client
-from moorage.kube import informer as mirror
+from moorage.kube import client, informer
 from moorage.kube.client import Version
 from moorage.kube.errors import ApiError
-from moorage.kube.informer import Mirror
+from moorage.kube.informer import Informer
 
 
 def test_a_write_is_refused_unless_the_object_is_as_it_was_seen(fleet):
@@ -47,11 +46,11 @@ def test_an_apply_keeps_characters_that_are_special_in_yaml_alone(fleet):
 @pytest.mark.parametrize("fault", ["stop", "freeze"])
 def test_a_mirror_keeps_its_objects_through_a_fault_and_then_catches_up(fleet, fault, monkeypatch):
     monkeypatch.setattr(client, "PAGE", 3)
-    monkeypatch.setattr(mirror, "WATCH_SECONDS", 1)
+    monkeypatch.setattr(informer, "WATCH_SECONDS", 1)
     api = fleet.hub
     api.enter()
     api.create(*(config_map(f"c{number}") for number in range(7)))
-    copy = Mirror(api.client, api.resource("ConfigMap"), json.loads, namespace=fleet.namespace)
+    copy = Informer(api.client, api.resource("ConfigMap"), json.loads, namespace=fleet.namespace)
 
     async def start():
         return asyncio.create_task(copy.follow())

@@ -12,7 +12,7 @@ from moorage.delivery.differences import owns
 from moorage.kube.client import Client, Version
 from moorage.kube.discovery import discover
 from moorage.kube.errors import ApiError
-from moorage.kube.informer import Mirror
+from moorage.kube.informer import Informer
 
 
 class Direct:
@@ -51,7 +51,7 @@ async def script(client, namespace):
     conf, web = config_map(namespace=namespace, labels={"mine": "1"}), deployment(namespace=namespace)
     await step(client.apply(maps, conf, None))
     await client.create(served.find("", "Namespace"), thing("Namespace", namespace, api="v1"))
-    mirror = Mirror(
+    mirror = Informer(
         client,
         maps,
         bytes,

@@ -123,10 +123,10 @@ def test_a_rule_that_has_ended_may_have_repeated_often(end):
 
 def test_a_calendar_that_comes_to_recur_too_much_releases_nothing(cli):
     objects = [cluster("a"), booking(4, "r", {"calendar": "events.ics"})]
-    course = "DTSTART:19900301T090000Z\nDURATION:PT8H\nRRULE:FREQ=DAILY"
+    sync_plan = "DTSTART:19900301T090000Z\nDURATION:PT8H\nRRULE:FREQ=DAILY"
     costly = ["DTSTART:19710101T000000Z\nRRULE:FREQ=MINUTELY"] * 5
     runs = []
-    for events in ((*costly, course), (course,), (*costly, course)):
+    for events in ((*costly, sync_plan), (sync_plan,), (*costly, sync_plan)):
         Path("events.ics").write_text(calendar(*events), newline="")
         runs.append(cli.render(objects))
     refused, good, kept = runs

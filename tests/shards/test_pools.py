@@ -75,12 +75,12 @@ class Pool:
         ]
         # As the controller does on seeing that a workload was deleted.
         records = {r: v if r.name in self.tenants else v.with_spec(removed=True) for r, v in self.records.items()}
-        seen = {"facts": self.facts(), "served": [("v1", "ConfigMap")], "holdings": Inventory(dict(self.copies))}
+        seen = {"facts": self.facts(), "served": [("v1", "ConfigMap")], "inventory": Inventory(dict(self.copies))}
         views = {"a": ClusterView(TargetStatus(), **(seen if self.answers else {}))}
         objects = {found.ref: found for found in map(manifest, bodies)}
         outcome = plan_fleet(Capture(fleet="fleet", now=self.now, objects=objects, records=records, clusters=views))
         assert outcome.faults == {}
-        self.plan, steps = outcome.course.decision.plan, outcome.round.steps.get("a", [])
+        self.plan, steps = outcome.sync_plan.decision.plan, outcome.round.steps.get("a", [])
         self.records = {r: Record(manifest(b), decode(RecordSpec, b["spec"])) for r, b in outcome.round.records.items()}
         self.status = outcome.shards.statuses[manifest(bodies[1]).ref]
         for step in (step for step in steps if step.ref.name not in self.deaf):

@@ -47,9 +47,9 @@ class Callers:
             with suppress(RefusedError, DeposedError):
                 if leader and name in self.promised and self.dice.random() < 0.5:
                     self.promised.remove(name)
-                    await leader.term.desk.release(asked.ref)
+                    await leader.term.placement_service.release(asked.ref)
                 elif leader:
-                    await leader.term.desk.place(asked.manifest, dry_run=False)
+                    await leader.term.placement_service.place(asked.manifest, dry_run=False)
                     self.promised.add(name)
 
     def check_end(self):

@@ -23,7 +23,7 @@ def recorded(world):
 
 async def ask(world, caller=NEWCOMER):
     try:
-        await world.processes[-1].controller.term.desk.place(caller.manifest, dry_run=False)
+        await world.processes[-1].controller.term.placement_service.place(caller.manifest, dry_run=False)
     except RefusedError as error:
         return error.status
     return 201
@@ -71,10 +71,10 @@ def test_a_shrink_that_is_not_stored_frees_no_slot(monkeypatch, amendment, delay
 @simulated
 async def test_a_shrink_that_is_stored_frees_its_slot_at_once(world):
     await declare(world, shard("s", 2), policy("Scored", **SHOP), tenant("old", 2, **SHOP))
-    plan = world.processes[-1].controller.term.outcome
+    plan = world.processes[-1].controller.term.full_plan
     await declare(world, tenant("old", 1, **SHOP), seconds=0.2)
     assert (await ask(world), recorded(world)) == (201, {"old": 1, "new": 1})
-    assert world.processes[-1].controller.term.outcome is plan
+    assert world.processes[-1].controller.term.full_plan is plan
 
 
 @simulated
@@ -114,7 +114,7 @@ def test_a_released_place_is_not_confirmed_from_a_watch_that_lags(is_confirmed):
     async def story(world):
         await declare(world, shard("s", 1), policy("Scored", **SHOP))
         handle, waking, world.hub._waiting = world.hub.handle, world.hub._waiting, {}
-        desk, log = world.processes[-1].controller.term.desk, world.hub.log["placements"]
+        placement_service, log = world.processes[-1].controller.term.placement_service, world.hub.log["placements"]
 
         def deleting(request, **options):
             answer = handle(request, **options)
@@ -125,7 +125,7 @@ def test_a_released_place_is_not_confirmed_from_a_watch_that_lags(is_confirmed):
         world.hub.handle = deleting
         assert await ask(world) == 201
         with suppress(RefusedError):
-            await desk.release(NEWCOMER.ref)
+            await placement_service.release(NEWCOMER.ref)
         assert is_confirmed or await ask(world) == 503
         del log[-1]  # The watch now tells of the creation, and not yet of the deletion.
         waking["placements"].set()
@@ -160,7 +160,7 @@ async def test_requests_are_answered_during_a_full_plan_and_keep_their_slots(wor
     async def request():
         if not answers:
             answers.extend([await ask(world, caller("a")), await ask(world, caller("b"))])
-            await world.processes[-1].controller.term.desk.release(caller("leaving").ref)
+            await world.processes[-1].controller.term.placement_service.release(caller("leaving").ref)
 
     during_each_plan(world, request)
     await declare(world, shard("other", 0), seconds=1)

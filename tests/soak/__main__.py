@@ -91,7 +91,7 @@ class Soak:
         self.hub.create(thing("Namespace", "soak", api="v1", labels={"moorage.dev/fleet": "true"}), *_CLUSTERS)
         self.hub.delete("ConfigMap", "moorage", HOME)
         self.hub.create(thing("ConfigMap", "moorage", api="v1", namespace=HOME, data={"deletionBudget": "100000"}))
-        self.churn, self.seen, self.controllers = Churn(self.hub, seed), audit.Sighting({}, {}), []
+        self.churn, self.seen, self.controllers = Churn(self.hub, seed), audit.ObservedWorkload({}, {}), []
         self.churn.populate()
         self.veteran = self.start_controller()
 

@@ -14,7 +14,7 @@ _SHARES = {"blocks": 0.02, "resident": 0.1}
 _MARGINS = {"tasks": 4, "descriptors": 12, "threads": 6, "series": 30}
 
 
-class Sighting(NamedTuple):
+class ObservedWorkload(NamedTuple):
     # By the name of the workload or reservation: a Placement's spec.
     records: dict
     # By cluster, kind and the name of the workload or reservation: a UID, and replicas.
@@ -33,7 +33,7 @@ def sight(hub, members):
             for body in api.list(kind, RESERVED):
                 owner = re.search(r"reserve-\d+|$", body["metadata"]["name"])[0] or body["metadata"]["name"]
                 copies[name, f"reserved {kind}", owner] = _essence(body)
-    return Sighting(records, {key: copy for key, copy in copies.items() if key[2] != "kube-root-ca.crt"})
+    return ObservedWorkload(records, {key: copy for key, copy in copies.items() if key[2] != "kube-root-ca.crt"})
 
 
 def _essence(body):

@@ -1,14 +1,14 @@
 """Each check of the soak can fail. The soak itself runs only on request."""
 
 import pytest
-from soak.audit import Sighting, differences, growth, losses
+from soak.audit import ObservedWorkload, differences, growth, losses
 from soak.churn import FOLLOWERS, Wish
 
 WISHES = {"web": Wish("steady", 2), "t": Wish("tenant", 2), "r": Wish("reserve", 2)}
 RECORDS = {name: {"targets": [{"name": "a", "replicas": 2}]} for name in WISHES}
 COPIES = {("a", kind, "web"): ("uid", None) for kind in FOLLOWERS}
 COPIES |= {("a", "Deployment", "web"): ("uid", 2), ("a", "reserved Deployment", "r"): ("uid", 2)}
-SOUND = Sighting(RECORDS, COPIES)
+SOUND = ObservedWorkload(RECORDS, COPIES)
 VITALS = {"resident": 1000, "blocks": 1000, "tasks": 80, "descriptors": 100, "threads": 2, "series": 70}
 
 
@@ -21,14 +21,14 @@ def test_a_sound_fleet_passes():
 
 
 def test_whatever_is_missing_is_found():
-    harmed = [Sighting(without(RECORDS, name), COPIES) for name in RECORDS]
-    for seen in harmed + [Sighting(RECORDS, without(COPIES, key)) for key in COPIES]:
+    harmed = [ObservedWorkload(without(RECORDS, name), COPIES) for name in RECORDS]
+    for seen in harmed + [ObservedWorkload(RECORDS, without(COPIES, key)) for key in COPIES]:
         assert losses(WISHES, SOUND, seen)
         assert differences(WISHES, seen)
 
 
 def test_a_copy_that_was_made_anew_and_a_tenant_that_moved_are_found():
-    seen = Sighting(
+    seen = ObservedWorkload(
         RECORDS | {"t": {"targets": [{"name": "b", "replicas": 2}]}}, COPIES | {("a", "Secret", "web"): ("new", None)}
     )
     assert len(losses(WISHES, SOUND, seen)) == 2

@@ -12,7 +12,7 @@ from moorage.sources.yaml_writer import write_documents
 CAPPED = """
 import os, resource, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-import psutil, moorage.cli, moorage.cli.planning
+import psutil, moorage.cli, moorage.service.planning
 cap = psutil.Process().memory_info().vms + int(sys.argv.pop(1)) * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 moorage.cli.main()

@@ -1,4 +1,4 @@
-"""The writes that are safe now. `apply` and the controller ask again and again, until there are none."""
+"""Works out the set of writes that is safe now. `apply` and the controller ask again until it is empty."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,9 +13,9 @@ from moorage.delivery.desired_objects import Delivery, deliver
 from moorage.delivery.differences import differences
 from moorage.delivery.moves import Awaited, Move, moves_of, tenant_moves
 from moorage.delivery.ordering import Ordering
-from moorage.delivery.placeholder_readiness import Warmth, still_warming, warmth_of
+from moorage.delivery.placeholder_readiness import PlaceholderReadiness, placeholder_readiness_of, still_warming
 from moorage.delivery.sending import Sender
-from moorage.delivery.steps import Lack, Prospect, Stage, Step
+from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Change
 from moorage.manifests.placeholders import FIXTURES, KINDS
@@ -30,16 +30,16 @@ _CROWDED = 0.6
 
 
 @dataclass
-class Round:
+class ChangeSet:
     """The records must be stored before any step is taken."""
 
     records: dict[Ref, Json]
     steps: dict[str, list[Step]]
     moves: dict[Ref, Move]
     conflicts: dict[str, dict[Ref, Copy]]
-    warmth: Warmth
+    placeholder_readiness: PlaceholderReadiness
     # By cluster: why each workload is not whole there, whatever its pods say.
-    lacks: dict[str, dict[Ref, Lack]]
+    blockers: dict[str, dict[Ref, Blocker]]
     unsent: dict[Ref, str]
     # By cluster: the objects that are no longer sent, and stay until a person says otherwise.
     leftovers: dict[str, list[Ref]]
@@ -47,14 +47,17 @@ class Round:
     @cached_property
     def awaited(self) -> set[Ref]:
         """The objects at whose change there may be more to do."""
-        waiting = ((ref, lack) for found in self.lacks.values() for ref, lack in found.items())
+        waiting = ((ref, blocker) for found in self.blockers.values() for ref, blocker in found.items())
         return {
-            found for ref, lack in waiting if lack.prospect is Prospect.WAITING for found in (ref, lack.subject or ref)
+            found
+            for ref, blocker in waiting
+            if blocker.prospect is Prospect.WAITING
+            for found in (ref, blocker.subject or ref)
         }
 
 
 @dataclass
-class Course:
+class SyncPlan:
     """A decision on its way to the members of one fleet. `delete` names the precious objects that may go."""
 
     decision: Decision
@@ -100,21 +103,21 @@ class Course:
                     delivery.notices.append(Warn.NOT_OURS.about(placement.workload, cluster=name))
         return delivery
 
-    def next_round(self, members: Mapping[str, Inventory]) -> Round:
+    def next_change_set(self, members: Mapping[str, Inventory]) -> ChangeSet:
         moves = moves_of(self.decision, members) | tenant_moves(self.decision, members)
-        waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
+        waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.blockers})
         delivery, sender = self._deliver(waiting, members)
         ordering = self._order(waiting, delivery, sender)
-        lacks = self._withheld(delivery, members)
-        for name, found in ordering.lacks.items():
-            lacks[name] = lacks.get(name, {}) | found
-        if (delayed := _until_whole(moves, lacks)) != moves:
+        blockers = self._withheld(delivery, members)
+        for name, found in ordering.blockers.items():
+            blockers[name] = blockers.get(name, {}) | found
+        if (delayed := _until_whole(moves, blockers)) != moves:
             moves = delayed
-            waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.lacks})
+            waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.blockers})
             delivery, sender = self._deliver(waiting, members)
             ordering = self._order(waiting, delivery, sender)
-        warmth = warmth_of(delivery, members)
-        if warming := still_warming(waiting, warmth, members):
+        placeholder_readiness = placeholder_readiness_of(delivery, members)
+        if warming := still_warming(waiting, placeholder_readiness, members):
             delivery, sender = self._deliver(waiting := replace(waiting, warming=warming), members)
         steps: dict[str, list[Step]] = {name: [] for name in members}
         stepper = _Stepper(waiting, delivery, moves)
@@ -125,20 +128,20 @@ class Course:
             kept = (copy for copy in held.seen() if copy.is_retiring and copy.ref in delivery.objects[name])
             steps[name] += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
             steps[name] = ordering.arrange(name, steps[name])
-        return Round(
+        return ChangeSet(
             self._records(moves, members),
             steps,
             moves,
             sender.conflicts,
-            warmth,
-            lacks,
+            placeholder_readiness,
+            blockers,
             delivery.unsent,
             delivery.leftovers,
         )
 
-    def _withheld(self, delivery: Delivery, members: Mapping[str, Inventory]) -> dict[str, dict[Ref, Lack]]:
+    def _withheld(self, delivery: Delivery, members: Mapping[str, Inventory]) -> dict[str, dict[Ref, Blocker]]:
         """The workloads that lack a follower which Moorage has and may not send."""
-        lacks: dict[str, dict[Ref, Lack]] = {}
+        blockers: dict[str, dict[Ref, Blocker]] = {}
         for ref, assignment in self.decision.assignments.items():
             withheld = (
                 {}
@@ -152,8 +155,10 @@ class Course:
                         if not (
                             follower in delivery.sent[name] or (isinstance(held, Listing) and follower in held.foreign)
                         ):
-                            lacks.setdefault(name, {})[ref] = Lack(Prospect.FAILED, f"{follower} is withheld: {why}")
-        return lacks
+                            blockers.setdefault(name, {})[ref] = Blocker(
+                                Prospect.FAILED, f"{follower} is withheld: {why}"
+                            )
+        return blockers
 
     def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Inventory]) -> dict[Ref, Json]:
         decision, resolver = self.decision, self.decision.resolver
@@ -190,14 +195,16 @@ class Course:
         return not resolver.is_shard(name)
 
 
-def _until_whole(moves: dict[Ref, Move], lacks: Mapping[str, Mapping[Ref, Lack]]) -> dict[Ref, Move]:
+def _until_whole(moves: dict[Ref, Move], blockers: Mapping[str, Mapping[Ref, Blocker]]) -> dict[Ref, Move]:
     """A destination whose pods are ready may still have hooks to run."""
 
     def delayed(move: Move) -> Move:
-        found = ((goal.target, lacks.get(goal.target, {}).get(goal.workload.ref)) for goal in move.awaited)
-        return move._replace(lacks={target: lack.message for target, lack in found if lack} | dict(move.lacks))
+        found = ((goal.target, blockers.get(goal.target, {}).get(goal.workload.ref)) for goal in move.awaited)
+        return move._replace(
+            blockers={target: blocker.message for target, blocker in found if blocker} | dict(move.blockers)
+        )
 
-    return {ref: delayed(move) for ref, move in moves.items()} if any(lacks.values()) else moves
+    return {ref: delayed(move) for ref, move in moves.items()} if any(blockers.values()) else moves
 
 
 def _seen(members: Mapping[str, Inventory], change: Change) -> Copy | None:
@@ -228,7 +235,7 @@ class _Stepper:
         ref, target = change.object, change.target
         owner = self._owner_of.get(ref, ref)
         move, kind = self._moves.get(owner), self._resolver.inputs.kinds.get(ref.type)
-        awaits = move.awaited if move and target in move.sources and not move.lacks else ()
+        awaits = move.awaited if move and target in move.sources and not move.blockers else ()
         if seen and seen.is_deleting:
             return
         if change.action != "delete" and (shipment := self._delivery.sent[change.target][ref]).is_made:

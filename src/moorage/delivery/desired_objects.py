@@ -1,4 +1,4 @@
-"""What each cluster should hold, and how that differs from what it holds."""
+"""Works out what each cluster should hold, and the creations, updates and deletions that lead there."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec import structs
 
-from moorage.delivery.pruning import Fate, Holdovers
+from moorage.delivery.pruning import Fate, PruneCandidates
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Action, Change
 from moorage.manifests.placeholders import FIXTURES
@@ -80,13 +80,13 @@ def deliver(
 
     for name in sorted(clusters.keys() | baseline.keys(), key=natural):
         held, sent = baseline.get(name, {}), clusters.get(name, {})
-        holdovers = Holdovers(decision, placements, name, held)
+        candidates = PruneCandidates(decision, placements, name, held)
         objects, fresh = delivery.objects.setdefault(name, {}), delivery.sent.setdefault(name, {})
         for ref, shipment in sent.items():
             withheld = ref.type == catalog.SECRET and not with_secrets
             if withheld:
                 secrets.add(ref.path)
-            if ref in held and (shipment.standing or withheld or ref in holdovers.frozen):
+            if ref in held and (shipment.standing or withheld or ref in candidates.frozen):
                 objects[ref] = held[ref].body
             elif not (shipment.tentative or withheld) and (made := (send or as_file)(shipment, name)):
                 (objects[ref], action), fresh[ref] = made, shipment
@@ -96,7 +96,7 @@ def deliver(
                     resets.append(f"{ref} on {name}")
                 if ref in placements and placements[ref].state == "Held":
                     delivery.notices.append(Warn.HOLD_WITHOUT_COPY.about(ref, cluster=name))
-        for ref, fate in holdovers.fates(sent, named=delete, unlisted=unlisted.get(name, ())).items():
+        for ref, fate in candidates.fates(sent, named=delete, unlisted=unlisted.get(name, ())).items():
             if fate is Fate.DELETE:
                 delivery.changes.append(Change(name, "delete", ref))
             else:

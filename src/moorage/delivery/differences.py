@@ -1,4 +1,4 @@
-"""How a live object differs from what Moorage declares. The server's record of who owns which field decides.
+"""Finds the fields in which a live object differs from what Moorage declares.
 
 Comparing values alone would never settle: servers fill in defaults and respell quantities, and webhooks edit.
 """

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from moorage.delivery.copies import Copy, Listing
 from moorage.delivery.hook_progress import Progress
 from moorage.delivery.readiness import readiness
-from moorage.delivery.steps import Lack, Prospect, Stage, Step
+from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.manifests.shipments import Shipment
 from moorage.model.core.annotations import HOOK_RUN
 from moorage.model.core.objects import Json, Ref, dig, dig_maps, with_value
@@ -33,21 +33,23 @@ class HookRuns:
         # The hook that has just been found to have failed, in words.
         self.failed = ""
 
-    def run(self, hooks: Sequence[Hook]) -> tuple[list[Step], Lack | None]:
+    def run(self, hooks: Sequence[Hook]) -> tuple[list[Step], Blocker | None]:
         """For hooks that may run at once."""
         outcomes = [self._run(hook) for hook in hooks]
-        lacks = sorted((lack for _, lack in outcomes if lack), key=lambda lack: lack.prospect is not Prospect.FAILED)
-        return [step for step, _ in outcomes if step], lacks[0] if lacks else None
+        blockers = sorted(
+            (blocker for _, blocker in outcomes if blocker), key=lambda blocker: blocker.prospect is not Prospect.FAILED
+        )
+        return [step for step, _ in outcomes if step], blockers[0] if blockers else None
 
-    def _run(self, hook: Hook) -> tuple[Step | None, Lack | None]:
+    def _run(self, hook: Hook) -> tuple[Step | None, Blocker | None]:
         ref = hook.ref
         copy = self._held.find(ref)
 
-        def waiting(what: str) -> Lack:
-            return Lack(Prospect.WAITING, f"its hook {ref} {what}", ref)
+        def waiting(what: str) -> Blocker:
+            return Blocker(Prospect.WAITING, f"its hook {ref} {what}", ref)
 
         if ref not in self._sent:
-            return None, Lack(Prospect.FAILED, f"its hook {ref} exists and is not this fleet's", ref)
+            return None, Blocker(Prospect.FAILED, f"its hook {ref} exists and is not this fleet's", ref)
         if copy and copy.is_deleting:
             return None, waiting("is being deleted")
         is_current = copy is not None and self._is_current(copy)
@@ -56,8 +58,8 @@ class HookRuns:
                 return self._delete(copy), waiting("is to be made anew")
             if copy is None or not is_current:
                 return self._write(ref, copy, self._bodies[ref]), waiting("is to be written")
-            lack = readiness(copy, hook.workload.kind).lack if hook.workload and not hook.is_helms else ""
-            return None, waiting(f"is not ready: {lack}") if lack else None
+            blocker = readiness(copy, hook.workload.kind).blocker if hook.workload and not hook.is_helms else ""
+            return None, waiting(f"is not ready: {blocker}") if blocker else None
         if copy is None:
             # With a time to live, it could be gone before anybody has seen how it ended.
             return self._write(ref, None, self._marked(ref, self._mark, with_ttl=False)), waiting("is to run")
@@ -69,7 +71,7 @@ class HookRuns:
             return None, waiting("is running")
         if why := _failure(copy):
             self.failed = f"{ref} has failed: {why}"
-            return None, Lack(Prospect.FAILED, f"its hook {self.failed}", ref)
+            return None, Blocker(Prospect.FAILED, f"its hook {self.failed}", ref)
         return None, None
 
     def clean_up(self, hooks: Iterable[Hook]) -> list[Step]:

@@ -1,4 +1,4 @@
-"""How far each move has come: which sources still hold replicas, and which destinations they wait for."""
+"""Tracks each move: which sources still hold replicas, and which destinations they wait for."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Awaited(NamedTuple):
     workload: Workload
     replicas: int
 
-    def lack(self, held: Mapping[Ref, Copy] | None) -> str:
+    def blocker(self, held: Mapping[Ref, Copy] | None) -> str:
         """Empty once it is ready. `held` is None for a cluster that does not answer."""
         if held is None:
             return "it does not answer"
@@ -30,15 +30,15 @@ class Awaited(NamedTuple):
             return f"it is set to {count} of {self.replicas}"
         found = readiness(held.get(self.workload.ref), self.workload.kind)
         # One that is itself to shrink need not first ready the replicas that it will lose.
-        return "" if 0 < self.replicas < (count or 0) and found.replicas >= self.replicas else found.lack
+        return "" if 0 < self.replicas < (count or 0) and found.replicas >= self.replicas else found.blocker
 
 
 class Move(NamedTuple):
-    """`sources` have not been seen to give up their surplus. `lacks` says why each destination is not ready."""
+    """`sources` have not been seen to give up their surplus. `blockers` says why each destination is not ready."""
 
     sources: frozenset[str]
     awaited: tuple[Awaited, ...]
-    lacks: Mapping[str, str]
+    blockers: Mapping[str, str]
 
 
 def live_count(workload: Workload, held: Mapping[Ref, Copy]) -> int | None:
@@ -77,15 +77,15 @@ def _joined(decision: Decision, moves: dict[Ref, Move]) -> dict[Ref, Move]:
         if assignment.group or assignment.workload.is_daemon:
             refs = peers[assignment.group or assignment.policy.ref]
             others = [(o, moves[o]) for o in refs if o != ref and not move.sources.isdisjoint(moves[o].sources)]
-            lacks = {target: f"{o}: {lack}" for o, other in others for target, lack in other.lacks.items()}
+            blockers = {target: f"{o}: {blocker}" for o, other in others for target, blocker in other.blockers.items()}
             awaited = (goal for _, other in others for goal in other.awaited)
-            joined[ref] = Move(move.sources, (*move.awaited, *awaited), lacks | dict(move.lacks))
+            joined[ref] = Move(move.sources, (*move.awaited, *awaited), blockers | dict(move.blockers))
     return joined
 
 
 def _ready_count(workload: Workload, held: Mapping[Ref, Copy]) -> int:
     found = readiness(held.get(workload.ref), workload.kind)
-    return found.replicas if found.lack else live_count(workload, held) or 0
+    return found.replicas if found.blocker else live_count(workload, held) or 0
 
 
 def _too_weak(assignment: Assignment, ready: Mapping[str, int], awaiting: set[str]) -> set[str]:
@@ -122,18 +122,18 @@ def _move(decision: Decision, assignment: Assignment, surplus: set[str], members
         t: Awaited(t, workload, 0 if counts[t] <= assignment.autoscaled.get(t, -1) else counts[t])
         for t in sorted(() if assignment.finished else awaiting, key=natural)
     }
-    lacks = {goal.target: lack for target, goal in awaited.items() if (lack := goal.lack(held.get(target)))}
+    blockers = {goal.target: blocker for target, goal in awaited.items() if (blocker := goal.blocker(held.get(target)))}
 
     def has_given_up(target: str) -> bool:
         if target not in live:
             return (
-                target in decision.resolver.missing and not lacks
+                target in decision.resolver.missing and not blockers
             )  # A drained cluster that is gone can only be forgotten.
         return (count := live[target]) is None or count <= counts.get(target, -1)
 
     # A plain scale-down is no move, unless it takes a whole copy away.
     sources = frozenset(t for t in surplus if (awaited or t not in counts) and not has_given_up(t))
-    return Move(sources, tuple(awaited.values()), lacks)
+    return Move(sources, tuple(awaited.values()), blockers)
 
 
 def tenant_moves(decision: Decision, members: Mapping[str, Inventory]) -> dict[Ref, Move]:

@@ -1,4 +1,4 @@
-"""What must wait on each member: releases for their hooks and waves, and webhooks for the pods behind them."""
+"""Holds back writes on each member: releases wait for their hooks, and webhooks for their pods."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -9,11 +9,11 @@ from moorage.delivery.copies import Unknown, listings
 from moorage.delivery.desired_objects import Delivery
 from moorage.delivery.differences import differences
 from moorage.delivery.hook_progress import Progress, progress_ref
-from moorage.delivery.pruning import Holdovers
+from moorage.delivery.pruning import PruneCandidates
 from moorage.delivery.readiness import readiness
 from moorage.delivery.release_sync import Sync
 from moorage.delivery.sending import Sender
-from moorage.delivery.steps import Lack, Prospect, Stage, Step
+from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.engine.decision import Decision
 from moorage.engine.inputs.releases import Release
 from moorage.manifests.shipments import backends_of
@@ -24,7 +24,7 @@ from moorage.model.workloads.hooks import Hook, Phase
 
 
 class Ordering:
-    """`lacks` says, by cluster, why each workload is not whole there yet."""
+    """`blockers` says, by cluster, why each workload is not whole there yet."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class Ordering:
         retry: Collection[tuple[str, int]],
     ) -> None:
         self._decision, self._delivery, self._members, self._sender = decision, delivery, sender.members, sender
-        self.lacks: dict[str, dict[Ref, Lack]] = {name: {} for name in self._members}
+        self.blockers: dict[str, dict[Ref, Blocker]] = {name: {} for name in self._members}
         self._waiting = {name: set(self._late_webhooks(name)) for name in self._members}
         self.syncs: list[Sync] = []
         for release in (release for release in decision.resolver.releases if release.is_ordered):
@@ -44,7 +44,7 @@ class Ordering:
             for name in clusters:
                 # Whether it has changed can be told only from all of it.
                 if isinstance(held := self._members[name].of(self._kinds_of(release, name)), Unknown):
-                    self.lacks[name] |= dict.fromkeys(release.workloads, Lack(Prospect.FAILED, held.reason))
+                    self.blockers[name] |= dict.fromkeys(release.workloads, Blocker(Prospect.FAILED, held.reason))
                     self._waiting[name] |= self._objects_of(release, name)
                     continue
                 conflicts, late = sender.conflicts.get(name, {}), set(self._waiting[name])
@@ -67,8 +67,8 @@ class Ordering:
             in_use[sync.cluster].update(hook.ref for hook in sync.due())
         self._turns = [(sync, sync.turn(in_use[sync.cluster])) for sync in self.syncs]
         for sync, turn in self._turns:
-            if turn.lack:
-                self.lacks[sync.cluster] |= {assignment.workload.ref: turn.lack for assignment in sync.workloads}
+            if turn.blocker:
+                self.blockers[sync.cluster] |= {assignment.workload.ref: turn.blocker for assignment in sync.workloads}
         self._blocked = {name: set(self._without_followers(name)) for name in self._members}
 
     def _sources_of(self, release: Release, staying: Collection[str]) -> list[Progress]:
@@ -99,7 +99,7 @@ class Ordering:
                 followers = resolver.following(assignment.workload, assignment.policy, name).found
                 if lacking := [ref] if ref in unknown else sorted(followers & unsendable):
                     why = unknown[lacking[0]].reason if lacking[0] in unknown else f"{lacking[0]} is somebody else's"
-                    self.lacks[name][ref] = Lack(Prospect.FAILED, why)
+                    self.blockers[name][ref] = Blocker(Prospect.FAILED, why)
                     yield ref
 
     def _clusters_of(self, workloads: Iterable[Ref]) -> list[str]:
@@ -124,8 +124,8 @@ class Ordering:
                     h for w in backends for r in self._decision.resolver.releases.of_workload(w.ref) for h in r.hooks
                 ]
                 if backends and not is_served and not _is_needed_sooner(ref, hooks):
-                    lack = Lack(Prospect.WAITING, f"{ref} waits for a ready pod", backends[0].ref)
-                    self.lacks[name] |= {workload.ref: lack for workload in backends}
+                    blocker = Blocker(Prospect.WAITING, f"{ref} waits for a ready pod", backends[0].ref)
+                    self.blockers[name] |= {workload.ref: blocker for workload in backends}
                     yield ref
 
     def arrange(self, name: str, steps: list[Step]) -> list[Step]:
@@ -160,10 +160,10 @@ class Ordering:
         leaving = [ref for ref in held if _is_webhook(ref) and ref not in self._delivery.objects[name]]
         if not leaving:
             return steps
-        holdovers, by_ref = Holdovers(self._decision, {}, name, held), {step.ref: step for step in steps}
+        candidates, by_ref = PruneCandidates(self._decision, {}, name, held), {step.ref: step for step in steps}
         outlived: dict[Ref, list[Ref]] = {}
         for ref in leaving:
-            backends = [found for service in services_called(held[ref]) for found in holdovers.backends(service)]
+            backends = [found for service in services_called(held[ref]) for found in candidates.backends(service)]
             shrinking = [by_ref[found] for found in backends if found in by_ref and by_ref[found].stage is Stage.SHRINK]
             for step in shrinking:
                 outlived.setdefault(step.ref, []).append(ref)

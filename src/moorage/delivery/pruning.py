@@ -1,4 +1,4 @@
-"""What becomes of the objects that a cluster holds and the plan does not send. When in doubt, they stay."""
+"""Decides whether to delete each object that a cluster holds and the plan does not send. In doubt, it stays."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
 from enum import Enum
@@ -35,7 +35,7 @@ class Fate(Enum):
     PRECIOUS = "deleting it could delete data: only --delete does"
 
 
-class Holdovers:
+class PruneCandidates:
     """One cluster's objects as they were last delivered, read against the plan."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Whether a live workload is ready, by its own status."""
+"""Reads from a live workload's status whether it is ready."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,10 +14,10 @@ _TOO_SLOW = "ProgressDeadlineExceeded"
 
 
 class Readiness(NamedTuple):
-    """`lack` says what it still lacks, and is empty once it is ready. Waiting does not help one that `has_failed`."""
+    """`blocker` is empty once it is ready. Waiting does not help one that `has_failed`."""
 
     replicas: int
-    lack: str = ""
+    blocker: str = ""
     has_failed: bool = False
     # Whether it only lacks ready or updated pods, which can then say why.
     awaits_pods: bool = False
@@ -52,14 +52,14 @@ def readiness(copy: Manifest | None, kind: WorkloadKind) -> Readiness:
             wanted, ready = count("desiredNumberScheduled"), count("numberAvailable")
             rolls = dig(copy.body, "/spec/updateStrategy/type") != "OnDelete"
             found = _counted(wanted, ready, wanted - count("updatedNumberScheduled") if rolls else 0)
-            found = found._replace(replicas=int(not found.lack))
+            found = found._replace(replicas=int(not found.blocker))
         case ("apps", "Deployment" | "StatefulSet" | "ReplicaSet") | ("", "ReplicationController"):
             old = count("replicas") - count("updatedReplicas") - _left_as_they_are(copy, count("replicas"))
             found = _counted(dig(copy.body, "/spec/replicas") or 0, count("availableReplicas"), old)
-            if found.lack and holds("ReplicaFailure"):
-                found = found._replace(lack=f"{found.lack}: {conditions['ReplicaFailure'].get('message')}")
-            if found.lack and conditions.get("Progressing", {}).get("reason") == _TOO_SLOW:
-                found = found._replace(lack=f"{found.lack}: {_TOO_SLOW}", has_failed=True)
+            if found.blocker and holds("ReplicaFailure"):
+                found = found._replace(blocker=f"{found.blocker}: {conditions['ReplicaFailure'].get('message')}")
+            if found.blocker and conditions.get("Progressing", {}).get("reason") == _TOO_SLOW:
+                found = found._replace(blocker=f"{found.blocker}: {_TOO_SLOW}", has_failed=True)
         case ("argoproj.io", "Rollout") if kind == BUILT_IN_KINDS[copy.ref.type]:
             return _of_rollout(copy)
         case _ if stopper := next(filter(holds, ("Stalled", "Reconciling")), None):
@@ -67,7 +67,7 @@ def readiness(copy: Manifest | None, kind: WorkloadKind) -> Readiness:
         case _:
             return _of_custom_resource(copy, kind)
     if count("observedGeneration") < copy.body["metadata"].get("generation", 0):
-        return Readiness(found.replicas, UNSEEN.lack)
+        return Readiness(found.replicas, UNSEEN.blocker)
     return found
 
 
@@ -88,15 +88,15 @@ def _of_rollout(copy: Manifest) -> Readiness:
     """Its condition Available will not do: the old pods keep that True through an update, even an aborted one."""
     body, ready = copy.body, number(copy.body, "/status/availableReplicas")
     if not _is_rollout_seen(copy):
-        return Readiness(ready, UNSEEN.lack)
+        return Readiness(ready, UNSEEN.blocker)
     reason, phase = condition_of(body, "Progressing").get("reason"), dig(body, "/status/phase")
     if reason == "RolloutAborted" or dig(body, "/status/abort") is True:
         return Readiness(ready, "its update was aborted", has_failed=True)
     wanted = number(body, "/spec/replicas", 1)
     found = _counted(wanted, ready, wanted - number(body, "/status/updatedReplicas"))
     if reason == _TOO_SLOW:
-        return Readiness(ready, f"{found.lack}: {_TOO_SLOW}" if found.lack else _TOO_SLOW, has_failed=True)
-    if found.lack:
+        return Readiness(ready, f"{found.blocker}: {_TOO_SLOW}" if found.blocker else _TOO_SLOW, has_failed=True)
+    if found.blocker:
         return found
     if phase and phase != "Healthy":
         return Readiness(ready, f"its phase is {phase}")
@@ -119,8 +119,8 @@ def _of_custom_resource(copy: Manifest, kind: WorkloadKind) -> Readiness:
         progress = kind.progress(copy.body)
     else:
         progress = by_condition(copy.body, kind.ready.condition)
-    if progress.lack or progress.finished:
-        return Readiness(0, progress.lack, progress.has_failed)
+    if progress.blocker or progress.finished:
+        return Readiness(0, progress.blocker, progress.has_failed)
     wanted = _wanted(copy, kind)
     return _counted(wanted, number(copy.body, "/status/readyReplicas", wanted) if kind.divisible else wanted, 0)
 

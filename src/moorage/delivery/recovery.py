@@ -1,4 +1,4 @@
-"""Records brought in line with the copies that members hold, for when they are lost, old or cut short."""
+"""Rebuilds Placements from the copies that members hold, when they are lost or out of date."""
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""One release on one member: hooks before and after its objects, and those in the order of their sync waves."""
+"""Syncs one release on one member: hooks before and after its objects, and objects in sync waves."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from moorage.delivery.desired_objects import Delivery
 from moorage.delivery.hook_progress import Progress, is_progress, progress_ref
 from moorage.delivery.hook_runs import HookRuns
 from moorage.delivery.readiness import readiness
-from moorage.delivery.steps import Lack, Prospect, Stage, Step
+from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.engine.decision import Decision
 from moorage.engine.inputs.releases import Release
 from moorage.engine.result.plan import Change
@@ -33,11 +33,11 @@ _UPGRADE = frozenset(("pre-upgrade", "post-upgrade"))
 
 @dataclass
 class Turn:
-    """What is due now. Writes to the objects in `waiting` are not. `lack` is None once the release is whole."""
+    """What is due now. Writes to the objects in `waiting` are not. `blocker` is None once the release is whole."""
 
     steps: list[Step] = field(default_factory=list)
     waiting: set[Ref] = field(default_factory=set)
-    lack: Lack | None = None
+    blocker: Blocker | None = None
 
 
 class Sync:
@@ -182,7 +182,9 @@ class Sync:
         progress, noted = self.progress, Progress.of(self._note)
         is_over = progress == noted and progress.phase is Phase.DONE
         if not is_over and (paused := self._on_hold()):
-            return Turn([], self._all(), Lack(Prospect.HELD, f"{self.release} is not changed while {paused} is held"))
+            return Turn(
+                [], self._all(), Blocker(Prospect.HELD, f"{self.release} is not changed while {paused} is held")
+            )
         if progress != noted:
             return self._noting(progress, self._waiting(progress.phase))
         assert self._note
@@ -193,26 +195,28 @@ class Sync:
             [hook for hook in self.release.hooks if hook.ref not in in_use and hook.ref not in named]
         )
         if progress.failed:
-            return Turn(cleaning, self._waiting(progress.phase), Lack(Prospect.FAILED, f"its hook {progress.failed}"))
+            return Turn(
+                cleaning, self._waiting(progress.phase), Blocker(Prospect.FAILED, f"its hook {progress.failed}")
+            )
         if cleaning:
-            lack = Lack(Prospect.WAITING, f"its hook {cleaning[0].ref} is being cleaned up")
-            return Turn(cleaning, self._waiting(progress.phase), lack)
+            blocker = Blocker(Prospect.WAITING, f"its hook {cleaning[0].ref} is being cleaned up")
+            return Turn(cleaning, self._waiting(progress.phase), blocker)
         if is_over:
             return Turn()
         turn = self._waves(runs, due) if progress.phase is Phase.SYNC else self._one_by_one(runs, due)
-        if turn.lack and turn.lack.prospect is Prospect.FAILED and runs.failed:
+        if turn.blocker and turn.blocker.prospect is Prospect.FAILED and runs.failed:
             return self._noting(progress._replace(failed=runs.failed), self._waiting(progress.phase))
-        if turn.lack is None:
+        if turn.blocker is None:
             return self._noting(progress._replace(phase=Phase(progress.phase + 1)), self._waiting(progress.phase))
         return turn
 
     def _noting(self, progress: Progress, waiting: set[Ref]) -> Turn:
         if self._ref in self._held.foreign:
-            return Turn([], waiting, Lack(Prospect.FAILED, f"{self._ref} exists and is not this fleet's"))
+            return Turn([], waiting, Blocker(Prospect.FAILED, f"{self._ref} exists and is not this fleet's"))
         body, home = stamped(progress.body(self.release), self._fleet), Ref("", self._ref.namespace, "Namespace", "")
         verb = "update" if self._note else "create"
         step = Step(Stage.HOOK, verb, self._ref, self._note, body, [home] if home in self._sent else [], is_made=True)
-        return Turn([step], waiting, Lack(Prospect.WAITING, f"{self.release} is being synced"))
+        return Turn([step], waiting, Blocker(Prospect.WAITING, f"{self.release} is being synced"))
 
     def _all(self) -> set[Ref]:
         """With what it is to lose: an old ConfigMap stays until the change that drops it is made."""
@@ -242,9 +246,9 @@ class Sync:
 
     def _one_by_one(self, runs: HookRuns, hooks: Sequence[Hook]) -> Turn:
         for _, group in groupby(hooks, lambda hook: hook.order):
-            steps, lack = runs.run(list(group))
-            if lack:
-                return Turn(steps, self._waiting(self.progress.phase), lack)
+            steps, blocker = runs.run(list(group))
+            if blocker:
+                return Turn(steps, self._waiting(self.progress.phase), blocker)
         return Turn()
 
     def _waves(self, runs: HookRuns, hooks: Sequence[Hook]) -> Turn:
@@ -253,27 +257,27 @@ class Sync:
         numbers = sorted({*waves.values(), *(hook.weight for hook in hooks)})
         awaits_last = any(not hook.is_helms for hook in self._hooks(Phase.POST_SYNC))
         for number in numbers:
-            steps, lack = runs.run([hook for hook in hooks if hook.weight == number])
+            steps, blocker = runs.run([hook for hook in hooks if hook.weight == number])
             members = [ref for ref, wave in waves.items() if wave == number and ref not in self._late]
-            lack = lack or self._unfinished(members, awaits_health=awaits_last or number != numbers[-1])
-            if lack:
+            blocker = blocker or self._unfinished(members, awaits_health=awaits_last or number != numbers[-1])
+            if blocker:
                 later = self._all() - {ref for ref, wave in waves.items() if wave <= number}
-                return Turn(steps, self._waiting(Phase.SYNC, later), lack)
+                return Turn(steps, self._waiting(Phase.SYNC, later), blocker)
         return Turn()
 
-    def _unfinished(self, refs: Sequence[Ref], *, awaits_health: bool) -> Lack | None:
+    def _unfinished(self, refs: Sequence[Ref], *, awaits_health: bool) -> Blocker | None:
         for ref in refs:
             if not self._is_written(ref):
-                return Lack(Prospect.WAITING, f"{self.release} waits for {ref} to be written", ref)
+                return Blocker(Prospect.WAITING, f"{self.release} waits for {ref} to be written", ref)
         for ref in refs if awaits_health else ():
             assignment, copy = self._decision.assignments.get(ref), self._held.own.get(ref)
             if assignment and copy:
                 found = readiness(copy, assignment.workload.kind)
-                if lack := found.lack or (
+                if blocker := found.blocker or (
                     "it has not finished" if ref.type == catalog.JOB and not is_finished(copy) else ""
                 ):
                     prospect = Prospect.FAILED if found.has_failed else Prospect.WAITING
-                    return Lack(prospect, f"{self.release} waits for {ref}: {lack}", ref)
+                    return Blocker(prospect, f"{self.release} waits for {ref}: {blocker}", ref)
         return None
 
 

@@ -1,4 +1,4 @@
-"""What to send to a live cluster for each shipment, given what it holds."""
+"""Makes the body to send to a live cluster for each object, given what the cluster holds."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""One write to a member, and what can keep a workload there from being whole."""
+"""One write to a member, and the reasons that can keep a workload from being complete there."""
 
 from collections.abc import Collection, Container
 from enum import Enum, IntEnum
@@ -58,7 +58,7 @@ class Prospect(Enum):
     HELD = "a person has asked for it"
 
 
-class Lack(NamedTuple):
+class Blocker(NamedTuple):
     """Why a workload is not whole on a cluster, whatever its pods say."""
 
     prospect: Prospect

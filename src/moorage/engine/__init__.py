@@ -1,1 +1,1 @@
-"""The decision: a pure function of the objects and the time. No I/O, no clock."""
+"""The scheduler: a pure function from objects and a time to a `Decision`. Start at `cycle/planner.py`."""

@@ -1,4 +1,4 @@
-"""The targets of one plan, numbered in natural order of their names."""
+"""The clusters and shards of one plan, numbered in natural order of their names."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
@@ -63,5 +63,5 @@ class Fleet:
     @cached_property
     def ordinals(self) -> Ints:
         """The last number in each name, as in a StatefulSet's pods. Names without one rank by their order."""
-        numbers = [[part for part in natural(name)[0] if isinstance(part, int)] for name in self.names]
+        numbers = [[pod_set for pod_set in natural(name)[0] if isinstance(pod_set, int)] for name in self.names]
         return np.array([found[-1] if found else rank for rank, found in enumerate(numbers)], np.int64)

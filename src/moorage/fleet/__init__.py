@@ -1,1 +1,1 @@
-"""Reading what targets hold, and delivering to them safely."""
+"""All I/O with member clusters, shards, calendars and rendered folders."""

@@ -1,1 +1,4 @@
-"""The controller: the planner and the delivery of `apply`, always on, with a Kubernetes API server for their files."""
+"""The controller: the engine and the delivery loop, always on, with a hub cluster as their input.
+
+Start at `term.py`.
+"""

@@ -7,7 +7,7 @@ from moorage.hub.kinds import HOME, object_name
 from moorage.hub.metrics import Metrics
 from moorage.hub.settings import Settings
 from moorage.hub.status.backlog import CAUGHT_UP
-from moorage.hub.term import Reconciler
+from moorage.hub.term import Term
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError, Elector, micro_time
@@ -23,7 +23,7 @@ class Controller:
             hub, HOME, object_name(settings.fleet), settings.identity, settings.lease_seconds, settings.now
         )
         self.metrics.leader.set_function(lambda: self.elector.is_leader)
-        self.term: Reconciler | None = None
+        self.term: Term | None = None
         self.elector.annotations = lambda now: {
             CAUGHT_UP: micro_time(self.term.backlog.caught_up(now) if self.term else 0)
         }
@@ -34,7 +34,7 @@ class Controller:
             while True:
                 await self.elector.acquire()
                 _log.info("leading", extra={"identity": self.settings.identity, "fleet": self.settings.fleet})
-                self.term = Reconciler(self.hub, self.settings, self.metrics, self.elector.check)
+                self.term = Term(self.hub, self.settings, self.metrics, self.elector.check)
                 try:
                     await alongside(self.term.run(), [self.elector.hold()])
                 except DeposedError:

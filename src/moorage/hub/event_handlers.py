@@ -1,4 +1,4 @@
-"""What each change on the hub or on a member means: how soon to plan, and whose status to look at."""
+"""Handles each change on the hub or on a member: queues a plan, or a status update."""
 
 import asyncio
 import logging
@@ -13,8 +13,8 @@ from moorage.hub.cache.store import Entry
 from moorage.hub.kinds import HOME
 from moorage.hub.loops.cluster_registry import CLUSTER
 from moorage.hub.metrics import Metrics
-from moorage.hub.scheduling.full_plan import Outcome
-from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, Agenda
+from moorage.hub.scheduling.full_plan import FullPlan
+from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, WorkQueue
 from moorage.hub.settings import Settings
 from moorage.hub.status.backlog import Backlog
 from moorage.hub.status.reports import Reports
@@ -31,26 +31,26 @@ from moorage.model.workloads.workload import is_finished
 _log = logging.getLogger(__name__)
 
 
-class Term(Protocol):
+class TermView(Protocol):
     placements: Placements
     reports: Reports
     status_writer: StatusWriter
     backlog: Backlog
 
     @property
-    def outcome(self) -> Outcome | None: ...
+    def full_plan(self) -> FullPlan | None: ...
 
 
-class News:
-    def __init__(self, term: Term, agenda: Agenda, settings: Settings, metrics: Metrics) -> None:
-        self._term, self._agenda, self._settings, self._metrics = term, agenda, settings, metrics
+class EventHandlers:
+    def __init__(self, term: TermView, queue: WorkQueue, settings: Settings, metrics: Metrics) -> None:
+        self._term, self._queue, self._settings, self._metrics = term, queue, settings, metrics
         self.arrivals = Arrivals()
 
-    def desk_wrote(self, is_sure: bool) -> None:
+    def placement_written(self, is_sure: bool) -> None:
         if not is_sure:
-            self._agenda.upset()
-        elif self._term.outcome and self._term.outcome.course.decision.inputs.pools:
-            self._agenda.ask(PROMPT if self._term.outcome.course.decision.inputs.mailboxes else LEISURELY)
+            self._queue.upset()
+        elif self._term.full_plan and self._term.full_plan.sync_plan.decision.inputs.pools:
+            self._queue.ask(PROMPT if self._term.full_plan.sync_plan.decision.inputs.mailboxes else LEISURELY)
 
     def hub_changed(self, ref: Ref, old: Entry | None, new: Entry | None) -> None:
         for entry in filter(None, (old, new)) if ref.group != GROUP else ():
@@ -60,46 +60,48 @@ class News:
         self._term.placements.mark_stale()
         self._term.backlog.changed()
         if new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
-            self._agenda.touch(ref)
+            self._queue.touch(ref)
         else:
-            self._agenda.upset()
+            self._queue.upset()
 
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
-        if ref in self._term.reports.verdicts:
+        if ref in self._term.reports.planned_workloads:
             self._term.status_writer.look_at([ref])
-        is_awaited = self._term.outcome is not None and ref in self._term.outcome.round.awaited
+        is_awaited = self._term.full_plan is not None and ref in self._term.full_plan.change_set.awaited
         if (
             is_awaited
             or ref.namespace == NAMESPACE
             or (new and (POOL in new.labels or is_hook(new) or is_progress(new)))
         ):
-            self._agenda.ask(PROMPT)
+            self._queue.ask(PROMPT)
         if new and new.is_like(old):
-            if self._term.outcome and ref in self._term.outcome.round.moves:
-                self._agenda.ask(PROMPT)
+            if self._term.full_plan and ref in self._term.full_plan.change_set.moves:
+                self._queue.ask(PROMPT)
             elif is_finished(new) or ref.type == catalog.JOB:
-                self._agenda.ask(LEISURELY)
+                self._queue.ask(LEISURELY)
             return
         is_sent = (
             new
             and new.fleet == self._settings.fleet
             and (not old or old.annotations.get(DIGEST) != new.annotations.get(DIGEST))
         )
-        is_moving = self._term.outcome and ref in self._term.outcome.round.moves
-        self._agenda.ask(LEISURELY if is_sent and not is_moving else PROMPT)
+        is_moving = self._term.full_plan and ref in self._term.full_plan.change_set.moves
+        self._queue.ask(LEISURELY if is_sent and not is_moving else PROMPT)
 
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
-        """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler buy a node."""
+        """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler add a node."""
         if old != new:
-            holds = self._term.outcome.course.decision.reservations if self._term.outcome and kind == "Pod" else {}
+            holds = (
+                self._term.full_plan.sync_plan.decision.reservations if self._term.full_plan and kind == "Pod" else {}
+            )
             is_urgent = any(
                 found.is_active and key[0] in (NAMESPACE, *found.reservation.pod_namespaces) for found in holds.values()
             )
-            pools = self._term.outcome.course.decision.inputs.pools if self._term.outcome else ()
+            pools = self._term.full_plan.sync_plan.decision.inputs.pools if self._term.full_plan else ()
             is_urgent |= any(
                 pool.spec.stateful_set and key[0] in ("", pool.spec.stateful_set.namespace) for pool in pools
             )
-            self._agenda.ask(PROMPT if is_urgent else LEISURELY)
+            self._queue.ask(PROMPT if is_urgent else LEISURELY)
 
     def step_done(self, target: str, step: Step) -> None:
         self._metrics.writes.labels(target, step.verb).inc()
@@ -108,8 +110,8 @@ class News:
 
     def step_stirred(self, step: Step) -> None:
         self._term.status_writer.look_at(self._term.reports.concerned_with(step.ref))
-        self._agenda.ask(LEISURELY)
+        self._queue.ask(LEISURELY)
 
     def health_changed(self, name: str) -> None:
         self._term.status_writer.look_at([Ref("", name, CLUSTER[1], GROUP), *self._term.reports.on(name)])
-        self._agenda.upset()
+        self._queue.upset()

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
-from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.steps import Step
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.hub.cache.deletions import Deletions
@@ -11,18 +11,18 @@ from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.renames import Renames
 from moorage.hub.cache.store import Store
-from moorage.hub.event_handlers import News
+from moorage.hub.event_handlers import EventHandlers
 from moorage.hub.loops.calendars import Calendars
-from moorage.hub.loops.cluster_registry import Roster
-from moorage.hub.loops.deletion_costs import Steering
+from moorage.hub.loops.cluster_registry import ClusterRegistry
+from moorage.hub.loops.deletion_costs import DeletionCostController
 from moorage.hub.loops.shards import ShardWatch
 from moorage.hub.metrics import Metrics
 from moorage.hub.scheduling.capturing import Capturer
 from moorage.hub.scheduling.delivering import Delivered, HubDelivery, objection
-from moorage.hub.scheduling.full_plan import Outcome
+from moorage.hub.scheduling.full_plan import FullPlan
 from moorage.hub.scheduling.loop import SchedulingLoop
-from moorage.hub.scheduling.placement_service import Desk
-from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, Agenda
+from moorage.hub.scheduling.placement_service import PlacementService
+from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, WorkQueue
 from moorage.hub.settings import Settings
 from moorage.hub.status.backlog import Backlog
 from moorage.hub.status.reports import Reports, lasting_faults
@@ -32,85 +32,93 @@ from moorage.kube.tasks import alongside
 from moorage.model.core.objects import Ref
 
 
-class Reconciler:
+class Term:
     """It decides nothing itself. `check` raises once this process no longer leads, and is called before every write."""
 
     def __init__(self, hub: Client, settings: Settings, metrics: Metrics, check: Callable[[], None]) -> None:
         self._settings, self._metrics = settings, metrics
         self.backlog = Backlog(settings.now)
-        agenda = Agenda(settings.resync_seconds, self.backlog.captured)
-        news = News(self, agenda, settings, metrics)
-        self.store = store = Store(hub, settings.fleet, news.hub_changed)
+        queue = WorkQueue(settings.resync_seconds, self.backlog.captured)
+        handlers = EventHandlers(self, queue, settings, metrics)
+        self.store = store = Store(hub, settings.fleet, handlers.hub_changed)
         self.placements = placements = Placements(store, check, settings.now)
         node_groups = NodeGroups(store, check)
 
-        delivery = DeliveryLoop(news, objection=self._objection, check=check)
-        self.roster = roster = Roster(store, settings, news, delivery)
-        self.reports = Reports(store, placements, roster, node_groups, settings)
+        delivery = DeliveryLoop(handlers, objection=self._objection, check=check)
+        self.registry = registry = ClusterRegistry(store, settings, handlers, delivery)
+        self.reports = Reports(store, placements, registry, node_groups, settings)
         self.status_writer = StatusWriter(store, settings, check, self.reports, self.backlog.written)
-        self._steering = Steering(roster)
-        self._calendars = Calendars(settings, agenda.upset)
-        self._shards = ShardWatch(roster, settings, check, lambda is_big: agenda.ask(PROMPT if is_big else LEISURELY))
-        self.desk = Desk(placements, settings.now, news.desk_wrote)
+        self._deletion_costs = DeletionCostController(registry)
+        self._calendars = Calendars(settings, queue.upset)
+        self._shards = ShardWatch(registry, settings, check, lambda is_big: queue.ask(PROMPT if is_big else LEISURELY))
+        self.placement_service = PlacementService(placements, settings.now, handlers.placement_written)
         capturer = Capturer(
             settings=settings,
             store=store,
             placements=placements,
-            roster=roster,
+            registry=registry,
             shards=self._shards,
             calendars=self._calendars,
-            arrivals=news.arrivals,
+            arrivals=handlers.arrivals,
             deletions=Deletions(store, check),
             renames=Renames(store, check),
             node_groups=node_groups,
         )
         self.scheduling = SchedulingLoop(
-            settings, metrics, agenda, capturer, HubDelivery(store, placements, roster, delivery), self.desk, self
+            settings,
+            metrics,
+            queue,
+            capturer,
+            HubDelivery(store, placements, registry, delivery),
+            self.placement_service,
+            self,
         )
 
     @property
-    def outcome(self) -> Outcome | None:
-        return self.scheduling.outcome
+    def full_plan(self) -> FullPlan | None:
+        return self.scheduling.full_plan
 
     async def run(self) -> None:
         try:
             await self.store.open()
             loops = [self.status_writer.run(), self._calendars.run(), self._shards.run(), self._shards.run_resizing()]
-            await alongside(self.scheduling.run(), [*loops, self.roster.failure])
+            await alongside(self.scheduling.run(), [*loops, self.registry.failure])
         finally:
-            await self._steering.close()
-            await self.roster.close()
+            await self._deletion_costs.close()
+            await self.registry.close()
             await self.store.close()
 
     def _objection(self, target: str, step: Step) -> str:
-        tenancy = self.outcome.tenancy if self.outcome else None
-        return objection(self.store, self._settings.fleet, self.roster.seats.get(target), tenancy, step)
+        tenancy = self.full_plan.tenancy if self.full_plan else None
+        return objection(self.store, self._settings.fleet, self.registry.connections.get(target), tenancy, step)
 
     def planned(self, delivered: Delivered) -> None:
-        capture, outcome = delivered.capture, delivered.outcome
-        self.status_writer.look_at_plan(self.reports.take_plan(capture, outcome, delivered.withheld))
-        self.status_writer.warn(lasting_faults(capture, outcome))
+        capture, full_plan = delivered.capture, delivered.full_plan
+        self.status_writer.look_at_plan(self.reports.take_plan(capture, full_plan, delivered.withheld))
+        self.status_writer.warn(lasting_faults(capture, full_plan))
         if not (delivered.unrecorded or capture.arriving):
             self.backlog.planned()
-        self._steering.assign(outcome.course.decision)
-        self._shards.resize({} if delivered.unrecorded else outcome.shards.sizes)
-        self._calendars.want(outcome.feeds)
-        self._measure(outcome, len(delivered.withheld))
+        self._deletion_costs.assign(full_plan.sync_plan.decision)
+        self._shards.resize({} if delivered.unrecorded else full_plan.shards.sizes)
+        self._calendars.want(full_plan.feeds)
+        self._measure(full_plan, len(delivered.withheld))
 
-    def amended(self, course: Course, found: Round, generations: Mapping[Ref, int]) -> None:
-        self.reports.take_amendment(course, found, generations)
-        self.status_writer.look_at(course.decision.assignments)
+    def amended(self, sync_plan: SyncPlan, found: ChangeSet, generations: Mapping[Ref, int]) -> None:
+        self.reports.take_amendment(sync_plan, found, generations)
+        self.status_writer.look_at(sync_plan.decision.assignments)
 
     def paused(self) -> None:
-        self.status_writer.look_at(self.reports.verdicts)
-        self._steering.assign(None)
+        self.status_writer.look_at(self.reports.planned_workloads)
+        self._deletion_costs.assign(None)
         self._shards.resize({})
 
-    def _measure(self, outcome: Outcome, withheld: int) -> None:
-        metrics, plan = self._metrics, outcome.course.decision.plan
-        metrics.show_plan(plan.placements, {name: not seat.trouble for name, seat in self.roster.seats.items()})
+    def _measure(self, full_plan: FullPlan, withheld: int) -> None:
+        metrics, plan = self._metrics, full_plan.sync_plan.decision.plan
+        metrics.show_plan(
+            plan.placements, {name: not connection.trouble for name, connection in self.registry.connections.items()}
+        )
         metrics.show_reservations(plan.reservations, asyncio.get_running_loop().time())
         metrics.show_shards(plan.usage, self._shards.loads, self._settings.now)
-        metrics.cut_off.set(self.roster.is_cut_off)
-        metrics.invalid.set(len(outcome.faults))
+        metrics.cut_off.set(self.registry.is_cut_off)
+        metrics.invalid.set(len(full_plan.faults))
         metrics.withheld.set(withheld)

@@ -1,4 +1,4 @@
-"""The sentence that says what a kind or a field is for."""
+"""Looks up the sentence that describes a kind or a field, in `descriptions.yaml`."""
 
 from functools import cache
 from importlib.resources import files

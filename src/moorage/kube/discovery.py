@@ -37,7 +37,7 @@ PODS = Resource("v1", "Pod", "pods")
 
 
 @dataclass
-class Served:
+class Discovery:
     """`failing` groups have an API that does not answer: they may serve anything."""
 
     by_version: dict[tuple[str, str], Resource] = field(default_factory=dict)
@@ -63,8 +63,8 @@ class Served:
         return resource
 
 
-async def discover(transport: Transport) -> Served:
-    served = Served()
+async def discover(transport: Transport) -> Discovery:
+    served = Discovery()
     answers = await together(transport.send(Request("GET", at, accept=_AGGREGATED)) for at in ("/api", "/apis"))
     try:
         for document in map(msgspec.json.decode, answers):
@@ -76,7 +76,7 @@ async def discover(transport: Transport) -> Served:
     return served
 
 
-def _add_aggregated(served: Served, document: Any) -> None:
+def _add_aggregated(served: Discovery, document: Any) -> None:
     for group in document["items"] or ():
         name = group["metadata"].get("name", "")
         for version in group.get("versions") or ():

@@ -1,4 +1,4 @@
-"""A local copy of one kind of object, kept current by a watch."""
+"""An informer: a local copy of one kind of object, kept current by a watch."""
 
 import asyncio
 import logging
@@ -48,11 +48,11 @@ class _Status(msgspec.Struct):
 _read_head, _read_event = msgspec.json.Decoder(_Head).decode, msgspec.json.Decoder(_Event).decode
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """`items` holds what `read` makes of each object. It is only ever replaced by a whole list.
 
     `changed` hears of each key with its old and new item; None stands for absence. While `error` is set, or before the
-    first list, the mirror is not `current`, and what it lacks may well exist.
+    first list, the informer is not `current`, and what it lacks may well exist.
     """
 
     def __init__(
@@ -166,7 +166,7 @@ class Mirror(Generic[T]):
                     continue
             except KubeError as error:
                 self.error = error
-            except Exception:  # A mirror that has stopped following must never pass for current.
+            except Exception:  # An informer that has stopped following must never pass for current.
                 logging.getLogger(__name__).exception("the watch of %s failed", self.resource.plural)
                 self.error = KubeError(f"the {self.resource.plural} cannot be read")
             await asyncio.sleep(pause * random.uniform(0.5, 1))
@@ -221,12 +221,14 @@ class Watches:
     """Keeps a changing set of mirrors following."""
 
     def __init__(self) -> None:
-        self._tasks: dict[Mirror[Any], asyncio.Task[None]] = {}
+        self._tasks: dict[Informer[Any], asyncio.Task[None]] = {}
 
-    def keep(self, mirrors: Collection[Mirror[Any]]) -> None:
-        for mirror in [mirror for mirror in self._tasks if mirror not in mirrors]:
-            self._tasks.pop(mirror).cancel()
-        self._tasks |= {mirror: asyncio.create_task(mirror.follow()) for mirror in mirrors if mirror not in self._tasks}
+    def keep(self, informers: Collection[Informer[Any]]) -> None:
+        for informer in [informer for informer in self._tasks if informer not in informers]:
+            self._tasks.pop(informer).cancel()
+        self._tasks |= {
+            informer: asyncio.create_task(informer.follow()) for informer in informers if informer not in self._tasks
+        }
 
     async def close(self) -> None:
         await stop(self._tasks.values())

@@ -1,1 +1,1 @@
-"""A plan as the objects that each cluster should hold."""
+"""Renders a decision as Kubernetes objects: each target's copies, placeholders and Placements."""

@@ -1,4 +1,4 @@
-"""An object without what one cluster allocated, defaulted or injected, so that any cluster can take it."""
+"""Removes from an object what one cluster allocated, defaulted or injected."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""A plan as Placement records, from which the next plan starts."""
+"""Renders a decision as Placement objects, from which the next plan starts."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

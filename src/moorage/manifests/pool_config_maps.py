@@ -1,4 +1,4 @@
-"""The ConfigMaps that tell a pool's pods their tenants. A replica is in the new one before it leaves the old."""
+"""Renders the ConfigMaps that tell a ShardPool's pods their Tenants."""
 
 from collections.abc import Iterator
 

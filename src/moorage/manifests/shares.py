@@ -1,4 +1,4 @@
-"""Dividing a workload divides its meaning: a Job's completions, an autoscaler's bounds and a disruption budget."""
+"""Divides what goes with a divided workload: a Job's completions, an autoscaler's bounds, a PDB."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -24,7 +24,8 @@ def share_of(whole: int, weights: Replicas, target: str) -> int:
     total = sum(weights.values())
     spare = whole - sum(whole * weight // total for weight in weights.values())
     favoured = sorted(weights, key=lambda t: (-(whole * weights[t] % total), _order(t)))[:spare]
-    return whole * weights[target] // total + (target in favoured)
+    share = whole * weights[target] // total
+    return share + 1 if target in favoured else share
 
 
 def completions(assignment: Assignment, counts: Replicas, target: str) -> Shares:

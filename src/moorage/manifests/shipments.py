@@ -1,4 +1,4 @@
-"""Which objects go to which target: workloads, their followers, and what else their policies select."""
+"""Lists the objects that go to each target: workloads, their followers, and what else policies select."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Nothing vanishes unsaid: the objects that go nowhere, and the fields that copies lack, each with the reason."""
+"""Names the objects that go to no cluster, and the fields that copies lack, each with the reason."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,1 +1,1 @@
-"""The kinds and their parts, as frozen values in integer units."""
+"""The kinds that users write and that clusters report, as immutable values. Nothing here does I/O."""

@@ -1,1 +1,1 @@
-"""A plan for people and for programs."""
+"""Presents a plan for people and for programs: tables, JSON, Markdown and HTML."""

@@ -14,7 +14,7 @@ _CHOICES = {"add": "FIRST ADDED", "remove": "FIRST REMOVED", "next": "IF ONE MOR
 def explanation_lines(placement: Placement, explanation: Explanation | None, allowance: str = "") -> Iterator[Line]:
     row = row_of(placement)
     yield [Span(str(placement.workload), "bold"), Span(f" is {placement.state}")]
-    facts = [("Replicas", row.targets + f"  ({row.note})" * bool(row.note)), ("Reason", placement.reason)]
+    facts = [("Replicas", row.targets + (f"  ({row.note})" if row.note else "")), ("Reason", placement.reason)]
     if explanation:
         facts.append(("Policy", f"{placement.policy} ({explanation.mode})"))
         facts += [("Pods", pods) for pods in explanation.pods]

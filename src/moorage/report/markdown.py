@@ -51,7 +51,7 @@ def code(text: str) -> str:
     """In a code span nothing is markup, a link or a mention."""
     text = printable(text).replace("\\|", "\\ |").replace("|", "\\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""
 
 

@@ -133,9 +133,9 @@ def usage_table(usages: Sequence[Usage]) -> list[list[str]]:
     table = [["SHARD", "SLOTS"] if usages[0].is_shard else ["CLUSTER", "NODES", *map(str.upper, resources)]]
     for usage in usages:
         nodes = _from_to(str(usage.nodes_before), str(usage.nodes_after))
-        nodes += f" (max {usage.max_nodes})" * (usage.max_nodes > usage.nodes_before)
+        nodes += f" (max {usage.max_nodes})" if usage.max_nodes > usage.nodes_before else ""
         cells = [_use(name, usage.before.get(name), usage.after.get(name)) for name in resources]
-        table.append([usage.target, *[nodes] * (not usage.is_shard), *cells])
+        table.append([usage.target, *([nodes] if not usage.is_shard else []), *cells])
     ages = [age_of(usage) for usage in usages]
     for title, cells in (("OBSERVED", ages), ("NOTE", [usage.note for usage in usages])):
         if any(cells):
@@ -206,9 +206,9 @@ def _use(resource: str, before: Use | None, after: Use | None) -> str:
     if before is None or after is None or not (before.capacity or after.capacity):
         return "-"
     if resource in (SLOTS, "pods") or "/" in resource:
-        reserved = f" (+{after.reserved} reserved)" * bool(after.reserved and resource != "pods")
+        reserved = f" (+{after.reserved} reserved)" if after.reserved and resource != "pods" else ""
         return f"{_from_to(str(before.used), str(after.used))} of {after.capacity}{reserved}"
-    reserved = f" (+{_percent(Use(after.reserved, after.capacity))} reserved)" * bool(after.reserved)
+    reserved = f" (+{_percent(Use(after.reserved, after.capacity))} reserved)" if after.reserved else ""
     return f"{_from_to(_percent(before), _percent(after))} of {approximate_amount(resource, after.capacity)}{reserved}"
 
 
@@ -253,13 +253,13 @@ def differences(report: Report) -> Iterator[tuple[str, list[str]]]:
             f"+ {path}: {new}" if old is None else f"- {path}: {old}" if new is None else f"~ {path}: {old} → {new}"
             for path, old, new in fields[:_MOST_FIELDS]
         ]
-        more = [f"and {len(fields) - _MOST_FIELDS} more; -o json lists them"] * (len(fields) > _MOST_FIELDS)
+        more = [f"and {len(fields) - _MOST_FIELDS} more; -o json lists them"] if len(fields) > _MOST_FIELDS else []
         yield f"{name} on {listed(targets, most=MOST_TARGETS)}", lines + more
 
 
 def total(report: Report) -> str:
     placements, updated = report.plan.placements, {change.object for change in report.changes}
-    signs = Counter(action(placement) or "~" * (placement.workload in updated) for placement in placements)
+    signs = Counter(action(placement) or ("~" if placement.workload in updated else "") for placement in placements)
     actions = Counter(change.action for change in report.changes)
     words = f"Plan: {signs['+']} to place, {signs['~']} to change, {signs['-']} to remove."
     words += f" Objects: {actions['create']} to create, {actions['update']} to update, {actions['delete']} to delete."
@@ -268,7 +268,7 @@ def total(report: Report) -> str:
     short = {word: sum(getattr(placement, word) for placement in placements) for word in ("unplaced", "stranded")}
     units = sum(reserved.unplaced + reserved.stranded for reserved in report.plan.reservations)
     lacks = [f"{counted(count, 'replica')} {word}." for word, count in short.items() if count]
-    return " ".join([words, *lacks, *[f"{counted(units, 'reserved unit')} short."] * bool(units)])
+    return " ".join([words, *lacks, *([f"{counted(units, 'reserved unit')} short."] if units else [])])
 
 
 class MoreWarnings(NamedTuple):

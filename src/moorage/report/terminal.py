@@ -35,7 +35,7 @@ def _workloads(report: Report) -> Iterator[Line]:
     cells = [
         [
             Span(f"{row.sign or ' '} {row.workload}", STYLES.get(row.sign, "")),
-            Span(row.targets + f"  ({row.note})" * bool(row.note)),
+            Span(row.targets + (f"  ({row.note})" if row.note else "")),
         ]
         for row in rows
     ]
@@ -55,7 +55,7 @@ def _reservations(report: Report) -> Iterator[Line]:
             Span(f"  {row.sign or ' '} {row.workload}", STYLES.get(row.sign, "")),
             Span(f"  {row.targets}  ({row.note})"),
         ]
-        yield from [[Span(f"      {row.reason}", "red")]] * bool(row.reason)
+        yield from ([[Span(f"      {row.reason}", "red")]] if row.reason else [])
         yield from ([Span(f"      {detail}", "dim")] for detail in details)
 
 

@@ -48,4 +48,4 @@ def columns(rows: Sequence[Line], *, indent: int = 2) -> Iterator[Line]:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

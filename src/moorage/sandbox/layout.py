@@ -125,7 +125,10 @@ def write_folder(folder: Path, description: Description) -> None:
             "kind": "KubeSchedulerConfiguration",
             "leaderElection": {"leaderElect": False},
             "clientConnection": {"kubeconfig": "kubeconfig", "qps": 200, "burst": 400},
-            "profiles": [{"schedulerName": "default-scheduler"}, *[PROFILE] * description.settings.dense_scheduler],
+            "profiles": [
+                {"schedulerName": "default-scheduler"},
+                *([PROFILE] if description.settings.dense_scheduler else []),
+            ],
         }
         (home_of(folder, plane) / "scheduler.yaml").write_text(yaml.safe_dump(scheduling))
 

@@ -13,7 +13,7 @@ from moorage.kube.client import Client, Version
 from moorage.kube.config import Kubeconfig
 from moorage.kube.discovery import NODES, PODS, Resource
 from moorage.kube.errors import KubeError
-from moorage.kube.informer import Key, Mirror
+from moorage.kube.informer import Informer, Key
 from moorage.kube.tasks import together
 from moorage.model.core.errors import FieldError, InvalidFieldsError
 from moorage.model.core.objects import Json
@@ -40,9 +40,9 @@ class Simulator:
             Kubelet(client, settings.pull_delay),
             Autoscaler(plane.groups, settings),
         )
-        self._pods = Mirror(client, PODS, _read, self._pod_changed)
-        self._nodes = Mirror(client, NODES, _read, self._node_changed)
-        self._claims = Mirror(client, CLAIMS, _read, lambda key, old, new: self._kubelet.claim_changed(new))
+        self._pods = Informer(client, PODS, _read, self._pod_changed)
+        self._nodes = Informer(client, NODES, _read, self._node_changed)
+        self._claims = Informer(client, CLAIMS, _read, lambda key, old, new: self._kubelet.claim_changed(new))
         self._published: tuple[str, float] = ("", 0)
         self._demands: dict[Key, Pod] = {}
 

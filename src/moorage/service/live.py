@@ -1,11 +1,11 @@
-"""What the commands that touch clusters do alike."""
+"""Plans against live clusters and the state file."""
 
 import asyncio
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from moorage.delivery.change_sets import Course
+from moorage.delivery.change_sets import SyncPlan
 from moorage.delivery.desired_objects import Delivery
 from moorage.delivery.release_sync import failed_runs
 from moorage.engine.options import Options
@@ -36,23 +36,23 @@ def starting_point(
     return asyncio.run(run())
 
 
-async def course_of(
+async def sync_plan_of(
     survey: Survey, inputs: Inputs, options: Options, say: Say, **choices: Unpack[Choices]
-) -> tuple[Course, Delivery]:
+) -> tuple[SyncPlan, Delivery]:
     start = await survey.starting_point(inputs, options.now, fleet=choices["fleet"], adopt=choices["adopt"])
-    held = {name: holdings.seen_by_ref for name, holdings in survey.holdings().items()}
+    held = {name: inventory.seen_by_ref for name, inventory in survey.inventory().items()}
     options, named = planning.sparing(options, choices["delete"], held, choices["namespace"])
-    course = Course(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
-    course.retry = failed_runs(survey.holdings())
-    return course, await survey.preview(course)
+    sync_plan = SyncPlan(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
+    sync_plan.retry = failed_runs(survey.inventory())
+    return sync_plan, await survey.preview(sync_plan)
 
 
 def preview(
     inputs: Inputs, kubeconfig: Path | None, state: Path, options: Options, say: Say, **choices: Unpack[Choices]
-) -> tuple[Course, Delivery]:
-    async def run() -> tuple[Course, Delivery]:
+) -> tuple[SyncPlan, Delivery]:
+    async def run() -> tuple[SyncPlan, Delivery]:
         async with members_of(inputs, kubeconfig) as members:
-            return await course_of(
+            return await sync_plan_of(
                 Survey(members, State.read(state), for_writing=False), inputs, options, say, **choices
             )
 

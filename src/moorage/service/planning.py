@@ -1,4 +1,4 @@
-"""What plan, explain, render and apply do alike."""
+"""Reads the inputs, runs the engine, and finds objects by the names that users type."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -110,7 +110,7 @@ def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") 
     if len(found) == 1:
         return found[0]
     if found:
-        choices = [f"{ref.namespace}/{ref.kind}{'.' * bool(ref.group)}{ref.group}/{ref.name}" for ref in sorted(found)]
+        choices = [f"{ref.namespace}/{_with_group(ref)}/{ref.name}" for ref in sorted(found)]
         raise InputError([Problem(flag, 0, "", f'several objects are "{given}"', f"Name one of: {listed(choices)}.")])
     names = sorted({f"{ref.kind}/{ref.name}" for ref in among})
     remedy = (
@@ -126,3 +126,7 @@ def sparing(
     precious = precious_among(baseline.values())
     named = {find(name, precious, namespace, flag="--delete") for name in given or ()}
     return replace(options, spared=precious - named), named
+
+
+def _with_group(ref: Ref) -> str:
+    return f"{ref.kind}.{ref.group}" if ref.group else ref.kind

@@ -1,4 +1,4 @@
-"""x"""
+"""Gathers the inputs for a command that asks about a plan, from files, a folder or live clusters."""
 
 from collections.abc import Sequence
 from pathlib import Path

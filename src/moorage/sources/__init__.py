@@ -1,1 +1,1 @@
-"""Bytes in, model out."""
+"""Reads files, dumps and API answers into the model."""

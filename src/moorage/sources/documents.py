@@ -1,4 +1,4 @@
-"""One file's bytes into the objects in it."""
+"""Parses one file's bytes into the objects in it."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The output of `kubectl get nodes,pods -A -o json` into facts."""
+"""Reads the output of `kubectl get nodes,pods -A -o json`."""
 
 import os
 from codecs import BOM_UTF8

@@ -1,4 +1,4 @@
-"""The paths after -f into documents."""
+"""Reads the paths given with -f into documents."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Documents into manifests, each with one identity."""
+"""Gives each document its identity, and refuses duplicates."""
 
 import hashlib
 import re

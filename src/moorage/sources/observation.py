@@ -136,7 +136,7 @@ def _pod_group(kind: PodKind, pods: list[PodFact], controllers: Mapping[str, Con
     owners, changed = list(kind.owners), 0.0
     for owner in kind.owners:
         if controller := controllers.get(f"{kind.namespace}/{owner}"):
-            owners += [controller.owner] * (controller.owner not in ("", *owners))
+            owners += [controller.owner] if controller.owner not in ("", *owners) else []
             changed = max(changed, controller.changed)
     # An edit may be the cure, so it starts the wait anew.
     waited = [now - max(pod.refused_since, changed) for pod in pods if pod.refused_since is not None]

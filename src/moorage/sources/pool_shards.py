@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from moorage.model.api.loads import IndexSource, Load
-from moorage.model.api.shard_pools import POOL, Mailbox, PodSet, PoolPod, ShardPool
+from moorage.model.api.shard_pools import POOL, Mailbox, PoolPod, ShardPool, StatefulSetRef
 from moorage.model.api.snapshots import STUCK_SECONDS
 from moorage.model.api.targets import ZONE, ShardSpec, Target, TargetStatus
 from moorage.model.core.errors import FieldError
@@ -31,7 +31,9 @@ class PodShards(NamedTuple):
     zones: int
 
 
-def pod_shards(pool: ShardPool, pods_of: PodSet, facts: Facts, recorded: Collection[str], now: int) -> PodShards | None:
+def pod_shards(
+    pool: ShardPool, pods_of: StatefulSetRef, facts: Facts, recorded: Collection[str], now: int
+) -> PodShards | None:
     """None if there is no such StatefulSet."""
     if (controller := facts.get("StatefulSet", {}).get((pods_of.namespace, pods_of.name))) is None:
         return None
@@ -77,7 +79,7 @@ def kcp_shards(pool: ShardPool, bodies: Iterable[Json]) -> list[Target]:
             for c in dig_maps(body, "/status/conditions/*")
         )
         is_cordoned = refuses or _CORDON in (metadata.get("annotations") or {})
-        taints = (Taint(key=_CORDON, effect="NoSchedule"),) * is_cordoned
+        taints = (Taint(key=_CORDON, effect="NoSchedule"),) if is_cordoned else ()
         spec = ShardSpec(capacity, min(_limit(body, "soft") or capacity, capacity), taints=taints, load=load)
         labels = (metadata.get("labels") or {}) | {"name": name, POOL: pool.name}
         status = TargetStatus(load=pool.status.loads[name]) if name in pool.status.loads else TargetStatus()

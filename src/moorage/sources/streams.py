@@ -1,4 +1,4 @@
-"""Taking in a stream piece by piece, so that a small one costs little and a hopeless one is left unread."""
+"""Reads a stream piece by piece, so that a huge one is refused early."""
 
 import io
 from collections.abc import Iterable, Iterator

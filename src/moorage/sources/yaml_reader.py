@@ -1,4 +1,4 @@
-"""YAML into plain data, from libyaml's events."""
+"""Reads YAML into plain data, from libyaml's events."""
 
 import base64
 import math

@@ -1,4 +1,4 @@
-"""Plain data into YAML that kubectl, and YAML 1.1 and 1.2 readers, all read back unchanged."""
+"""Writes plain data as YAML that kubectl, and YAML 1.1 and 1.2 readers, all read back the same."""
 
 import re
 from collections.abc import Iterable, Iterator

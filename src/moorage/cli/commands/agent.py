@@ -1,4 +1,4 @@
-"""moorage agent"""
+"""The command `moorage agent`."""
 
 import re
 from pathlib import Path

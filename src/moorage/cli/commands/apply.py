@@ -1,4 +1,4 @@
-"""moorage apply"""
+"""The command `moorage apply`."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from moorage.model.core.errors import MoorageError
 from moorage.model.core.warnings import Warn
 
 if TYPE_CHECKING:
-    from moorage.delivery.change_sets import Course
+    from moorage.delivery.change_sets import SyncPlan
     from moorage.fleet.apply.desired_state import Cause
     from moorage.fleet.apply.survey import Survey
     from moorage.report.summary import Report
@@ -64,13 +64,13 @@ def apply(
             survey = Survey(members, State.read(state), for_writing=True)
             is_new = not survey.state.fleet
             with output.progress() as say:
-                course, delivery = await live.course_of(
+                sync_plan, delivery = await live.sync_plan_of(
                     survey, inputs, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
                 )
-            delivery.notices += controller_notices(course.decision)
-            report = planning.report_of(course.decision, delivery)
+            delivery.notices += controller_notices(sync_plan.decision)
+            report = planning.report_of(sync_plan.decision, delivery)
             presenting.present(report, form)
-            presenting.check_gates(report, course.decision.inputs, fail_on, then=". Nothing was changed.")
+            presenting.check_gates(report, sync_plan.decision.inputs, fail_on, then=". Nothing was changed.")
             if conflicts := sum(
                 warning.reason in (Warn.OF_ANOTHER_FLEET, Warn.OF_NO_FLEET) for warning in report.warnings
             ):
@@ -82,7 +82,7 @@ def apply(
             await survey.rehearse(delivery)
             if report.changes and not yes:
                 _confirm()
-            await _carry_out(course, survey, report, timeout)
+            await _carry_out(sync_plan, survey, report, timeout)
             return report
 
     inputs, _ = planning.read(files, namespace, None, lambda doing: None)
@@ -103,7 +103,7 @@ def _confirm() -> None:
             raise MoorageError("the plan was not confirmed. Nothing was changed.")
 
 
-async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeout: int) -> None:
+async def _carry_out(sync_plan: "SyncPlan", survey: "Survey", report: "Report", timeout: int) -> None:
     from moorage.delivery.steps import Stage, Step
     from moorage.fleet.apply.desired_state import Cause
     from moorage.fleet.apply.rollout import Rollout, Unfinished
@@ -120,7 +120,7 @@ async def _carry_out(course: "Course", survey: "Survey", report: "Report", timeo
 
     approved = {(change.target, change.object) for change in report.changes if change.action == "delete"}
     with output.progress() as say:
-        rollout = Rollout(course, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
+        rollout = Rollout(sync_plan, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
         unfinished = await rollout.run(timeout)
     output.warn(
         Warn.IN_USE.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE

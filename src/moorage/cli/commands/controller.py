@@ -1,4 +1,4 @@
-"""moorage controller"""
+"""The command `moorage controller`."""
 
 from enum import StrEnum
 from pathlib import Path

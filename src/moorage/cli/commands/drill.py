@@ -1,4 +1,4 @@
-"""moorage drill"""
+"""The command `moorage drill`."""
 
 from typing import Annotated
 

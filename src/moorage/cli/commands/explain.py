@@ -1,4 +1,4 @@
-"""moorage explain"""
+"""The command `moorage explain`."""
 
 from dataclasses import replace
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""moorage fit"""
+"""The command `moorage fit`."""
 
 from moorage.cli.shared import options as flag
 from moorage.cli.shared import output

@@ -1,4 +1,4 @@
-"""moorage import"""
+"""The command `moorage import`."""
 
 import sys
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""moorage init"""
+"""The command `moorage init`."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""moorage install"""
+"""The command `moorage install`."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""moorage plan"""
+"""The command `moorage plan`."""
 
 from moorage.cli.shared import options as flag
 from moorage.cli.shared import output
@@ -46,10 +46,10 @@ def plan(
         if is_live and not folder:
             from moorage.service import live
 
-            course, delivery = live.preview(
+            sync_plan, delivery = live.preview(
                 inputs, kubeconfig, state, options, say, fleet=fleet, adopt=adopt, delete=delete, namespace=namespace
             )
-            decision = course.decision
+            decision = sync_plan.decision
         else:
             options, named = planning.sparing(options, delete, folder.objects if folder else {}, namespace)
             decision = planning.run(

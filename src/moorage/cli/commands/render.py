@@ -1,4 +1,4 @@
-"""moorage render"""
+"""The command `moorage render`."""
 
 from dataclasses import replace
 from pathlib import Path

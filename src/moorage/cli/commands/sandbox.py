@@ -1,4 +1,4 @@
-"""moorage sandbox"""
+"""The command `moorage sandbox`."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""moorage schema"""
+"""The command `moorage schema`."""
 
 import sys
 

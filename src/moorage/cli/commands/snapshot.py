@@ -1,4 +1,4 @@
-"""moorage snapshot"""
+"""The command `moorage snapshot`."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""moorage status"""
+"""The command `moorage status`."""
 
 from typing import Annotated
 
@@ -43,7 +43,7 @@ def status(
                 lines, pending = list(overview.lines()), [*filter(None, [overview.warning]), *overview.pending()]
                 is_over = (not pending or clock() > deadline) if wait else not watch
                 if (watch or is_over) and lines != shown:
-                    output.show([[]] * bool(shown) + lines)
+                    output.show(([[]] if shown else []) + lines)
                     shown = lines
                 if is_over and wait and pending:
                     raise MoorageError(f"not ready in time: {listed(pending)}")

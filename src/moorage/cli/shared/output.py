@@ -1,4 +1,4 @@
-"""Results to standard output, everything else to standard error."""
+"""Prints results to standard output, and everything else to standard error."""
 
 import sys
 import time
@@ -72,7 +72,7 @@ def fail(error: MoorageError | KubeError) -> None:
         lines.append([Span("error: ", "bold red"), Span(str(problem._replace(remedy="")))])
         lines.append([Span(f"       {problem.remedy}", "cyan")])
     if len(error.problems) > 1:
-        shown = f" The first {_MOST_PROBLEMS} are shown." * (len(error.problems) > _MOST_PROBLEMS)
+        shown = f" The first {_MOST_PROBLEMS} are shown." if len(error.problems) > _MOST_PROBLEMS else ""
         lines.append([Span(f"{counted(len(error.problems), 'error')}.{shown}", "bold")])
     show(lines, sys.stderr)
 

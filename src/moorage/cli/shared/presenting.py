@@ -1,4 +1,4 @@
-"""x"""
+"""Turns flags into options, prints a plan in the chosen form, and sets the exit code."""
 
 import time
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""What the commands that run until they are stopped do alike."""
+"""Serves HTTP for the commands that run until they are stopped."""
 
 import asyncio
 import gc

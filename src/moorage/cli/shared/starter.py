@@ -127,4 +127,6 @@ def _simplified(text: str) -> str:
 def _cluster(name: str, context: str, *, is_first: bool) -> str:
     head = write_documents([{"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": name}}])
     connection = indent(write_documents([{"connection": {"context": context}}]), "  ")
-    return f"{head}{_LABELS * is_first}spec:\n{connection}{_FIRST_NODES if is_first else _NODES}"
+    if is_first:
+        return f"{head}{_LABELS}spec:\n{connection}{_FIRST_NODES}"
+    return f"{head}spec:\n{connection}{_NODES}"

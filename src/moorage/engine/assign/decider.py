@@ -1,4 +1,4 @@
-"""What the two ways of placing share: divided replica by replica, or as whole copies."""
+"""The base class of deciders, which move workloads from where they are to where they should be."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from moorage.engine.fit.shortage import Shortages
 from moorage.engine.plugins.candidates import Candidates, Outlook
 from moorage.engine.plugins.scoring import admitted
 from moorage.engine.result.obstacles import Obstacle, Why
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.pods.shapes import SLOTS
 
 NO_ROOM, OVER_MAX, TOO_MANY, REBALANCED = "without room", "above its max", "one target too many", "to be rebalanced"
@@ -34,7 +34,7 @@ class Trace:
 class Decider:
     """Brings some workloads from where they are towards where they should be. It can be run again and again."""
 
-    def __init__(self, ledger: Ledger, members: Sequence[Holding], *, traced: bool) -> None:
+    def __init__(self, ledger: Ledger, members: Sequence[WorkloadInfo], *, traced: bool) -> None:
         self.ledger, self.members, self.rules = ledger, members, members[0].rules
         self.traced = traced
         self.trace: Trace | None = None
@@ -44,7 +44,7 @@ class Decider:
         self.was_placed = False
         for member in members:
             self.has_filters |= bool(member.closed)
-            self.was_placed |= bool(member.parts[0].count)
+            self.was_placed |= bool(member.pod_sets[0].count)
 
     def advance(self, *, growth: int | None) -> bool:
         """Says whether anything changed. `growth` limits the replicas added; 0 only shrinks."""
@@ -58,15 +58,15 @@ class Decider:
         """For each target that took no more in the last advance, why not."""
         raise NotImplementedError
 
-    def trace_of(self, member: Holding) -> Trace | None:
+    def trace_of(self, member: WorkloadInfo) -> Trace | None:
         return self.trace
 
     def _others(self) -> Ints:
         used = self.ledger.used
         for member in self.members:
-            for part in member.parts:
-                if part.spots:
-                    used = used - part.own_load()
+            for pod_set in member.pod_sets:
+                if pod_set.spots:
+                    used = used - pod_set.own_load()
         return used
 
     def _filter(self, outlook: Outlook) -> Mask:

@@ -1,4 +1,4 @@
-"""Weighted, Capacity, Pack and Scored: one workload's replicas over several targets."""
+"""Divides one workload's replicas over targets, for the modes Weighted, Capacity, Pack and Scored."""
 
 import numpy as np
 
@@ -13,40 +13,42 @@ from moorage.engine.inputs.rules import FAILED_OVER
 from moorage.engine.plugins.candidates import Outlook
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.pod_sets import Counts
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.workload_info import WorkloadInfo
 
 
 class Divided(Decider):
-    def __init__(self, ledger: Ledger, holding: Holding, *, traced: bool) -> None:
-        super().__init__(ledger, [holding], traced=traced)
-        self.holding, self.part = holding, holding.parts[0]
-        self.wanted = holding.wanted()
-        if self.part.previous and holding.keeps_its_work:
-            held = ints(ledger.fleet.size, dict.fromkeys(self.part.previous, 1)) > 0
+    def __init__(self, ledger: Ledger, info: WorkloadInfo, *, traced: bool) -> None:
+        super().__init__(ledger, [info], traced=traced)
+        self.info, self.pod_set = info, info.pod_sets[0]
+        self.wanted = info.wanted()
+        if self.pod_set.previous and info.keeps_its_work:
+            held = ints(ledger.fleet.size, dict.fromkeys(self.pod_set.previous, 1)) > 0
             self.rules = self.rules.within(held, held, self.rules.evicts)
         self._best_rebalance: Ints | None = None
 
     def is_settled(self) -> bool:
-        rules, count, charged = self.rules, self.part.count, self.part.charged
+        rules, count, charged = self.rules, self.pod_set.count, self.pod_set.charged
         return (
             self.was_placed
             and sum(count.values()) == self.wanted > 0
-            and not (self.holding.rebalancing or self.traced or rules.has_floors or rules.has_maxima)
-            and all(n >= self.holding.floors.get(target, 0) for target, n in count.items())
+            and not (self.info.rebalancing or self.traced or rules.has_floors or rules.has_maxima)
+            and all(n >= self.info.floors.get(target, 0) for target, n in count.items())
             and len(count) <= (rules.spec.targets.max or len(count))
             and all(0 < n <= charged.get(target, 0) and target not in rules.evicts for target, n in count.items())
         )
 
     def look(self) -> tuple[Outlook, Ints]:
-        part, rules = self.part, self.rules
-        count = ints(self.ledger.fleet.size, part.count)
-        capacity, warm = part.capacity(rules.eligible | (count > 0) if part.count else rules.eligible, self.wanted)
-        pods = part.variants[0].pods
-        outlook = Outlook(
-            self.ledger, pods, self.holding.demand, self._others(), part.step(), warm, rules.eligible, count
+        pod_set, rules = self.pod_set, self.rules
+        count = ints(self.ledger.fleet.size, pod_set.count)
+        capacity, warm = pod_set.capacity(
+            rules.eligible | (count > 0) if pod_set.count else rules.eligible, self.wanted
         )
-        if self.ledger.can_buy:
-            outlook.per_new_node = part.per_new_node(capacity, warm)
+        pods = pod_set.variants[0].pods
+        outlook = Outlook(
+            self.ledger, pods, self.info.demand, self._others(), pod_set.step(), warm, rules.eligible, count
+        )
+        if self.ledger.can_add_nodes:
+            outlook.per_new_node = pod_set.per_new_node(capacity, warm)
         if self.has_filters:
             self._filter(outlook)
         return outlook, capacity
@@ -70,25 +72,25 @@ class Divided(Decider):
         )
 
     def advance(self, *, growth: int | None) -> bool:
-        holding, part = self.holding, self.part
-        before = part.count
+        info, pod_set = self.info, self.pod_set
+        before = pod_set.count
         outlook, capacity = self.look()
         kept = outlook.count
         is_new = not before and growth is None and self.wanted > 0
-        if is_new and self.ledger.shortcuts and not (self.rules.has_floors or holding.rebalancing):
+        if is_new and self.ledger.shortcuts and not (self.rules.has_floors or info.rebalancing):
             self._grow(self._tally(outlook, capacity, 1), capacity, self.wanted, None)
-            part.count = count = nonzero(kept)
-            part.ensure(count)
-            holding.unplaced = self.wanted - sum(count.values())
-            if holding.floors:
+            pod_set.count = count = nonzero(kept)
+            pod_set.ensure(count)
+            info.unplaced = self.wanted - sum(count.values())
+            if info.floors:
                 self._meet_overrides()
-            self.wants_more = holding.unplaced > 0
+            self.wants_more = info.unplaced > 0
             return bool(count)
         displaced = self._displaced(kept, capacity) if before else {}
-        for target, (allowed, _) in displaced.items() if holding.movable else ():
+        for target, (allowed, _) in displaced.items() if info.movable else ():
             kept[target] = allowed
         missing = self.wanted - int(np.add.reduce(kept))
-        if growth != 0 and holding.rebalancing and holding.movable and self.wanted:
+        if growth != 0 and info.rebalancing and info.movable and self.wanted:
             self._rebalance(outlook, capacity)
         elif missing < 0:
             tally = self._tally(outlook, capacity, -1)
@@ -96,36 +98,36 @@ class Divided(Decider):
             advance(tally, -missing)
         elif growth != 0:
             self._grow(self._tally(outlook, capacity, 1), capacity, missing, growth)
-        if growth is None and self.rules.has_floors and holding.movable and kept.sum() == self.wanted:
+        if growth is None and self.rules.has_floors and info.movable and kept.sum() == self.wanted:
             self._meet_floors(outlook, capacity)
 
         count = nonzero(kept) if self.wanted else nonzero(kept) | self._at_zero(outlook, capacity)
-        if holding.autoscaler:  # It has scaled these to zero, and will want them again.
+        if info.autoscaler:  # It has scaled these to zero, and will want them again.
             count = {t: 0 for t, n in before.items() if not n and t not in self.rules.evicts} | count
-        part.ensure(count)
+        pod_set.ensure(count)
         self._strand(count, before, displaced)
-        part.count = count = count or dict.fromkeys(before, 0)  # A scale-up from zero that fails deletes nothing.
-        holding.unplaced = max(0, self.wanted - sum(count.values()))
-        if holding.floors and growth is None:
+        pod_set.count = count = count or dict.fromkeys(before, 0)  # A scale-up from zero that fails deletes nothing.
+        info.unplaced = max(0, self.wanted - sum(count.values()))
+        if info.floors and growth is None:
             self._meet_overrides()
         below_floor = self.rules.has_floors and bool(((kept < self.rules.floor) & self.rules.eligible).any())
-        self.wants_more = bool(holding.unplaced or holding.stranded or below_floor)
+        self.wants_more = bool(info.unplaced or info.stranded or below_floor)
         return count != before
 
     def _meet_overrides(self) -> None:
         """A floor that an override sets is not divided: it adds to what its target was given."""
-        part, short = self.part, 0
-        for target, floor in self.holding.floors.items():
-            if part.count.get(target, floor) < floor and target not in self.rules.barred:
-                part.ensure({target: floor})
-                reached = max(part.count[target], min(floor, part.charged.get(target, 0)))
-                self.wanted += reached - part.count[target]
-                part.count[target], short = reached, short + floor - reached
-        self.holding.unplaced += short
+        pod_set, short = self.pod_set, 0
+        for target, floor in self.info.floors.items():
+            if pod_set.count.get(target, floor) < floor and target not in self.rules.barred:
+                pod_set.ensure({target: floor})
+                reached = max(pod_set.count[target], min(floor, pod_set.charged.get(target, 0)))
+                self.wanted += reached - pod_set.count[target]
+                pod_set.count[target], short = reached, short + floor - reached
+        self.info.unplaced += short
 
     def _displaced(self, held: Ints, capacity: Ints) -> dict[int, tuple[int, str]]:
         """For each target that holds more than it may: how many it may, and why."""
-        rules, count, displaced = self.rules, self.part.count, {}
+        rules, count, displaced = self.rules, self.pod_set.count, {}
         for target in count.keys() & rules.evicts.keys():
             displaced[target] = 0, rules.evicts[target]
         most = np.minimum(capacity, rules.most) if rules.has_maxima else capacity
@@ -160,11 +162,11 @@ class Divided(Decider):
         self._grow(tally, capacity, self.wanted - int(kept.sum()), None)
         reached = int(kept.sum())
         if reached >= self.wanted:
-            self.holding.rebalancing = False
+            self.info.rebalancing = False
             self._ration(kept, home)
         elif tally.max_targets:
             # Its first choices proved too small, and the rest would be stranded on one target too many.
-            kept[:], tally.home, self.holding.rebalancing = home, None, False
+            kept[:], tally.home, self.info.rebalancing = home, None, False
             self._grow(tally, capacity, self.wanted - int(kept.sum()), None)
         elif self._best_rebalance is not None and reached <= self._best_rebalance.sum():
             kept[:] = self._best_rebalance  # Otherwise two such workloads could trade places for ever.
@@ -173,7 +175,7 @@ class Divided(Decider):
 
     def _ration(self, kept: Ints, home: Ints) -> None:
         """Makes only so many of the moves: from the targets furthest above their share to those furthest below."""
-        lost, gained, most = np.maximum(home - kept, 0), np.maximum(kept - home, 0), self.holding.most_moves
+        lost, gained, most = np.maximum(home - kept, 0), np.maximum(kept - home, 0), self.info.most_moves
         if most is not None and (excess := int(lost.sum()) - most) > 0:
             arriving = int(gained.sum()) - excess
             kept[:] = home - level_out(-lost, lost, most, lost) + level_out(-gained, gained, arriving, gained)
@@ -192,8 +194,8 @@ class Divided(Decider):
 
     def _at_zero(self, outlook: Outlook, capacity: Ints) -> Counts:
         """Scaled to zero, it keeps its targets. If it must leave them all, it goes where a first replica would."""
-        count = self.part.count
-        staying = [target for target in count if target not in self.rules.evicts or not self.holding.movable]
+        count = self.pod_set.count
+        staying = [target for target in count if target not in self.rules.evicts or not self.info.movable]
         if count and not staying:
             target = pick(self._tally(outlook, capacity, 1), 1, self.rules.spreads)
             staying = list(count) if target is None else [target]
@@ -201,8 +203,8 @@ class Divided(Decider):
 
     def _strand(self, count: Counts, before: Counts, displaced: dict[int, tuple[int, str]]) -> None:
         """Replicas leave only as far as others have taken their place. Those on a failed target leave first."""
-        stranded = self.holding.stranded = {}
-        if not self.holding.movable:
+        stranded = self.info.stranded = {}
+        if not self.info.movable:
             for target, (allowed, why) in displaced.items():
                 if count.get(target, 0) > allowed:
                     stranded[target] = count[target] - allowed, why
@@ -221,7 +223,7 @@ class Divided(Decider):
 
     def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
         outlook, capacity = self.look()
-        for target, (count, _) in self.holding.stranded.items():
+        for target, (count, _) in self.info.stranded.items():
             outlook.count[target] -= count
         tally, rules = self._tally(outlook, capacity, 1), self.rules
         missing = max(1, self.wanted - int(tally.count.sum()))
@@ -243,5 +245,5 @@ class Divided(Decider):
             elif tally.count[target] < capacity[target]:
                 found[target] = Obstacle(Why.BEYOND_TARGETS_MAX)
             else:
-                found[target] = shortages.of(self.part.at(target).pods).at(target, int(gained[target]), missing)
+                found[target] = shortages.of(self.pod_set.at(target).pods).at(target, int(gained[target]), missing)
         return found

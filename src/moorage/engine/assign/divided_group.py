@@ -1,4 +1,4 @@
-"""Workloads that stay together under a dividing mode: each has at least one replica on every target of the group."""
+"""Divides workloads that stay together, so that each has a replica on every target of the group."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from moorage.engine.fit.shortage import Shortages
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.grouping import most_targets
 from moorage.engine.state.pod_sets import Counts, release_all
-from moorage.engine.state.workload_info import Holding, trial
+from moorage.engine.state.workload_info import WorkloadInfo, trial
 
 Targets = frozenset[int]
 
@@ -37,23 +37,25 @@ class DividedGroup(Decider):
     The targets that its largest workload would choose are tried first. If they leave something out, roomier ones are.
     """
 
-    def __init__(self, ledger: Ledger, members: Sequence[Holding], *, traced: bool, anchors: Sequence[int]) -> None:
+    def __init__(
+        self, ledger: Ledger, members: Sequence[WorkloadInfo], *, traced: bool, anchors: Sequence[int]
+    ) -> None:
         super().__init__(ledger, members, traced=traced)
         self._anchors, self._limit = frozenset(anchors), most_targets(members)
         self._daemons = [member for member in members if member.workload.is_daemon]
         divided = [Divided(ledger, member, traced=False) for member in members if not member.workload.is_daemon]
-        self._divided = sorted(divided, key=lambda one: one.part.variants[0].pods.size, reverse=True)
+        self._divided = sorted(divided, key=lambda one: one.pod_set.variants[0].pods.size, reverse=True)
         for one in divided:
             one.has_filters = True  # A reservation may close targets after this.
             if one.wanted:  # A workload that is held keeps a replica of each of the others beside it.
-                one.wanted = max(one.wanted, len(self._anchors & one.part.count.keys()))
+                one.wanted = max(one.wanted, len(self._anchors & one.pod_set.count.keys()))
         self._leader = max(self._divided, key=lambda one: one.wanted)
         self._rebalances = any(member.rebalancing for member in members) and not anchors
         self._chosen = self._holders()
         self._reached: tuple[int, int] | None = None
 
     def _holders(self) -> Targets:
-        return self._anchors.union(*(member.parts[0].count for member in self.members))
+        return self._anchors.union(*(member.pod_sets[0].count for member in self.members))
 
     def _mask(self, targets: Targets) -> Mask:
         return ints(self.ledger.fleet.size, dict.fromkeys(targets, 1)) > 0
@@ -63,15 +65,15 @@ class DividedGroup(Decider):
         return (
             len(holders) <= self._limit
             and not self.traced
-            and all(member.parts[0].count.keys() == holders for member in self.members)
+            and all(member.pod_sets[0].count.keys() == holders for member in self.members)
             and all(one.is_settled() for one in self._divided)
         )
 
-    def trace_of(self, member: Holding) -> Trace | None:
-        return next((one.trace for one in self._divided if one.holding is member), self._leader.trace)
+    def trace_of(self, member: WorkloadInfo) -> Trace | None:
+        return next((one.trace for one in self._divided if one.info is member), self._leader.trace)
 
     def advance(self, *, growth: int | None) -> bool:
-        before = [dict(member.parts[0].count) for member in self.members]
+        before = [dict(member.pod_sets[0].count) for member in self.members]
         if growth == 0:
             for one in self._divided:
                 self._confine(one, self._holders(), {})  # What leaves a target is decided for all at once.
@@ -89,13 +91,13 @@ class DividedGroup(Decider):
             for member in self.members:  # A rebalance that fell short is taken up again by the next plan.
                 member.rebalancing &= not rebalances
             self._rebalances = False
-        return before != [member.parts[0].count for member in self.members]
+        return before != [member.pod_sets[0].count for member in self.members]
 
     @contextmanager
     def _trial(self) -> Iterator[None]:
         saved = [(member, member.unplaced, member.stranded, member.rebalancing) for member in self.members]
         wanted = [one.wanted for one in self._divided]
-        with trial(self.ledger, [member.parts[0] for member in self.members]):
+        with trial(self.ledger, [member.pod_sets[0] for member in self.members]):
             yield
         for member, unplaced, stranded, rebalancing in saved:
             member.unplaced, member.stranded, member.rebalancing = unplaced, stranded, rebalancing
@@ -105,7 +107,7 @@ class DividedGroup(Decider):
     def _choose(self) -> tuple[Targets, _Cost, bool]:
         """The best targets, what they leave out, and whether to divide anew over them."""
         holders, rules = self._holders(), self.rules
-        with_data = (member.parts[0].count for member in self.members if not member.movable)
+        with_data = (member.pod_sets[0].count for member in self.members if not member.movable)
         fixed = self._anchors.union(holders & rules.pinned, *with_data)
         staying = self._without_surplus(holders.difference(rules.evicts) | fixed, fixed)
         if self._anchors:
@@ -124,7 +126,7 @@ class DividedGroup(Decider):
             return staying
 
         def worth(target: int) -> tuple[bool, int, int, int]:
-            counts = [member.parts[0].count.get(target, 0) for member in self.members]
+            counts = [member.pod_sets[0].count.get(target, 0) for member in self.members]
             return target in fixed, sum(map(bool, counts)), sum(counts), -target
 
         return fixed.union(sorted(staying, key=worth, reverse=True)[: self._limit])
@@ -178,17 +180,17 @@ class DividedGroup(Decider):
         """Growth only adds, so it opens no more targets than every workload has new replicas for."""
         most, leader = self._limit, self._leader
         if not (rebalances or self.rules.has_floors):
-            kept = ((one, sum(one.part.count.get(target, 0) for target in staying)) for one in self._divided)
+            kept = ((one, sum(one.pod_set.count.get(target, 0) for target in staying)) for one in self._divided)
             most = min(most, len(staying) + min((max(0, one.wanted - n) for one, n in kept if one.wanted), default=1))
         if most <= len(staying):
             return staying
         evicts = {} if rebalances else self._leaving(staying)
         with self._trial():
-            release_all(member.parts[0] for member in self.members if rebalances)
+            release_all(member.pod_sets[0] for member in self.members if rebalances)
             leader.rules = self.rules.within(has_room | self._mask(staying), self._mask(staying), evicts, most)
-            leader.holding.rebalancing, leader.holding.most_moves = rebalances, None
+            leader.info.rebalancing, leader.info.most_moves = rebalances, None
             leader.advance(growth=None)
-            return staying.union(leader.part.count.keys() - leader.holding.stranded.keys() - self.rules.evicts.keys())
+            return staying.union(leader.pod_set.count.keys() - leader.info.stranded.keys() - self.rules.evicts.keys())
 
     def _roomiest(self, base: Targets, room: Floats, count: int, *, by_tier: bool) -> Targets:
         rules = self._leader.rules = self.rules
@@ -212,41 +214,41 @@ class DividedGroup(Decider):
         return {target: self.rules.evicts.get(target, why) for target in self._holders() - targets}
 
     def _confine(self, one: Divided, targets: Targets, evicts: dict[int, str]) -> None:
-        idle = {t for t, n in one.part.count.items() if not n} if one.holding.autoscaler else set()
+        idle = {t for t, n in one.pod_set.count.items() if not n} if one.info.autoscaler else set()
         one.rules = self.rules.within(self._mask(targets), self._mask(targets - idle), evicts)
 
     def _divide(self, targets: Targets, *, rebalances: bool) -> _Cost:
-        before = [member.parts[0].previous | member.parts[0].count for member in self.members]
-        charged = [dict(member.parts[0].charged) for member in self.members]
+        before = [member.pod_sets[0].previous | member.pod_sets[0].count for member in self.members]
+        charged = [dict(member.pod_sets[0].charged) for member in self.members]
         leaving = self._leaving(targets)
         # A new division must not depend on where the others are now, or each rebalance would undo the last.
-        release_all(member.parts[0] for member in self.members if rebalances)
+        release_all(member.pod_sets[0] for member in self.members if rebalances)
         open_targets = [target for target in targets if self.rules.eligible[target]]
         # Each gets its first replica on every target before any gets its second.
         for member in self.members:
             if member.workload.is_daemon or member.wanted():
-                member.parts[0].ensure(dict.fromkeys(open_targets, 1))
+                member.pod_sets[0].ensure(dict.fromkeys(open_targets, 1))
         for one in self._divided:
             self._confine(one, targets, leaving)
-            was_rebalancing, one.holding.most_moves = one.holding.rebalancing, None
-            one.holding.rebalancing = rebalances
+            was_rebalancing, one.info.most_moves = one.info.rebalancing, None
+            one.info.rebalancing = rebalances
             one.advance(growth=None)
-            one.holding.rebalancing = was_rebalancing
+            one.info.rebalancing = was_rebalancing
             if not one.wanted:
-                one.part.count = {
-                    t: one.part.count.get(t, 0) for t in targets if t in one.part.count or t in open_targets
+                one.pod_set.count = {
+                    t: one.pod_set.count.get(t, 0) for t in targets if t in one.pod_set.count or t in open_targets
                 }
         for daemon in self._daemons:
-            part, daemon.stranded = daemon.parts[0], {}
-            part.count = {t: 1 for t in targets if t in part.count or t in open_targets}
-            daemon.unplaced = 0 if part.count else 1
+            pod_set, daemon.stranded = daemon.pod_sets[0], {}
+            pod_set.count = {t: 1 for t in targets if t in pod_set.count or t in open_targets}
+            daemon.unplaced = 0 if pod_set.count else 1
         self._strand_together(before, leaving)
         for member, had in zip(self.members, charged, strict=True):
-            part = member.parts[0]
-            for target in list(part.charged):
-                part.trim(target, max(part.count.get(target, 0), had.get(target, 0)))
+            pod_set = member.pod_sets[0]
+            for target in list(pod_set.charged):
+                pod_set.trim(target, max(pod_set.count.get(target, 0), had.get(target, 0)))
         for member, had in zip(self.members, charged, strict=True) if rebalances else ():
-            member.parts[0].ensure(had)  # A move holds its source.
+            member.pod_sets[0].ensure(had)  # A move holds its source.
         holders = self._holders()
         gaps = frozenset(t for t in holders if not all(member.is_on(t) for member in self.members))
         return _Cost(gaps, sum(member.unplaced + member.stranded_count for member in self.members))
@@ -256,7 +258,7 @@ class DividedGroup(Decider):
         for target in self._holders():
             why = leaving.get(target) or self.rules.evicts.get(target)
             for member, had in zip(self.members, before, strict=True):
-                count = member.parts[0].count
+                count = member.pod_sets[0].count
                 if target not in count and target in had and (why or not had[target]):
                     count[target] = min(1, had[target])
                     grown = [t for t, n in count.items() if n > max(1, had.get(t, 0))]
@@ -268,9 +270,9 @@ class DividedGroup(Decider):
     def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
         found: dict[int, Obstacle] = {}
         is_full = len(self._chosen) >= self._limit
-        for one in sorted(self._divided, key=lambda one: one.holding.unplaced + one.holding.stranded_count):
+        for one in sorted(self._divided, key=lambda one: one.info.unplaced + one.info.stranded_count):
             one.rules = self.rules.within(np.ones_like(self.rules.eligible), self._mask(frozenset()), self.rules.evicts)
-            name = one.holding.workload.ref.name
+            name = one.info.workload.ref.name
             for target, why in one.obstacles(shortages).items():
                 is_own = target not in self.rules.barred
                 found[target] = why._replace(detail=": ".join(filter(None, (name, why.detail)))) if is_own else why

@@ -1,4 +1,4 @@
-"""A decision in words, from what it recorded."""
+"""Puts a decider's obstacles and trace into the words of a placement's reason and of `explain`."""
 
 from collections.abc import Mapping
 
@@ -8,34 +8,34 @@ from moorage.engine.fleet import Fleet
 from moorage.engine.inputs.rules import OTHER_KIND
 from moorage.engine.result.obstacles import Obstacle
 from moorage.engine.result.plan import Explanation, Verdict
-from moorage.engine.state.pod_sets import Part
-from moorage.engine.state.workload_info import Holding, total
+from moorage.engine.state.pod_sets import PodSet
+from moorage.engine.state.workload_info import WorkloadInfo, total
 from moorage.model.core import annotations
 from moorage.model.core.errors import listed
 from moorage.model.core.units import format_amount
 from moorage.model.pods.shapes import PORT
 
 
-def shortfall(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) -> str:
+def shortfall(info: WorkloadInfo, obstacles: Mapping[int, Obstacle], fleet: Fleet) -> str:
     """Counts the targets by what ruled them out."""
     clauses = []
-    if holding.stranded:
-        causes = [f"{fleet.names[target]} is {why}" for target, (_, why) in sorted(holding.stranded.items())]
+    if info.stranded:
+        causes = [f"{fleet.names[target]} is {why}" for target, (_, why) in sorted(info.stranded.items())]
         clauses.append(listed(causes))
-        if holding.keeps_its_work:
+        if info.keeps_its_work:
             clauses.append("a Job's completions are divided once, so it stays until it has finished")
-        elif not holding.movable:
+        elif not info.movable:
             clauses.append(f'a stateful workload moves only if annotated {annotations.MOVABLE}: "true"')
-    if holding.unplaced or holding.movable:
-        clauses.insert(0, census(holding, obstacles, fleet))
-    if not holding.rules.spec.partial:
+    if info.unplaced or info.movable:
+        clauses.insert(0, census(info, obstacles, fleet))
+    if not info.rules.spec.partial:
         clauses.append("partial is false, so it grows by all that is missing or not at all")
     return "; ".join(clauses)
 
 
-def census(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) -> str:
-    noun = "shards" if holding.rules.for_shards else "clusters"
-    targets = int(((fleet.is_shard == holding.rules.for_shards) & ~fleet.unknown).sum())
+def census(info: WorkloadInfo, obstacles: Mapping[int, Obstacle], fleet: Fleet) -> str:
+    noun = "shards" if info.rules.for_shards else "clusters"
+    targets = int(((fleet.is_shard == info.rules.for_shards) & ~fleet.unknown).sum())
     if not targets:
         return f"0/0 {noun} fit: there is no {noun[:-1].capitalize()} among the inputs"
     by_label: dict[str, list[Obstacle]] = {}
@@ -48,13 +48,13 @@ def census(holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet) ->
 
 
 def explanation(
-    decider: Decider, holding: Holding, obstacles: Mapping[int, Obstacle], fleet: Fleet
+    decider: Decider, info: WorkloadInfo, obstacles: Mapping[int, Obstacle], fleet: Fleet
 ) -> Explanation | None:
-    trace = decider.trace_of(holding)
+    trace = decider.trace_of(info)
     if trace is None:
         return None
-    before, after = total(part.previous for part in holding.parts), holding.counts()
-    has_one_shape = len(decider.members) == len(holding.parts) == 1 and not holding.workload.is_daemon
+    before, after = total(pod_set.previous for pod_set in info.pod_sets), info.counts()
+    has_one_shape = len(decider.members) == len(info.pod_sets) == 1 and not info.workload.is_daemon
     verdicts = tuple(
         Verdict(
             target=name,
@@ -70,7 +70,7 @@ def explanation(
         for target, name in enumerate(fleet.names)
         if trace.barred.get(target) != OTHER_KIND and (not fleet.unknown[target] or target in before)
     )
-    mode: str = holding.rules.spec.divide
+    mode: str = info.rules.spec.divide
     if isinstance(decider, Whole) and decider.daemons_only:
         mode = "on every eligible cluster"
     elif isinstance(decider, Whole) and mode not in ("Single", "Duplicate"):
@@ -81,17 +81,17 @@ def explanation(
         choice="next" if not trace.acted else "remove" if trace.choice.removing else "add",
         winner=None if trace.choice.winner is None else fleet.names[trace.choice.winner],
         verdicts=verdicts,
-        together=tuple(member.workload.ref for member in decider.members if member is not holding),
-        pods=() if holding.rules.for_shards else tuple(map(_asks, holding.parts)),
+        together=tuple(member.workload.ref for member in decider.members if member is not info),
+        pods=() if info.rules.for_shards else tuple(map(_asks, info.pod_sets)),
     )
 
 
-def _asks(part: Part) -> str:
-    requests = part.variants[0].pods.shape.requests
+def _asks(pod_set: PodSet) -> str:
+    requests = pod_set.variants[0].pods.shape.requests
     asked = [
         name if name.startswith(PORT) else f"{name} {format_amount(name, amount)}"
         for name, amount in requests
         if name != "pods"
     ]
-    counted = f"{part.name} ({part.variants[0].replicas}): " if part.name else ""
-    return counted + (", ".join(asked) or "no requests") + ", before overrides" * (len(part.variants) > 1)
+    counted = f"{pod_set.name} ({pod_set.variants[0].replicas}): " if pod_set.name else ""
+    return counted + (", ".join(asked) or "no requests") + (", before overrides" if len(pod_set.variants) > 1 else "")

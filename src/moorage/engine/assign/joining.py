@@ -1,4 +1,4 @@
-"""A group that would have to leave some of its targets for workloads that are new in it."""
+"""Decides a group that would have to leave some targets to take in a new workload."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,18 +6,18 @@ from moorage.engine.assign.decider import Decider, Trace
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.result.obstacles import Obstacle
-from moorage.engine.state.workload_info import Holding, trial
+from moorage.engine.state.workload_info import WorkloadInfo, trial
 
 
 class Joining(Decider):
     """It gathers only if all of it then fits. Otherwise the new ones wait, and the others are decided without them."""
 
     def __init__(
-        self, ledger: Ledger, members: Sequence[Holding], decider: Callable[[Sequence[Holding]], Decider]
+        self, ledger: Ledger, members: Sequence[WorkloadInfo], decider: Callable[[Sequence[WorkloadInfo]], Decider]
     ) -> None:
         super().__init__(ledger, members, traced=False)
         self._decider = decider
-        self._new = [member for member in members if not member.parts[0].count and not member.finished]
+        self._new = [member for member in members if not member.pod_sets[0].count and not member.finished]
         self._current = decider([member for member in members if member not in self._new])
         self.traced, self._has_joined = self._current.traced, False
 
@@ -32,14 +32,14 @@ class Joining(Decider):
 
     def _fits(self) -> bool:
         saved = [(member, member.unplaced, member.stranded, member.rebalancing) for member in self.members]
-        with trial(self.ledger, [part for member in self.members for part in member.parts]):
+        with trial(self.ledger, [pod_set for member in self.members for pod_set in member.pod_sets]):
             self._decider(self.members).advance(growth=None)
             fits = not any(member.unplaced or member.stranded for member in self.members)
         for member, unplaced, stranded, rebalancing in saved:
             member.unplaced, member.stranded, member.rebalancing = unplaced, stranded, rebalancing
         return fits
 
-    def trace_of(self, member: Holding) -> Trace | None:
+    def trace_of(self, member: WorkloadInfo) -> Trace | None:
         return self._current.trace_of(member)
 
     def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:

@@ -1,4 +1,4 @@
-"""Which way of placing a workload, or a group of them, gets."""
+"""Picks the decider for a workload or a group: divided over targets, or as whole copies."""
 
 from collections.abc import Sequence
 
@@ -9,24 +9,24 @@ from moorage.engine.assign.joining import Joining
 from moorage.engine.assign.whole import Whole
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.state.grouping import most_targets
-from moorage.engine.state.workload_info import Holding, total
+from moorage.engine.state.workload_info import WorkloadInfo, total
 
 
 def decider_of(
-    ledger: Ledger, members: Sequence[Holding], *, traced: bool = False, anchors: Sequence[int] = ()
+    ledger: Ledger, members: Sequence[WorkloadInfo], *, traced: bool = False, anchors: Sequence[int] = ()
 ) -> Decider:
     first = members[0]
     if len(members) == 1 and not anchors:
         if first.is_divided and not first.finished:
             return Divided(ledger, first, traced=traced)
         return Whole(ledger, members, traced=traced)
-    old = [member for member in members if member.parts[0].count and not member.finished]
+    old = [member for member in members if member.pod_sets[0].count and not member.finished]
     if old and most_targets(members) < min(most_targets(old), len(total(member.counts() for member in old))):
         return Joining(ledger, members, lambda some: _of_group(ledger, some, traced=traced, anchors=anchors))
     return _of_group(ledger, members, traced=traced, anchors=anchors)
 
 
-def _of_group(ledger: Ledger, members: Sequence[Holding], *, traced: bool, anchors: Sequence[int]) -> Decider:
+def _of_group(ledger: Ledger, members: Sequence[WorkloadInfo], *, traced: bool, anchors: Sequence[int]) -> Decider:
     running = [member for member in members if not member.finished]
     placed = [member for member in running if not member.workload.is_daemon]
     if placed and all(member.is_divided for member in placed):

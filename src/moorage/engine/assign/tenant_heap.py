@@ -1,4 +1,4 @@
-"""Many new Tenants of one slot each, placed from a heap. Each goes where the rule would put it."""
+"""A shortcut that places many new one-slot Tenants from a heap, each where the rule would put it."""
 
 from heapq import heapify, heappop, heapreplace
 
@@ -10,7 +10,7 @@ from moorage.engine.inputs.rules import Rules
 from moorage.model.pods.shapes import SLOT, SLOTS
 
 
-class Queue:
+class TenantHeap:
     """The ledger is behind until `flush`, which must come before anything else looks at it."""
 
     def __init__(self, ledger: Ledger) -> None:
@@ -23,10 +23,16 @@ class Queue:
 
     def place(self, decider: Decider) -> bool:
         """False if the tenant needs the whole rule, or finds no room."""
-        rules, holding = decider.rules, decider.members[0]
+        rules, info = decider.rules, decider.members[0]
         if not (rules.takes_the_least_loaded and isinstance(decider, Divided) and decider.wanted == 1):
             return False
-        if (part := decider.part).count or part.charged or decider.traced or decider.has_filters or holding.closed:
+        if (
+            (pod_set := decider.pod_set).count
+            or pod_set.charged
+            or decider.traced
+            or decider.has_filters
+            or info.closed
+        ):
             return False
         if rules is not self._rules:
             if SLOTS not in self._ledger.resources:
@@ -42,7 +48,7 @@ class Queue:
             heappop(self._heap)
         node = self._ledger.nodes.bounds[target]
         self._taken[node] = self._taken.get(node, 0) + 1
-        part.count[target] = part.charged[target] = part.spots[node] = 1
+        pod_set.count[target] = pod_set.charged[target] = pod_set.spots[node] = 1
         return True
 
     def _begin(self, rules: Rules) -> None:

@@ -1,4 +1,4 @@
-"""Single and Duplicate: whole copies of a workload, or of all the workloads that must stay together."""
+"""Places whole copies of a workload or a group, for the modes Single and Duplicate."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from moorage.engine.assign.division.batches import advance
 from moorage.engine.assign.whole_choice import WholeChoice
 from moorage.engine.inputs.rules import FAILED_OVER
 from moorage.engine.plugins.candidates import Outlook
-from moorage.engine.state.workload_info import Holding, trial
+from moorage.engine.state.workload_info import WorkloadInfo, trial
 
 
 class Whole(WholeChoice):
@@ -18,59 +18,72 @@ class Whole(WholeChoice):
 
     def is_settled(self) -> bool:
         if not (self.was_placed or self.anchors):
-            return not self.parts
+            return not self.pod_sets
         holders, rules = self._holders(), self.rules
-        return not self.parts or (
+        return not self.pod_sets or (
             len(holders) == self.limit
             and not (self.traced or rules.has_maxima or any(member.rebalancing for member in self.members))
             and holders.isdisjoint(rules.evicts)
             and all(
-                part.count.get(t) == m.whole_at(part, t) <= part.charged.get(t, 0)
-                for m, part in self.parts
+                pod_set.count.get(t) == m.whole_at(pod_set, t) <= pod_set.charged.get(t, 0)
+                for m, pod_set in self.pod_sets
                 for t in holders
             )
         )
 
     def _can_leave(self, target: int) -> bool:
-        return target not in self.anchors and all(member.movable for member, part in self.parts if target in part.count)
+        return target not in self.anchors and all(
+            member.movable for member, pod_set in self.pod_sets if target in pod_set.count
+        )
 
     def advance(self, *, growth: int | None) -> bool:
-        if not self.parts:
+        if not self.pod_sets:
             return False
         if growth is None and self.ledger.shortcuts and self._arrive():
             return True
         rules, unknown = self.rules, self.ledger.fleet.unknown
-        before = [dict(part.count) for _, part in self.parts]
+        before = [dict(pod_set.count) for _, pod_set in self.pod_sets]
         holders = self._holders()
-        for member, part in self.parts if holders else ():
-            part.count = {t: n if unknown[t] else min(n, member.whole_at(part, t)) for t, n in part.count.items()}
+        for member, pod_set in self.pod_sets if holders else ():
+            pod_set.count = {
+                t: n if unknown[t] else min(n, member.whole_at(pod_set, t)) for t, n in pod_set.count.items()
+            }
             if growth != 0:
-                part.ensure({t: n for t, n in part.count.items() if t not in rules.evicts and t not in rules.pinned})
+                pod_set.ensure(
+                    {t: n for t, n in pod_set.count.items() if t not in rules.evicts and t not in rules.pinned}
+                )
         if growth != 0:
             self._place(holders)
-        return before != [part.count for _, part in self.parts]
+        return before != [pod_set.count for _, pod_set in self.pod_sets]
 
     def _arrive(self) -> bool:
         """The short way for one new component that is alike everywhere and finds all its targets."""
-        (member, part), rules = self.parts[0], self.rules
-        if len(self.parts) > 1 or len(part.variants) > 1 or member.floors or part.count or part.charged or self.anchors:
+        (member, pod_set), rules = self.pod_sets[0], self.rules
+        if (
+            len(self.pod_sets) > 1
+            or len(pod_set.variants) > 1
+            or member.floors
+            or pod_set.count
+            or pod_set.charged
+            or self.anchors
+        ):
             return False
-        if self.daemons_only or self.traced or rules.has_maxima or not (size := member.whole_at(part, None)):
+        if self.daemons_only or self.traced or rules.has_maxima or not (size := member.whole_at(pod_set, None)):
             return False
         outlook = self._look()
         wanted = max(1, min(self.limit, int(np.count_nonzero(outlook.eligible))))
-        capacity, warm = part.capacity(outlook.eligible, size)
+        capacity, warm = pod_set.capacity(outlook.eligible, size)
         fits = outlook.eligible & (capacity >= size)
         outlook.warm = (warm >= size).astype(np.int64)
-        outlook.per_new_node = np.ones_like(capacity) if self.ledger.can_buy else None
+        outlook.per_new_node = np.ones_like(capacity) if self.ledger.can_add_nodes else None
         if advance(self._tally(outlook, fits, capacity), wanted) < wanted:
             return False
         count = dict.fromkeys(outlook.count.nonzero()[0].tolist(), size)
-        part.ensure(count)
-        if part.charged != count:
-            part.release_all()
+        pod_set.ensure(count)
+        if pod_set.charged != count:
+            pod_set.release_all()
             return False
-        part.count, member.unplaced, self.wants_more = count, 0, False
+        pod_set.count, member.unplaced, self.wants_more = count, 0, False
         return True
 
     def _place(self, holders: set[int]) -> None:
@@ -106,9 +119,9 @@ class Whole(WholeChoice):
         for member in self.members:
             member.rebalancing = False
 
-        saved = [part.save() for _, part in self.parts] if not self.rules.spec.partial else None
+        saved = [pod_set.save() for _, pod_set in self.pod_sets] if not self.rules.spec.partial else None
         if saved is not None:
-            with trial(self.ledger, [part for _, part in self.parts]):
+            with trial(self.ledger, [pod_set for _, pod_set in self.pod_sets]):
                 complete = self._grow(staying, eligible) and len(staying | stuck) >= wanted
         if saved is None or complete:
             self._grow(staying, eligible)
@@ -133,34 +146,35 @@ class Whole(WholeChoice):
         rules = self.rules
         if target in rules.evicts or target in rules.pinned:
             return rules.evicts.get(target, "")
-        if any(part.count.get(target, 0) > part.charged.get(target, 0) for _, part in self.parts):
+        if any(pod_set.count.get(target, 0) > pod_set.charged.get(target, 0) for _, pod_set in self.pod_sets):
             return NO_ROOM
         too_large = rules.has_maxima and any(self._excess(member, target) for member in self.members)
         return OVER_MAX if too_large else ""
 
-    def _excess(self, member: Holding, target: int) -> int:
+    def _excess(self, member: WorkloadInfo, target: int) -> int:
         return 0 if member.workload.is_daemon else max(0, member.counts().get(target, 0) - int(self.rules.most[target]))
 
     def _grow(self, targets: set[int], eligible: Mask) -> bool:
         """A copy that is there grows as far as it can. One that is not comes whole or not at all."""
         most, complete = self.rules.most, True
-        for member, part in self.parts:
-            sizes = {t: member.whole_at(part, t) for t in sorted(targets)}
-            wants = {t: n for t, n in sizes.items() if eligible[t] and part.count.get(t, -1) < n}
+        for member, pod_set in self.pod_sets:
+            sizes = {t: member.whole_at(pod_set, t) for t in sorted(targets)}
+            wants = {t: n for t, n in sizes.items() if eligible[t] and pod_set.count.get(t, -1) < n}
             if self.rules.has_maxima and not member.workload.is_daemon:
                 counts = member.counts()
                 wants = {
-                    t: min(n, part.count.get(t, 0) + max(0, int(most[t]) - counts.get(t, 0))) for t, n in wants.items()
+                    t: min(n, pod_set.count.get(t, 0) + max(0, int(most[t]) - counts.get(t, 0)))
+                    for t, n in wants.items()
                 }
-            had = dict(part.charged)
-            part.ensure(wants)
+            had = dict(pod_set.charged)
+            pod_set.ensure(wants)
             for target, size in wants.items():
-                reached = min(size, part.charged.get(target, 0))
-                if reached == sizes[target] or any(target in sibling.count for sibling in member.parts):
-                    part.count[target] = max(reached, part.count.get(target, 0))
+                reached = min(size, pod_set.charged.get(target, 0))
+                if reached == sizes[target] or any(target in sibling.count for sibling in member.pod_sets):
+                    pod_set.count[target] = max(reached, pod_set.count.get(target, 0))
                 else:
-                    part.trim(target, had.get(target, 0))
-            complete &= all(part.count.get(t, -1) >= n for t, n in sizes.items() if eligible[t])
+                    pod_set.trim(target, had.get(target, 0))
+            complete &= all(pod_set.count.get(t, -1) >= n for t, n in sizes.items() if eligible[t])
         return complete
 
     def _leave(self, staying: set[int], displaced: dict[int, str], stuck: set[int], *, absent: int) -> None:
@@ -170,7 +184,7 @@ class Whole(WholeChoice):
         absent -= len(kept - stuck)
         self.wants_more = False
         members = [member for member in self.members if not member.finished]
-        before = [dict(part.count) for _, part in self.parts]
+        before = [dict(pod_set.count) for _, pod_set in self.pod_sets]
         for member in members:
             counts = member.counts()
             member.stranded = {
@@ -182,11 +196,11 @@ class Whole(WholeChoice):
             for target in leaving:
                 needed = counts.get(target, 0) if short else 0
                 needed = min(needed, short) if member.workload.divisible else needed
-                for part in member.parts:
+                for pod_set in member.pod_sets:
                     if not needed:
-                        part.count.pop(target, None)
+                        pod_set.count.pop(target, None)
                     elif member.workload.divisible:
-                        part.count[target] = needed
+                        pod_set.count[target] = needed
                 if needed:
                     member.stranded[target] = needed, displaced[target]
                     short = max(0, short - needed)
@@ -195,12 +209,14 @@ class Whole(WholeChoice):
             self.wants_more |= bool(short or member.stranded or absent or kept)
         # Where one of a group cannot leave, it would be of no use without the others.
         for target in self._holders().intersection(leaving) if len(members) > 1 else ():
-            for (member, part), had in zip(self.parts, before, strict=True):
-                if target in had and target not in part.count:
-                    part.count[target] = min(1, had[target]) if member.is_divided else had[target]
+            for (member, pod_set), had in zip(self.pod_sets, before, strict=True):
+                if target in had and target not in pod_set.count:
+                    pod_set.count[target] = min(1, had[target]) if member.is_divided else had[target]
                     member.stranded |= {target: (member.counts()[target], displaced[target])} if had[target] else {}
 
-    def _at_fault(self, member: Holding, target: int, why: str) -> int:
+    def _at_fault(self, member: WorkloadInfo, target: int, why: str) -> int:
         if why == NO_ROOM:
-            return sum(max(0, part.count.get(target, 0) - part.charged.get(target, 0)) for part in member.parts)
+            return sum(
+                max(0, pod_set.count.get(target, 0) - pod_set.charged.get(target, 0)) for pod_set in member.pod_sets
+            )
         return self._excess(member, target) if why == OVER_MAX else member.counts()[target]

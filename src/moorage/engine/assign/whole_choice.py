@@ -1,4 +1,4 @@
-"""Where a whole copy fits, which of those targets are best, and why the others are not."""
+"""Chooses the targets for whole copies, and says why the others are not chosen."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -13,15 +13,15 @@ from moorage.engine.fit.ledger import Ledger
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.plugins.candidates import Outlook
 from moorage.engine.result.obstacles import Obstacle, Why
-from moorage.engine.state.pod_sets import DaemonPart, Part, release_all
-from moorage.engine.state.workload_info import Holding, trial
+from moorage.engine.state.pod_sets import DaemonPodSet, PodSet, release_all
+from moorage.engine.state.workload_info import WorkloadInfo, trial
 
-_OnMiss = Callable[[Holding, Part, int, int], None]
+_OnMiss = Callable[[WorkloadInfo, PodSet, int, int], None]
 
 
 class WholeChoice(Decider):
     def __init__(
-        self, ledger: Ledger, members: Sequence[Holding], *, traced: bool, anchors: Sequence[int] = ()
+        self, ledger: Ledger, members: Sequence[WorkloadInfo], *, traced: bool, anchors: Sequence[int] = ()
     ) -> None:
         """`anchors` are targets that the group cannot leave, because a member that is on hold is there."""
         super().__init__(ledger, members, traced=traced)
@@ -32,15 +32,15 @@ class WholeChoice(Decider):
             UNLIMITED if self.daemons_only else (spec.targets.max or UNLIMITED) if spec.divide == "Duplicate" else 1
         )
         # Daemons first, since they take from every node. Then the largest pods, which are the hardest to fit.
-        self.parts = [(member, part) for member in members if not member.finished for part in member.parts]
-        if len(self.parts) > 1:
-            self.parts.sort(key=lambda p: (isinstance(p[1], DaemonPart), p[1].variants[0].pods.size), reverse=True)
+        self.pod_sets = [(member, pod_set) for member in members if not member.finished for pod_set in member.pod_sets]
+        if len(self.pod_sets) > 1:
+            self.pod_sets.sort(key=lambda p: (isinstance(p[1], DaemonPodSet), p[1].variants[0].pods.size), reverse=True)
 
     def _holders(self) -> set[int]:
-        return self.anchors.union(*(part.count for _, part in self.parts))
+        return self.anchors.union(*(pod_set.count for _, pod_set in self.pod_sets))
 
     def _look(self) -> Outlook:
-        size, pods = self.ledger.fleet.size, self.parts[0][1].variants[0].pods
+        size, pods = self.ledger.fleet.size, self.pod_sets[0][1].variants[0].pods
         eligible = self.rules.reachable if self.daemons_only else self.rules.eligible
         copies = np.zeros(size, np.int64)
         step = np.zeros(pods.load.shape, np.int64)
@@ -51,28 +51,32 @@ class WholeChoice(Decider):
             self._filter(outlook)
         return outlook
 
-    def _sizes(self, member: Holding, part: Part) -> Ints | int:
+    def _sizes(self, member: WorkloadInfo, pod_set: PodSet) -> Ints | int:
         if self.ledger.fleet.size and (
-            len(part.variants) > 1 or (member.autoscaler and part.previous) or member.floors
+            len(pod_set.variants) > 1 or (member.autoscaler and pod_set.previous) or member.floors
         ):
-            return np.array([member.whole_at(part, target) for target in range(self.ledger.fleet.size)], np.int64)
-        return member.whole_at(part, None)
+            return np.array([member.whole_at(pod_set, target) for target in range(self.ledger.fleet.size)], np.int64)
+        return member.whole_at(pod_set, None)
 
     def _fit_whole(self, among: Mask, on_miss: _OnMiss | None = None) -> tuple[Mask, Mask, Ints]:
         """Where a whole copy fits, where it does so without a new node, and how many of its largest pods would."""
         fits, warm, most = among & self._within_max() if self.rules.has_maxima else among, among, None
-        with trial(self.ledger, [part for _, part in self.parts[:-1]]) if len(self.parts) > 1 else nullcontext():
-            for member, part in self.parts:
-                sizes = self._sizes(member, part)
-                capacity, open_capacity = part.capacity(fits, sizes if isinstance(sizes, int) else int(sizes.max()))
+        with (
+            trial(self.ledger, [pod_set for _, pod_set in self.pod_sets[:-1]])
+            if len(self.pod_sets) > 1
+            else nullcontext()
+        ):
+            for member, pod_set in self.pod_sets:
+                sizes = self._sizes(member, pod_set)
+                capacity, open_capacity = pod_set.capacity(fits, sizes if isinstance(sizes, int) else int(sizes.max()))
                 if on_miss:
                     for target in (fits & (capacity < sizes)).nonzero()[0].tolist():
-                        on_miss(member, part, target, int(capacity[target]))
+                        on_miss(member, pod_set, target, int(capacity[target]))
                 fits, warm = fits & (capacity >= sizes), warm & (open_capacity >= sizes)
-                if most is None and (not isinstance(part, DaemonPart) or part is self.parts[-1][1]):
+                if most is None and (not isinstance(pod_set, DaemonPodSet) or pod_set is self.pod_sets[-1][1]):
                     most = capacity.copy()
-                if part is not self.parts[-1][1]:
-                    part.ensure({target: member.whole_at(part, target) for target in fits.nonzero()[0].tolist()})
+                if pod_set is not self.pod_sets[-1][1]:
+                    pod_set.ensure({target: member.whole_at(pod_set, target) for target in fits.nonzero()[0].tolist()})
         assert most is not None
         return fits, warm, most
 
@@ -80,7 +84,7 @@ class WholeChoice(Decider):
         within = np.ones(self.ledger.fleet.size, np.bool_)
         for member in self.members if self.rules.has_maxima else ():
             if not member.workload.is_daemon:
-                within &= sum(self._sizes(member, part) for part in member.parts) <= self.rules.most
+                within &= sum(self._sizes(member, pod_set) for pod_set in member.pod_sets) <= self.rules.most
         return within
 
     def _choose(
@@ -88,12 +92,12 @@ class WholeChoice(Decider):
     ) -> set[int]:
         """The best targets for more copies, beside the `fixed` ones."""
         fits, warm, most = self._fit_whole(among)
-        if home and len(self.parts) > 1:  # Its own pods must not make the target where it is look the fuller.
-            with trial(self.ledger, parts := [part for _, part in self.parts]):
-                release_all(parts)
+        if home and len(self.pod_sets) > 1:  # Its own pods must not make the target where it is look the fuller.
+            with trial(self.ledger, pod_sets := [pod_set for _, pod_set in self.pod_sets]):
+                release_all(pod_sets)
                 most = self._fit_whole(among)[2]
         outlook.warm, outlook.count = warm.astype(np.int64), ints(len(among), dict.fromkeys(fixed, 1))
-        outlook.per_new_node = np.ones_like(most) if self.ledger.can_buy else None
+        outlook.per_new_node = np.ones_like(most) if self.ledger.can_add_nodes else None
         tally = self._tally(outlook, fits, most)
         tally.home = ints(len(among), dict.fromkeys(home, 1)) if home else None
         if not must_fit:
@@ -124,17 +128,19 @@ class WholeChoice(Decider):
         return ints(self.ledger.fleet.size, dict.fromkeys(targets, 1)) > 0
 
     def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
-        if not self.parts:
+        if not self.pod_sets:
             return {}
         outlook = self._look()
         found = {t: why for t, why in self.rules.barred.items() if not outlook.eligible[t]} | self.refused
         too_small = (outlook.eligible & ~self._within_max()).nonzero()[0].tolist()
         found |= dict.fromkeys(too_small, Obstacle(Why.MAX_BELOW_COPY))
 
-        def note(member: Holding, part: Part, target: int, capacity: int) -> None:
-            own = part.charged.get(target, 0)
-            why = shortages.of(part.at(target).pods).at(target, capacity - own, member.whole_at(part, target) - own)
-            name = f"{member.workload.ref.name} {part.name}".strip() if len(self.parts) > 1 else ""
+        def note(member: WorkloadInfo, pod_set: PodSet, target: int, capacity: int) -> None:
+            own = pod_set.charged.get(target, 0)
+            why = shortages.of(pod_set.at(target).pods).at(
+                target, capacity - own, member.whole_at(pod_set, target) - own
+            )
+            name = f"{member.workload.ref.name} {pod_set.name}".strip() if len(self.pod_sets) > 1 else ""
             found[target] = why._replace(detail=": ".join(filter(None, (name, why.detail))))
 
         fits, _, _ = self._fit_whole(outlook.eligible, note)

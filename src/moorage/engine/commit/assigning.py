@@ -2,69 +2,69 @@
 
 from moorage.engine.result.assignments import NOTHING, AssignedPods, Assignment, Replicas
 from moorage.engine.result.plan import Placement
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.pod_sets import Counts, DaemonPart, Part
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.pod_sets import Counts, DaemonPodSet, PodSet
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.core.objects import Ref
 
 _NOWHERE: frozenset[str] = frozenset()
 
 
-def assignment_of(holding: Holding, placement: Placement, group: Ref | None, scene: Scene) -> Assignment:
-    fleet, rules = scene.fleet, holding.rules
-    counts = fleet.named(holding.counts()) if holding.paused else placement.targets
-    charged = sum(holding.parts[0].charged.values())
+def assignment_of(info: WorkloadInfo, placement: Placement, group: Ref | None, state: CycleState) -> Assignment:
+    fleet, rules = state.fleet, info.rules
+    counts = fleet.named(info.counts()) if info.paused else placement.targets
+    charged = sum(info.pod_sets[0].charged.values())
     return Assignment(
-        workload=holding.workload,
+        workload=info.workload,
         policy=rules.policy,
         digest=rules.digest,
-        record=holding.record,
-        pod_sets=tuple([_pods(holding, part, counts, scene) for part in holding.parts]),
+        record=info.record,
+        pod_sets=tuple([_pods(info, pod_set, counts, state) for pod_set in info.pod_sets]),
         counts=counts,
-        wanted=holding.whole(None),
-        unplaced=holding.unplaced,
-        stranded=frozenset(fleet.names[target] for target in holding.stranded) if holding.stranded else _NOWHERE,
+        wanted=info.whole(None),
+        unplaced=info.unplaced,
+        stranded=frozenset(fleet.names[target] for target in info.stranded) if info.stranded else _NOWHERE,
         group=group,
         for_shards=rules.for_shards,
-        is_divided=holding.is_divided,
-        paused=bool(holding.paused),
-        reserved=holding.reserved,
-        finished=holding.finished,
-        has_data=holding.has_data,
-        rebalancing=holding.rebalancing,
+        is_divided=info.is_divided,
+        paused=bool(info.paused),
+        reserved=info.reserved,
+        finished=info.finished,
+        has_data=info.has_data,
+        rebalancing=info.rebalancing,
         is_moving=charged > sum(counts.values()),
-        autoscaler=holding.autoscaler,
-        has_hpa=holding.has_hpa,
-        foreign_hpa=holding.foreign_hpa,
-        autoscaled=fleet.named(holding.autoscaled) if holding.autoscaled else NOTHING,
+        autoscaler=info.autoscaler,
+        has_hpa=info.has_hpa,
+        foreign_hpa=info.foreign_hpa,
+        autoscaled=fleet.named(info.autoscaled) if info.autoscaled else NOTHING,
     )
 
 
-def _pods(holding: Holding, part: Part, of_all: Replicas, scene: Scene) -> AssignedPods:
-    fleet = scene.fleet
+def _pods(info: WorkloadInfo, pod_set: PodSet, of_all: Replicas, state: CycleState) -> AssignedPods:
+    fleet = state.fleet
 
     def named(counts: Counts) -> Replicas:
         return fleet.named(counts) if counts else NOTHING
 
-    counts = of_all if len(holding.parts) == 1 else named(part.count)
-    is_unchanged = part.previous == part.count
-    surplus = {} if is_unchanged and not part.retiring else holding.lingering(part, grow_only=True)
-    present = (*part.count, *part.previous, *part.retiring) if len(part.variants) > 1 else ()
+    counts = of_all if len(info.pod_sets) == 1 else named(pod_set.count)
+    is_unchanged = pod_set.previous == pod_set.count
+    surplus = {} if is_unchanged and not pod_set.retiring else info.lingering(pod_set, grow_only=True)
+    present = (*pod_set.count, *pod_set.previous, *pod_set.retiring) if len(pod_set.variants) > 1 else ()
     return AssignedPods(
-        name=part.name,
+        name=pod_set.name,
         counts=counts,
-        previous=counts if is_unchanged else named(part.previous),
-        was_retiring=named(part.retiring),
+        previous=counts if is_unchanged else named(pod_set.previous),
+        was_retiring=named(pod_set.retiring),
         surplus=named(surplus),
-        retiring=named(holding.lingering(part, grow_only=scene.options.grow_only)) if surplus else NOTHING,
-        shape=part.variants[0].pods.shape,
-        other_shapes={fleet.names[target]: part.at(target).pods.shape for target in present} or NOTHING,
-        nodes=_nodes(part, scene) if scene.options.with_nodes else NOTHING,
+        retiring=named(info.lingering(pod_set, grow_only=state.options.grow_only)) if surplus else NOTHING,
+        shape=pod_set.variants[0].pods.shape,
+        other_shapes={fleet.names[target]: pod_set.at(target).pods.shape for target in present} or NOTHING,
+        nodes=_nodes(pod_set, state) if state.options.with_nodes else NOTHING,
     )
 
 
-def _nodes(part: Part, scene: Scene) -> dict[str, dict[str, int]]:
-    nodes, found = scene.ledger.nodes, dict[str, dict[str, int]]()
-    for node in () if isinstance(part, DaemonPart) else sorted(part.spots):
-        found.setdefault(scene.fleet.names[nodes.target_of[node]], {})[nodes.name(node)] = part.spots[node]
+def _nodes(pod_set: PodSet, state: CycleState) -> dict[str, dict[str, int]]:
+    nodes, found = state.ledger.nodes, dict[str, dict[str, int]]()
+    for node in () if isinstance(pod_set, DaemonPodSet) else sorted(pod_set.spots):
+        found.setdefault(state.fleet.names[nodes.target_of[node]], {})[nodes.name(node)] = pod_set.spots[node]
     return found

@@ -1,32 +1,30 @@
-"""What became of each workload, by the names of targets."""
+"""Makes the plan's `Placement` of each workload."""
 
 from collections.abc import Iterable
 
 from moorage.engine.fleet import Fleet
 from moorage.engine.options import Options
 from moorage.engine.result.plan import Orphan, Placement, State
-from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.pod_sets import Counts
-from moorage.engine.state.workload_info import Holding, total
+from moorage.engine.state.workload_info import WorkloadInfo, total
 from moorage.model.api.placements import Record, RecordedTarget
 
 
-def placement_of(holding: Holding, scene: Scene, reason: str, preview: Counts | None) -> Placement:
-    manifest, record, fleet = holding.workload.manifest, holding.record, scene.fleet
+def placement_of(info: WorkloadInfo, state: CycleState, reason: str, preview: Counts | None) -> Placement:
+    manifest, record, fleet = info.workload.manifest, info.record, state.fleet
     previous = _recorded(record.spec.targets, fleet) if record else {}
     reached: State
-    if holding.paused:
-        reached = "Held" if holding.paused == "Held" else "DryRun"
+    if info.paused:
+        reached = "Held" if info.paused == "Held" else "DryRun"
         targets, retiring = previous, _recorded(record.spec.retiring, fleet) if record else {}
     else:
-        targets, retiring = fleet.named(holding.counts()), {}
+        targets, retiring = fleet.named(info.counts()), {}
         if record:
-            retiring = fleet.named(
-                total(holding.lingering(p, grow_only=scene.options.grow_only) for p in holding.parts)
-            )
-        reached = "Placed" if not holding.unplaced else "Partial" if any(targets.values()) else "Unplaced"
-        reached = "Reserved" if holding.reserved and reached == "Placed" else reached
-        if holding.finished:
+            retiring = fleet.named(total(info.lingering(p, grow_only=state.options.grow_only) for p in info.pod_sets))
+        reached = "Placed" if not info.unplaced else "Partial" if any(targets.values()) else "Unplaced"
+        reached = "Reserved" if info.reserved and reached == "Placed" else reached
+        if info.finished:
             reason = "it has finished, and is not started again"
         elif not targets and not reason:
             reason = "it is scaled to zero and has no target to keep"
@@ -38,10 +36,10 @@ def placement_of(holding: Holding, scene: Scene, reason: str, preview: Counts | 
         previous=previous,
         preview=None if preview is None else fleet.named(preview),
         retiring=retiring,
-        unplaced=holding.unplaced,
-        stranded=holding.stranded_count,
+        unplaced=info.unplaced,
+        stranded=info.stranded_count,
         reason=reason,
-        policy=holding.rules.policy.ref,
+        policy=info.rules.policy.ref,
     )
 
 
@@ -49,17 +47,17 @@ def is_removed(orphan: Record, options: Options) -> bool:
     return (options.prune or orphan.spec.removed) and not options.grow_only and orphan.workload not in options.spared
 
 
-def orphan_of(record: Record, scene: Scene) -> Placement:
-    previous, ref = _recorded(record.spec.targets, scene.fleet), record.workload
-    removed = is_removed(record, scene.options)
-    orphan = Orphan(is_among_inputs=ref in scene.inputs.workloads, holds_data=ref in scene.options.spared)
+def orphan_of(record: Record, state: CycleState) -> Placement:
+    previous, ref = _recorded(record.spec.targets, state.fleet), record.workload
+    removed = is_removed(record, state.options)
+    orphan = Orphan(is_among_inputs=ref in state.inputs.workloads, holds_data=ref in state.options.spared)
     return Placement(
         workload=ref,
         api_version=record.spec.workload.api_version,
         state="Removed" if removed else "Orphaned",
         targets={} if removed else previous,
         previous=previous,
-        retiring={} if removed else _recorded(record.spec.retiring, scene.fleet),
+        retiring={} if removed else _recorded(record.spec.retiring, state.fleet),
         reason=orphan.cause if removed else orphan.reason("until --prune"),
         orphan=None if removed else orphan,
     )

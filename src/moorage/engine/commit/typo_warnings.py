@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.policies import TARGET_KEY, ObjectSelector, Spread
 from moorage.model.api.targets import ClusterSpec
 from moorage.model.core.errors import closest, listed
@@ -15,21 +15,21 @@ _TOO_LITTLE = 2**20
 _SIZES = ("memory", "ephemeral-storage")
 
 
-def slip_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Notice]:
-    inputs = scene.inputs
+def slip_notices(state: CycleState, infos: Mapping[Ref, WorkloadInfo]) -> Iterator[Notice]:
+    inputs = state.inputs
     kinds = {ref.kind for ref in (*inputs.workloads, *inputs.passive, *inputs.hooks)}
     for policy in inputs.policies:
-        yield from _unknown_kinds(policy.ref, policy.spec.select, kinds, scene)
-        yield from _unknown_keys(policy.ref, policy.spec.spread, scene)
+        yield from _unknown_kinds(policy.ref, policy.spec.select, kinds, state)
+        yield from _unknown_keys(policy.ref, policy.spec.spread, state)
     for override in inputs.overrides:
-        yield from _unknown_kinds(override.manifest.ref, override.spec.select, kinds, scene)
+        yield from _unknown_kinds(override.manifest.ref, override.spec.select, kinds, state)
     for ref, reservation in inputs.reservations.items():
-        yield from _unknown_keys(ref, reservation.spec.spread, scene)
+        yield from _unknown_keys(ref, reservation.spec.spread, state)
         if unit := reservation.spec.unit:
-            yield from _unknown_kinds(ref, unit.workloads, kinds, scene)
+            yield from _unknown_kinds(ref, unit.workloads, kinds, state)
             yield from _tiny_sizes(ref, unit.requests)
-    for ref, holding in holdings.items():
-        for component in holding.workload.components:
+    for ref, info in infos.items():
+        for component in info.workload.components:
             for container in (*component.pod.containers, *component.pod.init_containers):
                 yield from _tiny_sizes(ref, container.resources.requests)
                 yield from _tiny_sizes(ref, container.resources.limits)
@@ -38,10 +38,12 @@ def slip_notices(scene: Scene, holdings: Mapping[Ref, Holding]) -> Iterator[Noti
             yield from _tiny_sizes(f"the node group {group.name} of {target.name}", group.allocatable)
 
 
-def _unknown_kinds(owner: Ref, select: Iterable[ObjectSelector], kinds: set[str], scene: Scene) -> Iterator[Notice]:
+def _unknown_kinds(
+    owner: Ref, select: Iterable[ObjectSelector], kinds: set[str], state: CycleState
+) -> Iterator[Notice]:
     for entry in select:
         if entry.kind and entry.kind not in kinds:
-            known = kinds | {kind for _, kind in scene.inputs.kinds}
+            known = kinds | {kind for _, kind in state.inputs.kinds}
             spellings = {
                 form: kind for kind in known for form in (kind.lower(), f"{kind.lower()}s", f"{kind.lower()}es")
             }
@@ -56,11 +58,11 @@ def _near(kind: str, kinds: set[str]) -> str | None:
     return match if match and abs(len(match) - len(kind)) <= 1 and match[:2].lower() == kind[:2].lower() else None
 
 
-def _unknown_keys(owner: Ref, spreads: Iterable[Spread], scene: Scene) -> Iterator[Notice]:
+def _unknown_keys(owner: Ref, spreads: Iterable[Spread], state: CycleState) -> Iterator[Notice]:
     for key in (spread.topology_key for spread in spreads):
-        if key == TARGET_KEY or not scene.inputs.targets or scene.fleet.domains(key).any():
+        if key == TARGET_KEY or not state.inputs.targets or state.fleet.domains(key).any():
             continue
-        labels = {label for target in scene.inputs.targets for label in target.labels}
+        labels = {label for target in state.inputs.targets for label in target.labels}
         by_end = (label for label in sorted(labels) if label.rpartition("/")[2] == key.rpartition("/")[2].lower())
         if match := next(by_end, None) or closest(key, {*labels, TARGET_KEY}):
             hint = f'did you mean "{match}"?'

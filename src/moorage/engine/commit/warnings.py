@@ -1,13 +1,13 @@
-"""The warnings of a plan."""
+"""Gives a plan's warnings about policies, targets, workloads and followers."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from moorage.engine.commit.typo_warnings import slip_notices
 from moorage.engine.fit.free_resources import Pods
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.pod_sets import DaemonPart
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.pod_sets import DaemonPodSet
 from moorage.engine.state.settled_tenants import Settled, SettledTenants
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.policies import TargetSelector
 from moorage.model.api.reserved_units import mirrored
 from moorage.model.core import annotations, catalog
@@ -22,37 +22,37 @@ _STALE_SECONDS = 3600
 
 
 def notices(
-    scene: Scene, holdings: Mapping[Ref, Holding], settled: SettledTenants, *, is_whole: bool
+    state: CycleState, infos: Mapping[Ref, WorkloadInfo], settled: SettledTenants, *, is_whole: bool
 ) -> Iterator[Notice]:
     if is_whole:
-        yield from _about_policies(scene, [*holdings.values(), *settled.values()])
-        yield from _about_targets(scene)
-        yield from scene.growth.notices
-        yield from slip_notices(scene, holdings)
-    yield from _about_followers(scene, holdings.values())
+        yield from _about_policies(state, [*infos.values(), *settled.values()])
+        yield from _about_targets(state)
+        yield from state.growth.notices
+        yield from slip_notices(state, infos)
+    yield from _about_followers(state, infos.values())
     patterns = {
         w.ref
-        for reservation in scene.inputs.reservations.values()
-        for w in mirrored(reservation, scene.inputs.workloads)
+        for reservation in state.inputs.reservations.values()
+        for w in mirrored(reservation, state.inputs.workloads)
     }
-    for ref in scene.inputs.workloads:
-        if ref not in holdings and ref not in settled and ref not in patterns:
+    for ref in state.inputs.workloads:
+        if ref not in infos and ref not in settled and ref not in patterns:
             yield Warn.UNSELECTED.about(ref)
     without_requests = []
-    for ref, holding in holdings.items():
-        manifest, parts = holding.workload.manifest, holding.parts
-        if manifest.annotations and not holding.paused and annotations.switch(manifest, annotations.DRY_RUN):
+    for ref, info in infos.items():
+        manifest, pod_sets = info.workload.manifest, info.pod_sets
+        if manifest.annotations and not info.paused and annotations.switch(manifest, annotations.DRY_RUN):
             yield Warn.DRY_RUN_SKIPPED.about(ref)
-        if manifest.annotations and not holding.reserved and annotations.switch(manifest, annotations.RESERVED):
+        if manifest.annotations and not info.reserved and annotations.switch(manifest, annotations.RESERVED):
             yield Warn.RESERVED_SKIPPED.about(ref)
-        if holding.foreign_hpa:
+        if info.foreign_hpa:
             yield Warn.FOREIGN_AUTOSCALER.about(ref)
-        if any(_asks_nothing(part.variants[-1].pods) for part in parts) and not holding.finished:
+        if any(_asks_nothing(pod_set.variants[-1].pods) for pod_set in pod_sets) and not info.finished:
             without_requests.append(str(ref))
-        if isinstance(daemon := parts[0], DaemonPart) and not holding.paused:
+        if isinstance(daemon := pod_sets[0], DaemonPodSet) and not info.paused:
             for target in daemon.count:
                 if nodes := daemon.nodes_without_room(target):
-                    yield Warn.DAEMON_SET_SHORT.about(ref, nodes=nodes, cluster=scene.fleet.names[target])
+                    yield Warn.DAEMON_SET_SHORT.about(ref, nodes=nodes, cluster=state.fleet.names[target])
     if without_requests:
         yield Warn.NO_REQUESTS.about(workloads=listed(without_requests))
 
@@ -61,12 +61,12 @@ def _asks_nothing(pods: Pods) -> bool:
     return not any(pods.size) and pods.shape.asks_nothing
 
 
-def _about_policies(scene: Scene, selected: Iterable[Holding | Settled]) -> Iterator[Notice]:
-    inputs = scene.inputs
+def _about_policies(state: CycleState, selected: Iterable[WorkloadInfo | Settled]) -> Iterator[Notice]:
+    inputs = state.inputs
     in_use = {found.rules.policy.ref for found in selected}
     unknown_kinds: dict[tuple[str, str], list[str]] = {}
     for ref, manifest in inputs.passive.items():
-        if policy := scene.resolver.selection.policy_of(manifest):
+        if policy := state.resolver.selection.policy_of(manifest):
             in_use.add(policy.ref)
             if ref.type not in inputs.kinds and catalog.may_run_pods(ref):
                 unknown_kinds.setdefault(ref.type, []).append(ref.path)
@@ -75,54 +75,55 @@ def _about_policies(scene: Scene, selected: Iterable[Holding | Settled]) -> Iter
     for group, kind in sorted(inputs.unscoped):
         yield Warn.UNKNOWN_SCOPE.about(f"{kind}.{group}")
     in_use |= {
-        found.ref for hook in inputs.hooks.values() if (found := scene.resolver.selection.policy_of(hook.manifest))
+        found.ref for hook in inputs.hooks.values() if (found := state.resolver.selection.policy_of(hook.manifest))
     }
     for policy in inputs.policies:
         if policy.ref not in in_use:
             yield Warn.UNUSED_POLICY.about(policy.ref)
-        yield from _unknown_names(scene, policy.ref, (policy.spec.targets, *policy.spec.preferences))
+        yield from _unknown_names(state, policy.ref, (policy.spec.targets, *policy.spec.preferences))
     for ref, reservation in inputs.reservations.items():
-        yield from _unknown_names(scene, ref, (reservation.spec.targets, *reservation.spec.preferences))
+        yield from _unknown_names(state, ref, (reservation.spec.targets, *reservation.spec.preferences))
     for override in inputs.overrides:
-        yield from _unknown_names(scene, override.manifest.ref, (rule.targets for rule in override.spec.rules))
+        yield from _unknown_names(state, override.manifest.ref, (rule.targets for rule in override.spec.rules))
 
 
-def _unknown_names(scene: Scene, owner: Ref, selectors: Iterable[TargetSelector]) -> Iterator[Notice]:
-    for name in sorted({name for selector in selectors for name in selector.names or ()} - scene.fleet.index.keys()):
-        hint = f'; did you mean "{match}"?' if (match := closest(name, scene.fleet.names)) else ""
+def _unknown_names(state: CycleState, owner: Ref, selectors: Iterable[TargetSelector]) -> Iterator[Notice]:
+    for name in sorted({name for selector in selectors for name in selector.names or ()} - state.fleet.index.keys()):
+        hint = f'; did you mean "{match}"?' if (match := closest(name, state.fleet.names)) else ""
         yield Warn.UNKNOWN_NAME.about(owner, name=name, hint=hint)
 
 
-def _about_targets(scene: Scene) -> Iterator[Notice]:
-    for pool in () if scene.inputs.are_pools_read else scene.inputs.pools:
+def _about_targets(state: CycleState) -> Iterator[Notice]:
+    for pool in () if state.inputs.are_pools_read else state.inputs.pools:
         yield Warn.POOL_NOT_READ.about(pool.manifest.ref)
-    for name, snapshot in scene.inputs.snapshots.items():
-        if (age := scene.options.now - snapshot.time) > _STALE_SECONDS:
+    for name, snapshot in state.inputs.snapshots.items():
+        if (age := state.options.now - snapshot.time) > _STALE_SECONDS:
             yield Warn.STALE_SNAPSHOT.about(name, age=format_duration(age))
-    for target in scene.fleet.unknown.nonzero()[0].tolist():
-        name = scene.fleet.names[target]
-        if name not in scene.options.drain:
-            there = [str(ref) for ref, r in scene.inputs.records.items() if any(t.name == name for t in r.spec.targets)]
-            what = f"{listed(there, most=3)} stay{'s' * (len(there) == 1)}" if there else "what is retiring stays"
+    for target in state.fleet.unknown.nonzero()[0].tolist():
+        name = state.fleet.names[target]
+        if name not in state.options.drain:
+            there = [str(ref) for ref, r in state.inputs.records.items() if any(t.name == name for t in r.spec.targets)]
+            verb = "stays" if len(there) == 1 else "stay"
+            what = f"{listed(there, most=3)} {verb}" if there else "what is retiring stays"
             yield Warn.TARGET_LEFT_OUT.about(name, what=what)
 
 
-def _about_followers(scene: Scene, holdings: Iterable[Holding]) -> Iterator[Notice]:
+def _about_followers(state: CycleState, infos: Iterable[WorkloadInfo]) -> Iterator[Notice]:
     missing: dict[Ref, set[str]] = {}
-    any_passive = bool(scene.inputs.passive)
-    for holding in holdings:
-        workload = holding.workload
-        if workload.components[0].shape is SLOT or holding.reserved:
+    any_passive = bool(state.inputs.passive)
+    for info in infos:
+        workload = info.workload
+        if workload.components[0].shape is SLOT or info.reserved:
             continue
         targets: list[str | None] = [None]
-        if scene.inputs.overrides and holding.parts[0].count:
-            targets = list({scene.variants.view_of[t]: scene.fleet.names[t] for t in holding.parts[0].count}.values())
+        if state.inputs.overrides and info.pod_sets[0].count:
+            targets = list({state.variants.view_of[t]: state.fleet.names[t] for t in info.pod_sets[0].count}.values())
         elif not (workload.references or any_passive):
             continue
         for target in targets:
-            for absent, referrer in scene.resolver.following(workload, holding.rules.policy, target).missing:
+            for absent, referrer in state.resolver.following(workload, info.rules.policy, target).missing:
                 missing.setdefault(absent, set()).add(f"{referrer.kind} {referrer.name}")
     for ref, referrers in sorted(missing.items()):
-        is_workload = ref.group == ANY_GROUP and any(w[:3] == ref[:3] for w in scene.inputs.workloads)
-        reason = Warn.FOLLOWER_RUNS_PODS if is_workload or ref in scene.inputs.workloads else Warn.MISSING_FOLLOWER
+        is_workload = ref.group == ANY_GROUP and any(w[:3] == ref[:3] for w in state.inputs.workloads)
+        reason = Warn.FOLLOWER_RUNS_PODS if is_workload or ref in state.inputs.workloads else Warn.MISSING_FOLLOWER
         yield reason.about(ref, referrers=listed(sorted(referrers), most=3))

@@ -1,4 +1,4 @@
-"""Keeping the garbage collector out of long runs of allocation."""
+"""Pauses the garbage collector during long runs of allocation."""
 
 import gc
 from collections.abc import Iterator

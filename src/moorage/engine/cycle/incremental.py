@@ -1,4 +1,4 @@
-"""Deciding a few new or changed workloads on the ledger of an earlier plan, without making that plan again."""
+"""Incremental planning: decides a few new or changed workloads on the ledger of a full plan."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -40,7 +40,7 @@ def _is_supported(manifest: Manifest) -> bool:
     return manifest.annotations.keys() & annotations.STEERING <= _ANNOTATIONS
 
 
-class Amender:
+class IncrementalPlanner:
     """It makes a full plan, and keeps its ledger. An amendment that is not carried out calls for a new one."""
 
     def __init__(self, inputs: Inputs, options: Options) -> None:
@@ -48,47 +48,47 @@ class Amender:
         with without_collecting():
             cycle = run_cycle(inputs, options)
             self.decision = cycle.decision()
-        self._scene, self._holdings, self._resolver = cycle.scene, cycle.holdings, cycle.scene.resolver
+        self._state, self._infos, self._resolver = cycle.state, cycle.infos, cycle.state.resolver
         self._settled = cycle.settled
-        self._ordered = {ref.namespace for ref in self._scene.inputs.hooks}
+        self._ordered = {ref.namespace for ref in self._state.inputs.hooks}
         self._ordered |= {release.namespace for release in self._resolver.releases if release.is_ordered}
 
     def can_add(self, manifest: Manifest) -> bool:
         inputs, passive = self._resolver.inputs, manifest.ref
-        if not (self._scene.options.shortcuts and passive.type in _FOLLOWERS and self._stands_alone(manifest)):
+        if not (self._state.options.shortcuts and passive.type in _FOLLOWERS and self._stands_alone(manifest)):
             return False
         is_member = any((m.group, m.kind) == passive.type for kind in inputs.kinds.values() for m in kind.members)
         return passive not in inputs.passive and not is_member
 
     def _stands_alone(self, manifest: Manifest) -> bool:
         """Whether it is part of no release, and no hook or sync wave nearby could make it one."""
-        ref, old = manifest.ref, self._holdings.get(manifest.ref)
+        ref, old = manifest.ref, self._infos.get(manifest.ref)
         if instance_of(manifest) or (old and instance_of(old.workload.manifest)) or wave_of(manifest):
             return False
         return ref.type == catalog.TENANT or ref.namespace not in self._ordered
 
     def can_amend(self, workload: Workload) -> bool:
         """Whether it stands alone, and leaves no follower behind."""
-        policy, old = self._resolver.selection.policy_of(workload.manifest), self._holdings.get(workload.ref)
-        if not (policy and self._scene.options.shortcuts) or workload.kind.members or workload.is_daemon:
+        policy, old = self._resolver.selection.policy_of(workload.manifest), self._infos.get(workload.ref)
+        if not (policy and self._state.options.shortcuts) or workload.kind.members or workload.is_daemon:
             return False
-        rules = self._scene.rules(policy, for_shards=workload.ref.type == catalog.TENANT)
+        rules = self._state.rules(policy, for_shards=workload.ref.type == catalog.TENANT)
         if not (rules.uses <= _POLICY_FIELDS and _is_supported(workload.manifest)):
             return False
         if policy.spec.together in ("Namespace", "Policy") or not self._stands_alone(workload.manifest):
             return False
-        if workload.ref.type == catalog.TENANT and self._scene.inputs.mailboxes:
+        if workload.ref.type == catalog.TENANT and self._state.inputs.mailboxes:
             return False  # A pod's ConfigMap has all its tenants.
-        mirrors = (r.spec.unit.workloads for r in self._scene.inputs.reservations.values() if r.spec.unit)
+        mirrors = (r.spec.unit.workloads for r in self._state.inputs.reservations.values() if r.spec.unit)
         if any(entry.matches(workload.manifest) for entries in mirrors for entry in entries):
             return False
         asked = {name for component in workload.components for name, _ in component.shape.requests}
-        if any(name.startswith(PORT) for name in asked - self._scene.ledger.row_of.keys()):
+        if any(name.startswith(PORT) for name in asked - self._state.ledger.row_of.keys()):
             return False  # Others' use of that port was not charged.
         if settled := self._settled.get(workload.ref):
             return settled.rules.policy.ref == policy.ref
         if old is None:
-            return workload.ref not in self._scene.inputs.records and workload.ref not in self._scene.inputs.workloads
+            return workload.ref not in self._state.inputs.records and workload.ref not in self._state.inputs.workloads
         if old.record and old.record.spec.autoscaled and not old.has_hpa:
             return False  # Whether its count is a person's is for a whole plan to tell.
         before = old.workload
@@ -113,9 +113,9 @@ class Amender:
         if added:
             grown = replace(self._resolver.inputs, passive={**self._resolver.inputs.passive, **added})
             self._resolver = self._resolver.for_inputs(grown, releases=self._resolver.releases)
-        scene, resolver = self._scene, self._resolver
+        state, resolver = self._state, self._resolver
         needed = {Ref("", ref.namespace, "Namespace", "") for ref in workloads}
-        views = {view: scene.fleet.names[target] for target, view in enumerate(scene.variants.view_of) if view}
+        views = {view: state.fleet.names[target] for target, view in enumerate(state.variants.view_of) if view}
         for ref, workload in workloads.items():
             self.retract(ref)
             for target in (None, *views.values()) if ref.type != catalog.TENANT else ():
@@ -123,7 +123,7 @@ class Amender:
                 needed |= resolver.graph(target).of_workload(edited, cluster_wide=True).found
         passive = {ref: resolver.inputs.passive[ref] for ref in sorted(needed) if ref in resolver.inputs.passive}
         inputs = replace(
-            scene.inputs,
+            state.inputs,
             workloads=dict(workloads),
             passive=passive,
             records=dict(records),
@@ -133,10 +133,10 @@ class Amender:
             notices=[],
         )
         narrowed = resolver.for_inputs(inputs, selection=Selection([policy]) if policy else None)
-        cycle = Cycle(scene.narrowed(narrowed, now))
-        self._holdings |= cycle.holdings
+        cycle = Cycle(state.narrowed(narrowed, now))
+        self._infos |= cycle.infos
         return cycle.decision()
 
     def retract(self, ref: Ref) -> None:
         self._settled.release(ref)
-        release_all(holding.parts if (holding := self._holdings.pop(ref, None)) else ())
+        release_all(info.pod_sets if (info := self._infos.pop(ref, None)) else ())

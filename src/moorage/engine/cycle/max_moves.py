@@ -1,4 +1,4 @@
-"""Spending a budget of moves where a rebalance helps most."""
+"""Limits a rebalance to `--max-moves`, and spends the moves where they help most."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

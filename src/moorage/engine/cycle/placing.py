@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from moorage.engine.assign.decider import Decider
-from moorage.engine.assign.tenant_heap import Queue
+from moorage.engine.assign.tenant_heap import TenantHeap
 from moorage.engine.assign.whole import Whole
 from moorage.engine.inputs.rules import FAILED_OVER
-from moorage.engine.reserving.manager import Keeper
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.workload_info import Holding, total
+from moorage.engine.reserving.manager import ReservationManager
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.workload_info import WorkloadInfo, total
 
 Progress = Callable[[int, int], None]
 
@@ -19,10 +19,10 @@ class Turn:
     """Workloads that are decided as one. The paused ones only get a preview."""
 
     decider: Decider | None
-    paused: Sequence[Holding] = ()
+    paused: Sequence[WorkloadInfo] = ()
 
     @property
-    def members(self) -> Sequence[Holding]:
+    def members(self) -> Sequence[WorkloadInfo]:
         active = self.decider.members if self.decider else ()
         return [*active, *self.paused] if self.paused else active
 
@@ -30,17 +30,17 @@ class Turn:
         """At equal priority: what already runs, then the largest pods, which are the hardest to fit later."""
         members, size, runs = self.members, (0, 0, 0), False
         for member in members:
-            runs |= bool(member.parts[0].previous)
-            for part in member.parts:
-                size = max(size, part.variants[0].pods.size)
+            runs |= bool(member.pod_sets[0].previous)
+            for pod_set in member.pod_sets:
+                size = max(size, pod_set.variants[0].pods.size)
         return members[0].rules.spec.priority, runs, size
 
 
 class Placer:
     """`place` takes every step in order. A drill takes only those that follow a loss."""
 
-    def __init__(self, scene: Scene, keeper: Keeper) -> None:
-        self.scene, self.ledger, self.options, self.keeper = scene, scene.ledger, scene.options, keeper
+    def __init__(self, state: CycleState, manager: ReservationManager) -> None:
+        self.state, self.ledger, self.options, self.manager = state, state.ledger, state.options, manager
 
     def place(
         self, turns: Sequence[Turn], pending: list[Decider], preview: Callable[[Turn], None], progress: Progress | None
@@ -77,18 +77,18 @@ class Placer:
                 decider.advance(growth=lost)
 
     def reserve(self) -> None:
-        self.keeper.take_turn()
+        self.manager.take_turn()
 
     def preempt(self, deciders: Iterable[Decider]) -> bool:
         """Claimants take the room of the reservations that they claim. Nothing else is ever preempted."""
-        changes = [self.keeper.serve(decider) for decider in deciders] if self.keeper.claims.claimed_by else []
+        changes = [self.manager.serve(decider) for decider in deciders] if self.manager.claims.claimed_by else []
         return any(changes)
 
     def grow_in_order(
         self, turns: Sequence[Turn], pending: list[Decider], preview: Callable[[Turn], None], progress: Progress | None
     ) -> None:
         waiting = {id(decider) for decider in pending}
-        queue, is_crowd = Queue(self.ledger), len(pending) > 1 and self.ledger.shortcuts
+        queue, is_crowd = TenantHeap(self.ledger), len(pending) > 1 and self.ledger.shortcuts
         for done, turn in enumerate(turns):
             if turn.decider and id(turn.decider) in waiting and not (is_crowd and queue.place(turn.decider)):
                 queue.flush()
@@ -105,7 +105,7 @@ class Placer:
         changed = bool(pending)
         while changed:
             pending = [decider for decider in pending if decider.wants_more]
-            changed = self.keeper.catch_up()
+            changed = self.manager.catch_up()
             changed |= self.preempt(pending)
             changed |= self.grow(pending)
             version = self.ledger.version
@@ -117,11 +117,11 @@ class Placer:
             for member in decider.members:
                 member.release(grow_only=self.options.grow_only or self._is_leaving_a_pod(member))
 
-    def _is_leaving_a_pod(self, holding: Holding) -> bool:
+    def _is_leaving_a_pod(self, info: WorkloadInfo) -> bool:
         """A pool's pod serves a replica until the next has been told, so its slot is not free within this plan."""
-        part, names, mailboxes = holding.parts[0], self.scene.fleet.names, self.scene.inputs.mailboxes
+        pod_set, names, mailboxes = info.pod_sets[0], self.state.fleet.names, self.state.inputs.mailboxes
         return (
             bool(mailboxes)
-            and any(names[target] in mailboxes for target in part.previous)
-            and any(count > part.previous.get(target, 0) for target, count in part.count.items())
+            and any(names[target] in mailboxes for target in pod_set.previous)
+            and any(count > pod_set.previous.get(target, 0) for target, count in pod_set.count.items())
         )

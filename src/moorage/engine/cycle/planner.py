@@ -18,17 +18,17 @@ from moorage.engine.decision import Decision
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.options import Options
 from moorage.engine.reserving.assigning import reservation_assignment
-from moorage.engine.reserving.manager import Keeper
+from moorage.engine.reserving.manager import ReservationManager
 from moorage.engine.reserving.outcomes import outcomes, quota_notices
 from moorage.engine.result.plan import Explanation, Plan
-from moorage.engine.state.building import take_in
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.existing_assignments import charge_standing
+from moorage.engine.state.building import build_infos
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.existing_assignments import charge_existing
 from moorage.engine.state.hooks import hook_notices
 from moorage.engine.state.observed_pods import charge_foreign, charge_foreign_pending
-from moorage.engine.state.pod_sets import Counts, Part, release_all
+from moorage.engine.state.pod_sets import Counts, PodSet, release_all
 from moorage.engine.state.settled_tenants import SettledTenants
-from moorage.engine.state.workload_info import Holding, together, trial
+from moorage.engine.state.workload_info import WorkloadInfo, together, trial
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.reservations import RESERVATION
 from moorage.model.core.objects import Ref, ref_order
@@ -51,21 +51,21 @@ def run_cycle(
 ) -> "Cycle":
     """For the parts of the engine that go on from a plan's working state."""
     with without_collecting():
-        return Cycle(Scene(inputs, options), progress, is_for_trials=is_for_trials)
+        return Cycle(CycleState(inputs, options), progress, is_for_trials=is_for_trials)
 
 
 class Cycle:
-    """One run of the scheduler, phase by phase. A narrowed scene's ledger already holds all other workloads."""
+    """One run of the scheduler, phase by phase. A narrowed state's ledger already holds all other workloads."""
 
-    def __init__(self, scene: Scene, progress: Progress | None = None, *, is_for_trials: bool = False) -> None:
+    def __init__(self, state: CycleState, progress: Progress | None = None, *, is_for_trials: bool = False) -> None:
         """With `is_for_trials` every workload gets working state, so that it can be decided again."""
-        self.scene, self.ledger, self.options = scene, scene.ledger, scene.options
-        self.settled = SettledTenants(scene, is_wanted=not (scene.is_narrowed or is_for_trials))
-        self.holdings = take_in(scene, self.settled)
-        self.keeper = Keeper(scene, self.holdings.values())
-        self.placer, self.shortages = Placer(scene, self.keeper), Shortages(scene.ledger)
-        self.frozen: dict[Ref, list[Part]] = {}
-        self.warnings = list(scene.inputs.notices)
+        self.state, self.ledger, self.options = state, state.ledger, state.options
+        self.settled = SettledTenants(state, is_wanted=not (state.is_narrowed or is_for_trials))
+        self.infos = build_infos(state, self.settled)
+        self.manager = ReservationManager(state, self.infos.values())
+        self.placer, self.shortages = Placer(state, self.manager), Shortages(state.ledger)
+        self.frozen: dict[Ref, list[PodSet]] = {}
+        self.warnings = list(state.inputs.notices)
         self.previews: dict[Ref, Counts] = {}
         self.reasons: dict[Ref, str] = {}
         self.explanations: dict[Ref, Explanation] = {}
@@ -81,18 +81,18 @@ class Cycle:
 
     def _account(self) -> Reading | None:
         """Charges all that runs or is already placed. Gives the use of each target before any change."""
-        is_full = not self.scene.is_narrowed
+        is_full = not self.state.is_narrowed
         if is_full:
-            charge_foreign(self.scene)
-        self.frozen, uncharged = charge_standing(self.scene, self.holdings, self.settled)
+            charge_foreign(self.state)
+        self.frozen, uncharged = charge_existing(self.state, self.infos, self.settled)
         self.warnings += uncharged
         if is_full:
-            charge_foreign_pending(self.scene, self.keeper.awaited_pods())
+            charge_foreign_pending(self.state, self.manager.awaited_pods())
         before = self._use() if is_full else None
-        for ref, parts in self.frozen.items():
-            if ref not in self.holdings and is_removed(self.scene.inputs.records[ref], self.options):
-                release_all(parts)
-        mark_lopsided(self.scene, self.holdings.values())
+        for ref, pod_sets in self.frozen.items():
+            if ref not in self.infos and is_removed(self.state.inputs.records[ref], self.options):
+                release_all(pod_sets)
+        mark_lopsided(self.state, self.infos.values())
         return before
 
     def _order(self) -> list[Turn]:
@@ -104,22 +104,22 @@ class Cycle:
         return [decider for decider in deciders if not (self.ledger.shortcuts and decider.is_settled())]
 
     def _commit(self, before: Reading | None) -> Plan:
-        scene = self.scene
+        state = self.state
         placements = {
-            ref: placement_of(holding, scene, self.reasons.get(ref, ""), self.previews.get(ref))
-            for ref, holding in self.holdings.items()
+            ref: placement_of(info, state, self.reasons.get(ref, ""), self.previews.get(ref))
+            for ref, info in self.infos.items()
         }
         if self.settled:
             placements |= self.settled.placements()
-            placements = {ref: placements[ref] for ref in scene.inputs.workloads if ref in placements}
+            placements = {ref: placements[ref] for ref in state.inputs.workloads if ref in placements}
         if orphans := [
-            ref for ref in scene.inputs.records if ref not in placements and ref not in scene.inputs.reservations
+            ref for ref in state.inputs.records if ref not in placements and ref not in state.inputs.reservations
         ]:
-            placements |= {ref: orphan_of(scene.inputs.records[ref], scene) for ref in orphans}
+            placements |= {ref: orphan_of(state.inputs.records[ref], state) for ref in orphans}
             placements = dict(sorted(placements.items(), key=lambda item: ref_order(item[0])))
         warnings = self._warnings()
         plan = Plan(
-            reservations=outcomes(self.keeper, scene),
+            reservations=outcomes(self.manager, state),
             placements=tuple(placements.values()),
             new_nodes=(),
             usage=(),
@@ -127,74 +127,74 @@ class Cycle:
         )
         if before is None:
             return plan
-        groups = tuple(group for found in scene.growth.states.values() for group in found)
+        groups = tuple(group for found in state.growth.states.values() for group in found)
         return replace(
-            plan, new_nodes=new_nodes(self.ledger), usage=usage(scene, before, self._use()), node_groups=groups
+            plan, new_nodes=new_nodes(self.ledger), usage=usage(state, before, self._use()), node_groups=groups
         )
 
     def _warnings(self) -> list[Notice]:
-        scene, keeper = self.scene, self.keeper
-        found = [*self.warnings, *notices(scene, self.holdings, self.settled, is_whole=not scene.is_narrowed)]
-        found += [*keeper.claims.notices, *quota_notices(keeper.holds, keeper.claims, scene)]
-        found += [notice for hold in keeper.holds for notice in hold.schedule.notices]
-        if not scene.is_narrowed:
-            found += [*split_notices(scene, self.holdings), *hook_notices(scene, self.holdings)]
+        state, manager = self.state, self.manager
+        found = [*self.warnings, *notices(state, self.infos, self.settled, is_whole=not state.is_narrowed)]
+        found += [*manager.claims.notices, *quota_notices(manager.holds, manager.claims, state)]
+        found += [notice for hold in manager.holds for notice in hold.schedule.notices]
+        if not state.is_narrowed:
+            found += [*split_notices(state, self.infos), *hook_notices(state, self.infos)]
         return found
 
     def decision(self) -> Decision:
         """An immutable copy of what was decided."""
-        scene, assignments, first_of = self.scene, {}, dict[Hashable, Ref]()
+        state, assignments, first_of = self.state, {}, dict[Hashable, Ref]()
         for placement in self.plan.placements:
-            if holding := self.holdings.get(ref := placement.workload):
-                group = first_of.setdefault(holding.group, ref) if holding.group else None
-                assignments[ref] = assignment_of(holding, placement, group, scene)
+            if info := self.infos.get(ref := placement.workload):
+                group = first_of.setdefault(info.group, ref) if info.group else None
+                assignments[ref] = assignment_of(info, placement, group, state)
             elif ref in self.settled:
                 assignments[ref] = self.settled.assignment(ref)
         return Decision(
             plan=self.plan,
             options=self.options,
-            resolver=scene.resolver,
+            resolver=state.resolver,
             assignments=assignments,
-            reservations={ref: reservation_assignment(ref, self.keeper, scene) for ref in scene.inputs.reservations},
+            reservations={ref: reservation_assignment(ref, self.manager, state) for ref in state.inputs.reservations},
             explanations=self.explanations,
-            loads=scene.loads,
+            loads=state.loads,
             order=self.order,
-            is_incremental=scene.is_narrowed,
+            is_incremental=state.is_narrowed,
         )
 
     def _use(self) -> Reading:
-        records, timeline = self.scene.inputs.records, self.keeper.timeline
-        reserved = [part for holding in self.holdings.values() if holding.reserved for part in holding.parts]
-        for ref, parts in self.frozen.items():
+        records, timeline = self.state.inputs.records, self.manager.timeline
+        reserved = [pod_set for info in self.infos.values() if info.reserved for pod_set in info.pod_sets]
+        for ref, pod_sets in self.frozen.items():
             if records[ref].spec.reserved or ref.type == RESERVATION:
-                reserved += parts
+                reserved += pod_sets
         return read_use(self.ledger, reserved, timeline.charged)
 
     def _turns(self) -> Iterable[Turn]:
-        for members in together(self.holdings.values()):
+        for members in together(self.infos.values()):
             if len(members) == 1 and not members[0].paused:
                 yield Turn(self._decider(members))
                 continue
             active, paused = [m for m in members if not m.paused], [m for m in members if m.paused]
-            anchors = [target for member in paused if not member.finished for target in member.parts[0].previous]
+            anchors = [target for member in paused if not member.finished for target in member.pod_sets[0].previous]
             yield Turn(self._decider(active, anchors) if active else None, paused)
 
-    def _decider(self, members: Sequence[Holding], anchors: Sequence[int] = ()) -> Decider:
+    def _decider(self, members: Sequence[WorkloadInfo], anchors: Sequence[int] = ()) -> Decider:
         explain = self.options.explain
         traced = bool(explain) and any(member.workload.ref in explain for member in members)
         return decider_of(self.ledger, members, traced=traced, anchors=anchors)
 
     def _preview(self, turn: Turn) -> None:
         members = turn.members
-        recorded = [part for member in turn.paused for part in self.frozen.get(member.workload.ref, ())]
+        recorded = [pod_set for member in turn.paused for pod_set in self.frozen.get(member.workload.ref, ())]
         kept = [(member.unplaced, member.stranded, member.rebalancing) for member in members]
         with (
-            self.keeper.trial(),
-            trial(self.ledger, [*recorded, *(part for member in members for part in member.parts)]),
+            self.manager.trial(),
+            trial(self.ledger, [*recorded, *(pod_set for member in members for pod_set in member.pod_sets)]),
         ):
             release_all(recorded)
-            for part in (part for member in turn.paused for part in member.parts):
-                part.ensure(part.previous)
+            for pod_set in (pod_set for member in turn.paused for pod_set in member.pod_sets):
+                pod_set.ensure(pod_set.previous)
             decider = self._decider(members)
             self.placer.scale_down([decider])
             self.placer.preempt([decider])
@@ -208,7 +208,7 @@ class Cycle:
         for member, saved in zip(members, kept, strict=True):
             member.unplaced, member.stranded, member.rebalancing = saved
 
-    def _explain(self, decider: Decider, members: Iterable[Holding]) -> None:
+    def _explain(self, decider: Decider, members: Iterable[WorkloadInfo]) -> None:
         if not (decider.wants_more or decider.traced):
             return
         members = [m for m in members if m.unplaced or m.stranded or m.workload.ref in self.options.explain]
@@ -216,8 +216,8 @@ class Cycle:
         for member in members:
             ref = member.workload.ref
             if member.unplaced or member.stranded:
-                self.reasons[ref] = reasons.shortfall(member, obstacles, self.scene.fleet)
+                self.reasons[ref] = reasons.shortfall(member, obstacles, self.state.fleet)
             if ref in self.options.explain and (
-                found := reasons.explanation(decider, member, obstacles, self.scene.fleet)
+                found := reasons.explanation(decider, member, obstacles, self.state.fleet)
             ):
                 self.explanations[ref] = found

@@ -1,4 +1,4 @@
-"""How many pods a pool should have, and which of them to empty."""
+"""Works out how many pods a ShardPool should have, and which of them to empty."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -49,7 +49,8 @@ def pool_size(
     if is_short and not (is_waiting or is_moving or is_futile):
         least = max(least, size + 1)  # There is room enough, but not where the tenants' rules allow.
     if (covered := _zones_of(pods)) < spread:
-        least = max(least, min(size + (not is_waiting), _TRIES_PER_ZONE * spread))
+        next_size = size if is_waiting else size + 1
+        least = max(least, min(next_size, _TRIES_PER_ZONE * spread))
     while least < size and _zones_of(pods[:least]) < min(spread, covered):
         least += 1
     if (least := min(least, scale.max)) >= size or is_short:
@@ -85,6 +86,7 @@ def _pods_for(usable: int, pods: Sequence[PoolPod]) -> int:
     """The shortest run of ordinals with so many good pods in it."""
     count = 0
     while usable > 0 and count < len(pods):
-        usable -= pods[count].is_usable or pods[count].is_coming
+        if pods[count].is_usable or pods[count].is_coming:
+            usable -= 1
         count += 1
     return count + usable

@@ -1,4 +1,4 @@
-"""A pool grows after its tenants are placed, so a spread can be met only by moving them to the pods that then come."""
+"""Marks Tenants to be divided again when a pool has grown into a zone that their spread needs."""
 
 from collections.abc import Iterable
 
@@ -6,28 +6,28 @@ import numpy as np
 
 from moorage.engine.arrays import ints
 from moorage.engine.inputs.rules import Rules
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.policies import WHOLE_MODES
 from moorage.model.api.targets import ZONE
 from moorage.model.pods.shapes import SLOTS
 
 
-def mark_lopsided(scene: Scene, holdings: Iterable[Holding]) -> None:
+def mark_lopsided(state: CycleState, infos: Iterable[WorkloadInfo]) -> None:
     """Has a tenant divided anew if a pod with room lies in a domain that is more than the skew behind."""
-    fleet, ledger = scene.fleet, scene.ledger
-    if not scene.inputs.mailboxes:
+    fleet, ledger = state.fleet, state.ledger
+    if not state.inputs.mailboxes:
         return
     row = ledger.row_of[SLOTS]
-    has_room = fleet.mask(name in scene.inputs.mailboxes for name in fleet.names)
+    has_room = fleet.mask(name in state.inputs.mailboxes for name in fleet.names)
     has_room &= ledger.used[row] < ledger.capacity[row]
-    for holding in holdings:
-        rules, record = holding.rules, holding.record
-        if record and not (record.spec.retiring or holding.paused) and _spread_comes_first(rules):
-            spread, counts = rules.spreads[0], ints(fleet.size, holding.counts()) * rules.eligible
+    for info in infos:
+        rules, record = info.rules, info.record
+        if record and not (record.spec.retiring or info.paused) and _spread_comes_first(rules):
+            spread, counts = rules.spreads[0], ints(fleet.size, info.counts()) * rules.eligible
             held = np.bincount(spread.domain, counts)
             behind = held[spread.domain] < held.max() - spread.max_skew
-            holding.rebalancing |= bool((behind & has_room & rules.eligible).any())
+            info.rebalancing |= bool((behind & has_room & rules.eligible).any())
 
 
 def _spread_comes_first(rules: Rules) -> bool:

@@ -1,4 +1,4 @@
-"""What is free on each node, and what pods take of it."""
+"""The free amount of each resource on each node, and what pods take of it."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Pods(NamedTuple):
     size: tuple[int, int, int]
 
 
-class Stock:
+class FreeResources:
     """What is `free` of each resource on each node, and the `version` at which each node last changed."""
 
     def __init__(self, nodes: Nodes, usable: Ints) -> None:
@@ -43,9 +43,9 @@ class Stock:
         # The rows of `free` and the share of a node that one unit is, since picking a row costs as much as using it.
         self.rows: list[Ints] = list(self.free)
         self.per_unit: list[Floats] = list(1 / np.maximum(usable[:2], 1))
-        # Above zero for a node that exists, or that some pod has caused to be bought.
+        # Above zero for a node that exists, or that some pod has caused to be added.
         self.occupants: Ints = nodes.existing.astype(np.int64)
-        self.can_buy = not nodes.existing.all()
+        self.can_add_nodes = not nodes.existing.all()
         self.version = 0
         self.changed = np.zeros(nodes.size, np.int32)
 

@@ -1,4 +1,4 @@
-"""The one account of what is free. Every replica of a plan is charged here."""
+"""The ledger: what is free on every node and under every quota. Every replica of a plan is charged here."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ import numpy as np
 from moorage.engine.arrays import Floats, Ints, Mask, ints, merged, sums
 from moorage.engine.fit.constraints.base import Request, Scope
 from moorage.engine.fit.constraints.registry import constraints_for
-from moorage.engine.fit.free_resources import Pods, Spots, Stock
+from moorage.engine.fit.free_resources import FreeResources, Pods, Spots
 from moorage.engine.fit.node_counts import Fit
 from moorage.engine.fit.nodes import STORAGE, UNCHECKED, Nodes
 from moorage.engine.fit.quotas import Quotas
@@ -30,13 +30,13 @@ class _Journal:
         self.holds: list[tuple[Ints, Ints, int]] = []
         self.draws: list[tuple[Pods, int, int]] = []
 
-    def note(self, pods: Pods, nodes: list[int], counts: list[int], *, buys: bool) -> None:
-        _, all_nodes, all_counts = self.charges.setdefault((id(pods), buys), (pods, [], []))
+    def note(self, pods: Pods, nodes: list[int], counts: list[int], *, adds_nodes: bool) -> None:
+        _, all_nodes, all_counts = self.charges.setdefault((id(pods), adds_nodes), (pods, [], []))
         all_nodes += nodes
         all_counts += counts
 
 
-class Ledger(Stock):
+class Ledger(FreeResources):
     def __init__(self, fleet: Fleet, nodes: Nodes, *, shortcuts: bool = True) -> None:
         self.fleet, self.shortcuts = fleet, shortcuts
         self.quotas = Quotas()
@@ -147,10 +147,12 @@ class Ledger(Stock):
             self._costs[pods.shape] = costs
         return costs
 
-    def charge(self, pods: Pods, spots: Spots, *, sign: int = 1, buys: bool = True) -> None:
+    def charge(self, pods: Pods, spots: Spots, *, sign: int = 1, adds_nodes: bool = True) -> None:
         if spots:
             nodes = np.fromiter(spots, np.int64, len(spots))
-            self.charge_each(pods, nodes, np.fromiter(spots.values(), np.int64, len(spots)) * sign, buys=buys)
+            self.charge_each(
+                pods, nodes, np.fromiter(spots.values(), np.int64, len(spots)) * sign, adds_nodes=adds_nodes
+            )
 
     def deal(self, pods: Pods, wants: dict[int, int]) -> list[int] | None:
         """A shortcut for pods that only node filters constrain, where each finds an open node of its own.
@@ -163,10 +165,10 @@ class Ledger(Stock):
         if (best := fit.best_nodes(wants)) is None or not all(map(fit.per_open_node.item, best)):
             return None
         if self._journal is not None:
-            self._journal.note(pods, best, [1] * len(best), buys=True)
+            self._journal.note(pods, best, [1] * len(best), adds_nodes=True)
         # Indexing by one number costs a tenth of indexing by an array.
         for nodes in best if len(best) <= _FEW_PODS else [np.array(best, np.int64)]:
-            self._occupy(pods, nodes, 1, buys=True)
+            self._occupy(pods, nodes, 1, adds_nodes=True)
             fit.take(nodes)
         if len(wants) <= _FEW_PODS:
             for target, count in wants.items():
@@ -178,24 +180,24 @@ class Ledger(Stock):
             self.used += pods.load * per_target
         return best
 
-    def _occupy(self, pods: Pods, nodes: Ints | int, counts: Ints | int, *, buys: bool) -> None:
+    def _occupy(self, pods: Pods, nodes: Ints | int, counts: Ints | int, *, adds_nodes: bool) -> None:
         """The one place where pods take from nodes."""
         for row, amount in pods.each:
             self.rows[row][nodes] -= counts if amount == 1 else counts * amount
-        if buys and self.can_buy:
+        if adds_nodes and self.can_add_nodes:
             self.occupants[nodes] += counts
         self.version += 1
         self.changed[nodes] = self.version
 
-    def charge_each(self, pods: Pods, nodes: Ints, counts: Ints, *, buys: bool = True) -> None:
+    def charge_each(self, pods: Pods, nodes: Ints, counts: Ints, *, adds_nodes: bool = True) -> None:
         """The nodes are distinct."""
         if self._journal is not None:
-            self._journal.note(pods, nodes.tolist(), counts.tolist(), buys=buys)
-        self._occupy(pods, nodes, counts, buys=buys)
+            self._journal.note(pods, nodes.tolist(), counts.tolist(), adds_nodes=adds_nodes)
+        self._occupy(pods, nodes, counts, adds_nodes=adds_nodes)
         targets = self.nodes.target_of[nodes]
         per_target = sums(targets, counts, self.fleet.size)
         self.used += pods.load * per_target
-        if pods.cluster_limits and not buys:  # A daemon has no pod on a node that is not there.
+        if pods.cluster_limits and not adds_nodes:  # A daemon has no pod on a node that is not there.
             per_target = sums(targets, counts * self.nodes.existing[nodes], self.fleet.size)
         for limit in pods.cluster_limits:
             limit.add(per_target)
@@ -216,7 +218,7 @@ class Ledger(Stock):
         self.free[: len(amounts), nodes] -= amounts * sign
         for row in range(len(self.resources)):
             self.used[row] += sums(self.nodes.target_of[nodes], amounts[row] * sign, self.fleet.size)
-        if self.can_buy:
+        if self.can_add_nodes:
             self.occupants[nodes] += sign
         self.version += 1
         self.changed[nodes] = self.version
@@ -230,8 +232,10 @@ class Ledger(Stock):
             yield
         finally:
             self._journal = None
-            for (_, buys), (pods, nodes, counts) in journal.charges.items():
-                self.charge_each(pods, *merged(np.array(nodes, np.int64), -np.array(counts, np.int64)), buys=buys)
+            for (_, adds_nodes), (pods, nodes, counts) in journal.charges.items():
+                self.charge_each(
+                    pods, *merged(np.array(nodes, np.int64), -np.array(counts, np.int64)), adds_nodes=adds_nodes
+                )
             for held, amounts, sign in journal.holds:
                 self.hold(held, amounts, -sign)
             for pods, target, count in journal.draws:

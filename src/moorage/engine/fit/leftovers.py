@@ -1,4 +1,4 @@
-"""What a pod would leave free on the node that takes it."""
+"""Works out what a pod would leave free on the node that takes it."""
 
 from moorage.engine.fit.free_resources import Pods
 from moorage.engine.fit.ledger import Ledger

@@ -1,9 +1,9 @@
-"""How many more pods of one shape each node and each target holds, and which nodes the scheduler likes best."""
+"""Counts how many more pods of one shape each node holds, and ranks the nodes as kube-scheduler does."""
 
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, Numbers
-from moorage.engine.fit.free_resources import CPU, MEMORY, PODS, Pods, Some, Stock
+from moorage.engine.fit.free_resources import CPU, MEMORY, PODS, FreeResources, Pods, Some
 
 _NOMINAL_SHARE = 0.005
 _NO_MERIT = -(2.0**70)
@@ -15,34 +15,34 @@ class Fit:
     `room` counts by target, and `warm` what needs no new node. Merit is worked out only where pods go.
     """
 
-    def __init__(self, stock: Stock, pods: Pods, allowed: Mask) -> None:
-        nodes, targets = stock.nodes, len(stock.nodes.bounds) - 1
-        self._stock, self._pods, self.allowed = stock, pods, allowed
+    def __init__(self, resources: FreeResources, pods: Pods, allowed: Mask) -> None:
+        nodes, targets = resources.nodes, len(resources.nodes.bounds) - 1
+        self._resources, self._pods, self.allowed = resources, pods, allowed
         self._allows_all = bool(allowed.all())
         self._asks: list[int] = pods.load[:2, 0].tolist()
         self.seen = -1
         self.per_node = np.empty(nodes.size, np.int32)
         self.room = np.zeros(targets, np.int64)
-        self.per_open_node = np.empty(nodes.size, np.int32) if stock.can_buy else self.per_node
-        self.warm = np.zeros(targets, np.int64) if stock.can_buy else self.room
-        # How many of the nodes that are still to be bought can take one.
-        self.unbought = np.zeros(targets, np.int64)
+        self.per_open_node = np.empty(nodes.size, np.int32) if resources.can_add_nodes else self.per_node
+        self.warm = np.zeros(targets, np.int64) if resources.can_add_nodes else self.room
+        # How many of the nodes that are still to be added can take one.
+        self.addable = np.zeros(targets, np.int64)
         self._merit = np.empty(nodes.size, np.float32)
         self._merits: dict[int, Numbers] = {}
 
     def catch_up(self) -> None:
-        stock = self._stock
-        is_changed = stock.changed > self.seen if self.seen >= 0 else None
-        self.seen = stock.version
-        if is_changed is None or 8 * np.count_nonzero(is_changed) > stock.nodes.size > 1000:
+        resources = self._resources
+        is_changed = resources.changed > self.seen if self.seen >= 0 else None
+        self.seen = resources.version
+        if is_changed is None or 8 * np.count_nonzero(is_changed) > resources.nodes.size > 1000:
             self._count_all()
             return
         nodes = is_changed.nonzero()[0]
-        counts, before, targets = self._count(nodes), self.per_node[nodes], stock.nodes.target_of[nodes]
+        counts, before, targets = self._count(nodes), self.per_node[nodes], resources.nodes.target_of[nodes]
         np.add.at(self.room, targets, counts - before)
-        if stock.can_buy:
-            is_open, open_before = stock.occupants[nodes] > 0, self.per_open_node[nodes]
-            np.add.at(self.unbought, targets, ((counts > 0) & ~is_open).astype(np.int64) - (before > open_before))
+        if resources.can_add_nodes:
+            is_open, open_before = resources.occupants[nodes] > 0, self.per_open_node[nodes]
+            np.add.at(self.addable, targets, ((counts > 0) & ~is_open).astype(np.int64) - (before > open_before))
             self.per_node[nodes] = counts
             counts *= is_open
             np.add.at(self.warm, targets, counts - open_before)
@@ -50,35 +50,35 @@ class Fit:
         self._rank(nodes, counts)
 
     def _count(self, nodes: Some) -> Ints:
-        counts = self._stock.holds(self._pods, nodes)
+        counts = self._resources.holds(self._pods, nodes)
         return counts if self._allows_all else counts * self.allowed[nodes]
 
     def _count_all(self) -> None:
         self._merits = {}
-        for block in self._stock.nodes.blocks:
+        for block in self._resources.nodes.blocks:
             counts = self.per_node[block.nodes] = self._count(block.nodes)
             self.room[block.targets] = np.add.reduceat(counts, block.starts)
-            if self._stock.can_buy:
-                is_open = self._stock.occupants[block.nodes] > 0
-                self.unbought[block.targets] = np.add.reduceat((counts > 0) & ~is_open, block.starts)
+            if self._resources.can_add_nodes:
+                is_open = self._resources.occupants[block.nodes] > 0
+                self.addable[block.targets] = np.add.reduceat((counts > 0) & ~is_open, block.starts)
                 counts = self.per_open_node[block.nodes] = counts * is_open
                 self.warm[block.targets] = np.add.reduceat(counts, block.starts)
 
     def _rank(self, nodes: Some | int, counts: Numbers) -> None:
         """kube-scheduler's LeastAllocated and BalancedAllocation scores add up to the smaller share left free."""
-        rows, per_unit, asks = self._stock.rows, self._stock.per_unit, self._asks
+        rows, per_unit, asks = self._resources.rows, self._resources.per_unit, self._asks
         cpu = (rows[CPU][nodes] - asks[CPU]) * per_unit[CPU][nodes]
         memory = (rows[MEMORY][nodes] - asks[MEMORY]) * per_unit[MEMORY][nodes]
         merit = min(cpu, memory) if isinstance(nodes, int) else np.minimum(cpu, memory)
         if asks == [0, 0]:  # It weighs pods without requests as if each asked for a little.
-            merit -= (self._stock.usable[PODS][nodes] - rows[PODS][nodes]) * _NOMINAL_SHARE
+            merit -= (self._resources.usable[PODS][nodes] - rows[PODS][nodes]) * _NOMINAL_SHARE
         has_room = counts if isinstance(nodes, int) else np.count_nonzero(counts) == len(counts)
         self._merit[nodes] = merit if has_room else np.where(counts, merit, _NO_MERIT)
 
     def merit(self, target: int) -> Numbers:
         """How well kube-scheduler likes each of the target's nodes. Those not open, or without room, come last."""
         if target not in self._merits:
-            nodes = self._stock.nodes
+            nodes = self._resources.nodes
             if block := nodes.block_of.get(target):
                 self._rank(block.nodes, self.per_open_node[block.nodes])
                 self._merits |= {other: self._merit[nodes.of(other)] for other in block.targets.tolist()}
@@ -86,7 +86,7 @@ class Fit:
 
     def best_nodes(self, wants: dict[int, int]) -> list[int] | None:
         """An open node of its own for each pod, the best liked first. None if a target has too few."""
-        bounds, merits, best = self._stock.nodes.bounds, self._merits, []
+        bounds, merits, best = self._resources.nodes.bounds, self._merits, []
         for target, count in wants.items():
             if target not in merits and not len(self.merit(target)):
                 return None
@@ -106,13 +106,13 @@ class Fit:
 
     def take(self, nodes: Ints | int) -> None:
         """For pods of this shape that have just been charged, one to each of these open nodes."""
-        self.seen = self._stock.version
+        self.seen = self._resources.version
         counts = self.per_open_node[nodes] = self.per_open_node[nodes] - 1
-        if self._stock.can_buy:
+        if self._resources.can_add_nodes:
             self.per_node[nodes] = counts
         self._rank(nodes, counts)
 
     def lose_room(self, targets: slice | int, counts: Ints | int) -> None:
         self.room[targets] -= counts
-        if self._stock.can_buy:
+        if self._resources.can_add_nodes:
             self.warm[targets] -= counts

@@ -1,4 +1,4 @@
-"""Every node that the fleet has or may buy, in one row of numbers. A shard is one node made of slots."""
+"""Every node that the fleet has or may add, in one array. A shard counts as one node made of slots."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, groupby, repeat

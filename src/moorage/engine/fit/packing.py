@@ -1,4 +1,4 @@
-"""Which of a target's nodes take a number of pods."""
+"""Works out how many pods a target holds, and chooses their nodes."""
 
 from collections.abc import Mapping
 
@@ -42,7 +42,7 @@ def choose_nodes(
 ) -> tuple[Spots, dict[int, int]]:
     """Nodes for as many of each target's pods as fit, and how many that is.
 
-    Like kube-scheduler, it deals pods round the open nodes, the emptiest first. Like an autoscaler, it buys a node
+    Like kube-scheduler, it deals pods round the open nodes, the emptiest first. Like an autoscaler, it adds a node
     only when none has room. `dense` fills node after node, which wastes the least.
     """
     fit = ledger.fit(pods)

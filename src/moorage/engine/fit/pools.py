@@ -1,4 +1,4 @@
-"""A target's nodes as runs of like ones: declared, observed, or still to be added."""
+"""Pools: runs of identical nodes, which are declared, observed, or still to be added."""
 
 import hashlib
 from collections.abc import Mapping, Sequence

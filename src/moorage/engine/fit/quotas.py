@@ -1,4 +1,4 @@
-"""ResourceQuotas, as one more kind of room."""
+"""What is left of each ResourceQuota on each cluster, and what a pod takes of it."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What keeps a target from taking more of some pods."""
+"""Finds the constraint or the resource that keeps a target from taking more pods."""
 
 import numpy as np
 

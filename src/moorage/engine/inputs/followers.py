@@ -1,4 +1,4 @@
-"""What goes along with a workload: what it names, what selects it, and so on through any number of hops."""
+"""Finds all followers of a workload, by walking the rules in `model/followers/`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -45,7 +45,8 @@ def with_loads(inputs: Inputs, now: int) -> tuple[Inputs, dict[str, ShardLoad]]:
     for ref, record in inputs.records.items():
         for entry in record.spec.entries if ref.type == catalog.TENANT else ():
             placed[entry.name] += entry.replicas
-            settled[entry.name] += entry.replicas * ((entry.since or 0) <= cutoffs.get(entry.name, 0))
+            if (entry.since or 0) <= cutoffs.get(entry.name, 0):
+                settled[entry.name] += entry.replicas
     loads = {}
     for name, (life, target) in shards.items():
         seen = target.status.load
@@ -73,7 +74,7 @@ def _doubt(seen: LoadStatus, now: int, life: int) -> str:
     if seen.reported is None or seen.time is None:
         return seen.trouble or "it has not been read"
     return (
-        f"its last report is over {format_duration(life)} old" + f": {seen.trouble}" * bool(seen.trouble)
+        f"its last report is over {format_duration(life)} old" + (f": {seen.trouble}" if seen.trouble else "")
         if now - seen.time > life
         else ""
     )

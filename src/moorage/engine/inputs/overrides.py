@@ -1,4 +1,4 @@
-"""Objects as each target gets them, after overrides."""
+"""Applies override policies, to give each object as a target gets it."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple

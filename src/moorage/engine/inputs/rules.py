@@ -1,4 +1,4 @@
-"""A policy, worked out once for every target."""
+"""Works out, once for each policy, which targets it allows and with what weights and limits."""
 
 from collections.abc import Collection, Mapping
 from copy import copy
@@ -146,7 +146,7 @@ class Rules:
 
     def _judge(self, number: int, target: Target, now: int, *, drained: bool) -> None:
         taints = (
-            barring((*target.spec.taints, *[DRAIN] * drained), self.spec.targets.tolerations)
+            barring((*target.spec.taints, *([DRAIN] if drained else [])), self.spec.targets.tolerations)
             if target.spec.taints or drained
             else []
         )

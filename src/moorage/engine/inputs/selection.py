@@ -1,4 +1,4 @@
-"""Which policy governs an object."""
+"""Finds the policy that selects an object."""
 
 from collections.abc import Iterable
 

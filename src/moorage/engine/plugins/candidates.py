@@ -26,11 +26,11 @@ class Outlook(Struct):
     per_new_node: Ints | None = None
 
     def warm_now(self) -> Ints:
-        """The count up to which each target needs no node beyond those that `count` has already bought."""
+        """The count up to which each target needs no node beyond those that `count` has already added."""
         if self.per_new_node is None:
             return self.warm
-        bought: Ints = -(np.minimum(self.warm - self.count, 0) // self.per_new_node)
-        return self.warm + bought * self.per_new_node
+        added_nodes: Ints = -(np.minimum(self.warm - self.count, 0) // self.per_new_node)
+        return self.warm + added_nodes * self.per_new_node
 
 
 class Candidates:

@@ -1,1 +1,1 @@
-"""Questions that are put to a finished plan, on trial: what a loss would do, and how much more fits."""
+"""What-if questions about a finished plan: `drill` and `fit`."""

@@ -1,4 +1,4 @@
-"""Each loss in turn: the displaced work is placed on what survives, and then all is undone."""
+"""Simulates each loss in turn: displaced work is placed on what survives, and then all is undone."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,11 +21,11 @@ from moorage.engine.inputs.rules import Rules
 from moorage.engine.options import Options
 from moorage.engine.rehearsing.losses import Loss, losses
 from moorage.engine.rehearsing.remedy import Want, nodes_for
-from moorage.engine.reserving.manager import Keeper
+from moorage.engine.reserving.manager import ReservationManager
 from moorage.engine.result.plan import NewNodes, Plan
 from moorage.engine.state.observed_pods import reschedule_foreign
-from moorage.engine.state.pod_sets import Part
-from moorage.engine.state.workload_info import Holding, together, trial
+from moorage.engine.state.pod_sets import PodSet
+from moorage.engine.state.workload_info import WorkloadInfo, together, trial
 from moorage.model.api.inputs import Inputs
 from moorage.model.core import annotations
 from moorage.model.core.objects import Ref, ref_order
@@ -42,8 +42,8 @@ class Shortfall(NamedTuple):
     reason: str
 
 
-class Outcome(NamedTuple):
-    """`new_nodes` are bought under today's ceilings.
+class DrillResult(NamedTuple):
+    """`new_nodes` are added under today's ceilings.
 
     `remedy` are those beyond them that would make room for the rest.
     """
@@ -63,85 +63,89 @@ class Outcome(NamedTuple):
         return not (self.homeless or self.stranded or self.reservations)
 
 
-def drill(inputs: Inputs, options: Options, key: str, progress: Progress | None = None) -> tuple[Plan, list[Outcome]]:
+def drill(
+    inputs: Inputs, options: Options, key: str, progress: Progress | None = None
+) -> tuple[Plan, list[DrillResult]]:
     """Raises InputError or PluginError."""
     cycle = run_cycle(inputs, options, progress, is_for_trials=True)
     return cycle.plan, lose_each(cycle, key)
 
 
-def lose_each(cycle: Cycle, key: str) -> list[Outcome]:
+def lose_each(cycle: Cycle, key: str) -> list[DrillResult]:
     """The cycle is left as it was."""
     with without_collecting():
         rehearsal = _Rehearsal(cycle)
         return [rehearsal.lose(loss) for loss in list(losses(cycle.ledger, key))]
 
 
-def _short(holding: Holding) -> int:
-    return holding.unplaced + holding.stranded_count
+def _short(info: WorkloadInfo) -> int:
+    return info.unplaced + info.stranded_count
 
 
 class _Rehearsal:
     def __init__(self, cycle: Cycle) -> None:
         self._cycle, self._ledger = cycle, cycle.ledger
-        running = (h for ref in cycle.order if not ((h := cycle.holdings[ref]).paused or h.finished))
+        running = (h for ref in cycle.order if not ((h := cycle.infos[ref]).paused or h.finished))
         self._groups = together(running)
         self._groups_on: dict[int, list[int]] = {}
         for number, members in enumerate(self._groups):
             for target in {target for member in members if not member.workload.is_daemon for target in member.counts()}:
                 self._groups_on.setdefault(target, []).append(number)
         self._frozen = [placement for placement in cycle.plan.placements if placement.state in _FROZEN]
-        self._daemons = [part for group in self._groups for m in group if m.workload.is_daemon for part in m.parts]
+        self._daemons = [
+            pod_set for group in self._groups for m in group if m.workload.is_daemon for pod_set in m.pod_sets
+        ]
 
-    def lose(self, loss: Loss) -> Outcome:
+    def lose(self, loss: Loss) -> DrillResult:
         ledger, names = self._ledger, self._ledger.fleet.names
         hit = loss.targets | set(np.unique(ledger.nodes.target_of[loss.nodes]).tolist())
         numbers = sorted({number for target in hit for number in self._groups_on.get(target, ())})
-        parts = [part for number in numbers for member in self._groups[number] for part in member.parts]
-        limits, was_open = [part.limit for part in parts], ledger.occupants > 0
+        pod_sets = [pod_set for number in numbers for member in self._groups[number] for pod_set in member.pod_sets]
+        limits, was_open = [pod_set.limit for pod_set in pod_sets], ledger.occupants > 0
         rules_of = cache(lambda rules: rules.without(loss.targets))
         ledger.lost = loss.nodes
         try:
-            with trial(ledger, parts):
+            with trial(ledger, pod_sets):
                 groups = [[_struck(member, rules_of(member.rules)) for member in self._groups[n]] for n in numbers]
                 staying = [found for members in groups for member in members for found in _unreplaced(member, loss)]
                 gone = {member: self._evict(member, loss, hit) for members in groups for member in members}
-                keeper = self._cycle.keeper.starting_over(rules_of)
+                manager = self._cycle.manager.starting_over(rules_of)
                 self._close(loss)
-                reschedule_foreign(self._cycle.scene, loss.nodes)
+                reschedule_foreign(self._cycle.state, loss.nodes)
                 deciders = [decider_of(ledger, members) for members in groups if any(map(gone.get, members))]
-                placer = Placer(self._cycle.scene, keeper)
+                placer = Placer(self._cycle.state, manager)
                 placer.grow(deciders)
                 placer.reserve()
                 homeless, stranded, wants = self._tally(deciders, gone)
-                return Outcome(
+                return DrillResult(
                     name=loss.name,
                     lost=tuple(names[target] for target in sorted(loss.targets)),
                     degraded=tuple(names[target] for target in sorted(hit - loss.targets)),
                     displaced=sum(gone.values()) + sum(found.amount for found in staying),
                     homeless=_sorted(homeless),
                     stranded=_sorted([*stranded, *staying, *self._frozen_on(loss)]),
-                    reservations=_sorted(list(self._reservations(keeper, loss, wants))),
+                    reservations=_sorted(list(self._reservations(manager, loss, wants))),
                     new_nodes=new_nodes(ledger, was_open | loss.nodes),
                     remedy=nodes_for(wants, ledger, loss, self._daemons),
                 )
         finally:
             ledger.lost = None
-            for part, limit in zip(parts, limits, strict=True):
-                part.limit = limit
+            for pod_set, limit in zip(pod_sets, limits, strict=True):
+                pod_set.limit = limit
 
-    def _evict(self, holding: Holding, loss: Loss, hit: frozenset[int]) -> int:
+    def _evict(self, info: WorkloadInfo, loss: Loss, hit: frozenset[int]) -> int:
         """Says how many replicas were there. Volumes stay in their zone, so a stateful one is not started elsewhere."""
         gone = 0
-        for part in holding.parts if not holding.workload.is_daemon else ():
-            for target in loss.targets.intersection(part.count):
-                gone += part.count[target]
-                part.forget(target)
+        for pod_set in info.pod_sets if not info.workload.is_daemon else ():
+            for target in loss.targets.intersection(pod_set.count):
+                gone += pod_set.count[target]
+                pod_set.forget(target)
             for target, count in (
-                part.evict(loss.nodes).items() if hit != loss.targets and not _stays(holding, part) else ()
+                pod_set.evict(loss.nodes).items() if hit != loss.targets and not _stays(info, pod_set) else ()
             ):
                 if target not in loss.targets:
-                    gone += min(count, part.count.get(target, 0))
-                    part.limit = part.limit if holding.movable else part.limit | {target: part.charged[target]}
+                    gone += min(count, pod_set.count.get(target, 0))
+                    pod_set.limit = pod_set.limit if info.movable else pod_set.limit | {target: pod_set.charged[target]}
         return gone
 
     def _close(self, loss: Loss) -> None:
@@ -151,10 +155,10 @@ class _Rehearsal:
         ledger.hold(nodes, left)
 
     def _tally(
-        self, deciders: Sequence[Decider], gone: dict[Holding, int]
+        self, deciders: Sequence[Decider], gone: dict[WorkloadInfo, int]
     ) -> tuple[list[Shortfall], list[Shortfall], list[Want]]:
         homeless, stranded, wants = list[Shortfall](), list[Shortfall](), list[Want]()
-        shortages, before = Shortages(self._ledger), self._cycle.holdings
+        shortages, before = Shortages(self._ledger), self._cycle.infos
         for decider in deciders:
             stranded += [Shortfall(m.workload.ref, gone[m], _STATEFUL) for m in decider.members if not m.movable]
             if not decider.wants_more:
@@ -175,10 +179,10 @@ class _Rehearsal:
             if count := sum(placement.targets.get(name, 0) for name in names):
                 yield Shortfall(placement.workload, count, _FROZEN[placement.state])
 
-    def _reservations(self, keeper: Keeper, loss: Loss, wants: list[Want]) -> Iterator[Shortfall]:
+    def _reservations(self, manager: ReservationManager, loss: Loss, wants: list[Want]) -> Iterator[Shortfall]:
         """What was held for each value of a label is not missed where all of that value is gone."""
         lacking, why = Counter[Ref](), dict[Ref, str]()
-        for hold, was in zip(keeper.holds, self._cycle.keeper.holds, strict=True):
+        for hold, was in zip(manager.holds, self._cycle.manager.holds, strict=True):
             is_moot = hold.reservation.spec.per and loss.targets.issuperset(hold.rules.selected.nonzero()[0].tolist())
             count = hold.held.unplaced + hold.held.stranded - was.held.unplaced - was.held.stranded
             if count > 0 and not is_moot:
@@ -188,22 +192,24 @@ class _Rehearsal:
         return (Shortfall(ref, count, why[ref]) for ref, count in lacking.items())
 
 
-def _stays(holding: Holding, part: Part) -> bool:
+def _stays(info: WorkloadInfo, pod_set: PodSet) -> bool:
     """Whether its pods are never evicted from a lost node, so that their controller goes on counting them."""
-    tolerations = part.variants[0].pods.shape.needs.tolerations
+    tolerations = pod_set.variants[0].pods.shape.needs.tolerations
     for_good = tuple(toleration for toleration in tolerations if toleration.toleration_seconds is None)
-    return holding.movable and not holding.workload.is_daemon and not barring(UNREACHABLE[1:], for_good)
+    return info.movable and not info.workload.is_daemon and not barring(UNREACHABLE[1:], for_good)
 
 
-def _unreplaced(holding: Holding, loss: Loss) -> Iterator[Shortfall]:
-    for part in (part for part in holding.parts if _stays(holding, part)):
-        targets = part.ledger.nodes.target_of
-        if count := sum(n for node, n in part.spots.items() if loss.nodes[node] and targets[node] not in loss.targets):
-            yield Shortfall(holding.workload.ref, count, _TOLERANT)
+def _unreplaced(info: WorkloadInfo, loss: Loss) -> Iterator[Shortfall]:
+    for pod_set in (pod_set for pod_set in info.pod_sets if _stays(info, pod_set)):
+        targets = pod_set.ledger.nodes.target_of
+        if count := sum(
+            n for node, n in pod_set.spots.items() if loss.nodes[node] and targets[node] not in loss.targets
+        ):
+            yield Shortfall(info.workload.ref, count, _TOLERANT)
 
 
-def _struck(holding: Holding, rules: Rules) -> Holding:
-    return structs.replace(holding, rules=rules, stranded={}, rebalancing=False)
+def _struck(info: WorkloadInfo, rules: Rules) -> WorkloadInfo:
+    return structs.replace(info, rules=rules, stranded={}, rebalancing=False)
 
 
 def _sorted(shortfalls: Sequence[Shortfall]) -> tuple[Shortfall, ...]:

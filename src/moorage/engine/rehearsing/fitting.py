@@ -20,7 +20,7 @@ from moorage.engine.options import Options
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.result.plan import NewNodes, Plan
 from moorage.engine.state.pod_sets import Counts
-from moorage.engine.state.workload_info import Holding, together, total, trial
+from moorage.engine.state.workload_info import WorkloadInfo, together, total, trial
 from moorage.model.api.inputs import Inputs
 from moorage.model.core.objects import Ref
 
@@ -55,45 +55,47 @@ class Fitting(NamedTuple):
 def fit(inputs: Inputs, options: Options, ref: Ref, progress: Progress | None = None) -> tuple[Plan, Fitting | None]:
     """None for a workload that no policy selects. Raises InputError or PluginError."""
     cycle = run_cycle(inputs, options, progress, is_for_trials=True)
-    return cycle.plan, _fit(cycle, ref) if ref in cycle.holdings else None
+    return cycle.plan, _fit(cycle, ref) if ref in cycle.infos else None
 
 
 def _fit(cycle: Cycle, ref: Ref) -> Fitting:
-    holding, ledger = cycle.holdings[ref], cycle.ledger
-    members = next(group for group in together(cycle.holdings.values()) if holding in group)
-    others = tuple(member.workload.ref for member in members if member is not holding)
-    replicas = _replicas(ledger, _beside(holding, members)) if len(holding.parts) == 1 else None
+    info, ledger = cycle.infos[ref], cycle.ledger
+    members = next(group for group in together(cycle.infos.values()) if info in group)
+    others = tuple(member.workload.ref for member in members if member is not info)
+    replicas = _replicas(ledger, _beside(info, members)) if len(info.pod_sets) == 1 else None
     return Fitting(ref, others, replicas, _instances(ledger, members))
 
 
-def _beside(holding: Holding, members: Sequence[Holding]) -> Holding:
+def _beside(info: WorkloadInfo, members: Sequence[WorkloadInfo]) -> WorkloadInfo:
     """More of one workload go only where the rest of its group is."""
-    held = total(member.counts() for member in members if member is not holding and not member.finished)
+    held = total(member.counts() for member in members if member is not info and not member.finished)
     if not held:
-        return holding
-    others = set(range(holding.parts[0].ledger.fleet.size)) - held.keys()
-    return structs.replace(holding, closed=holding.closed | dict.fromkeys(others, Obstacle(Why.WITHOUT_GROUP)))
+        return info
+    others = set(range(info.pod_sets[0].ledger.fleet.size)) - held.keys()
+    return structs.replace(info, closed=info.closed | dict.fromkeys(others, Obstacle(Why.WITHOUT_GROUP)))
 
 
-def _fresh(holding: Holding) -> Holding:
+def _fresh(info: WorkloadInfo) -> WorkloadInfo:
     """Another of the same, which is nowhere yet."""
     siblings: dict[str, Spots] = {}
-    parts = [type(part)(part.ledger, part.name, part.variants, siblings) for part in holding.parts]
-    return structs.replace(holding, parts=parts, record=None, paused="", finished=False, rebalancing=False, stranded={})
+    pod_sets = [type(pod_set)(pod_set.ledger, pod_set.name, pod_set.variants, siblings) for pod_set in info.pod_sets]
+    return structs.replace(
+        info, pod_sets=pod_sets, record=None, paused="", finished=False, rebalancing=False, stranded={}
+    )
 
 
-def _replicas(ledger: Ledger, holding: Holding) -> Room:
-    holding = _fresh(holding) if holding.paused or holding.finished else structs.replace(holding, stranded={})
-    holding.rules, holding.rebalancing = copy(holding.rules), False
-    holding.rules.spec = structs.replace(holding.rules.spec, partial=True)
+def _replicas(ledger: Ledger, info: WorkloadInfo) -> Room:
+    info = _fresh(info) if info.paused or info.finished else structs.replace(info, stranded={})
+    info.rules, info.rebalancing = copy(info.rules), False
+    info.rules.spec = structs.replace(info.rules.spec, partial=True)
     was_open = ledger.occupants > 0
-    with trial(ledger, holding.parts):
-        decider, before = decider_of(ledger, [holding]), holding.counts()
+    with trial(ledger, info.pod_sets):
+        decider, before = decider_of(ledger, [info]), info.counts()
         if not isinstance(decider, Divided):
             return _growing_whole(ledger, decider)
         decider.wanted = sum(before.values()) + MOST_REPLICAS
         decider.advance(growth=None)
-        added = {target: count - before.get(target, 0) for target, count in holding.counts().items()}
+        added = {target: count - before.get(target, 0) for target, count in info.counts().items()}
         amount = max(0, sum(added.values()))
         obstacles = decider.obstacles(Shortages(ledger))
         return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
@@ -101,28 +103,28 @@ def _replicas(ledger: Ledger, holding: Holding) -> Room:
 
 def _growing_whole(ledger: Ledger, decider: Decider) -> Room:
     """Whole copies grow where they are, all alike."""
-    holding, was_open = decider.members[0], ledger.occupants > 0
-    part, rules, before = holding.parts[0], decider.rules, holding.counts()
+    info, was_open = decider.members[0], ledger.occupants > 0
+    pod_set, rules, before = info.pod_sets[0], decider.rules, info.counts()
     if not before:
         decider.advance(growth=None)
-    holders = holding.counts()
-    capacity = part.capacity(rules.eligible, max(holders.values(), default=0) + MOST_REPLICAS)[0]
+    holders = info.counts()
+    capacity = pod_set.capacity(rules.eligible, max(holders.values(), default=0) + MOST_REPLICAS)[0]
     most = {t: int(min(capacity[t], rules.most[t])) if rules.eligible[t] else n for t, n in holders.items()}
     amount = max(0, min(MOST_REPLICAS, min((most[t] - before.get(t, 0) for t in holders), default=0)))
-    part.ensure({target: before.get(target, 0) + amount for target in holders})
+    pod_set.ensure({target: before.get(target, 0) + amount for target in holders})
     shortages = Shortages(ledger)
     obstacles = decider.obstacles(shortages) if not holders else {}
     for target in (target for target in holders if most[target] - before.get(target, 0) <= amount):
         why = Obstacle(Why.AT_MAX) if most[target] < capacity[target] else None
-        obstacles[target] = rules.barred.get(target) or why or shortages.of(part.at(target).pods).at(target, 0, 1)
+        obstacles[target] = rules.barred.get(target) or why or shortages.of(pod_set.at(target).pods).at(target, 0, 1)
     added = dict.fromkeys(holders, amount)
     return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
 
 
-def _instances(ledger: Ledger, members: Sequence[Holding]) -> Room:
+def _instances(ledger: Ledger, members: Sequence[WorkloadInfo]) -> Room:
     added, was_open, amount = Counter[int](), ledger.occupants > 0, 0
     with ledger.trial():
-        bought = new_nodes(ledger, was_open)
+        added_nodes = new_nodes(ledger, was_open)
         while amount < MOST_INSTANCES:
             decider = decider_of(ledger, fresh := [_fresh(member) for member in members])
             decider.advance(growth=None)
@@ -130,9 +132,9 @@ def _instances(ledger: Ledger, members: Sequence[Holding]) -> Room:
                 break
             added.update(total(member.counts() for member in fresh if not member.workload.is_daemon))
             amount += 1
-            bought = new_nodes(ledger, was_open) if ledger.can_buy else bought
+            added_nodes = new_nodes(ledger, was_open) if ledger.can_add_nodes else added_nodes
         obstacles = decider.obstacles(Shortages(ledger)) if amount < MOST_INSTANCES else {}
-    return _room(ledger, amount, amount >= MOST_INSTANCES, added, obstacles, bought)
+    return _room(ledger, amount, amount >= MOST_INSTANCES, added, obstacles, added_nodes)
 
 
 def _room(
@@ -141,8 +143,8 @@ def _room(
     is_cut: bool,
     added: Counts,
     obstacles: Mapping[int, Obstacle],
-    bought: tuple[NewNodes, ...],
+    added_nodes: tuple[NewNodes, ...],
 ) -> Room:
     names = ledger.fleet.names
     limits = {names[t]: str(why) for t, why in sorted(obstacles.items()) if why.is_candidate}
-    return Room(amount, is_cut, {names[t]: added[t] for t in sorted(added) if added[t] > 0}, limits, bought)
+    return Room(amount, is_cut, {names[t]: added[t] for t in sorted(added) if added[t] > 0}, limits, added_nodes)

@@ -1,4 +1,4 @@
-"""Which nodes beyond today's ceilings would make room. What is left free on today's nodes is not counted on."""
+"""Finds the nodes, beyond today's ceilings, that would make a loss survivable."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from moorage.engine.rehearsing.losses import Loss
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.result.obstacles import Obstacle
 from moorage.engine.result.plan import NewNodes
-from moorage.engine.state.pod_sets import DaemonPart, Part, Variant
-from moorage.engine.state.workload_info import Holding, trial
+from moorage.engine.state.pod_sets import DaemonPodSet, PodSet, Variant
+from moorage.engine.state.workload_info import WorkloadInfo, trial
 from moorage.model.pods.shapes import Shape
 
 _MOST_NODES = 5_000
@@ -26,12 +26,13 @@ class Want(NamedTuple):
     pods: Mapping[int, Sequence[tuple[Shape, int]]]
 
     @classmethod
-    def of(cls, decider: Decider, lacking: Mapping[Holding, int], obstacles: Mapping[int, Obstacle]) -> "Want":
+    def of(cls, decider: Decider, lacking: Mapping[WorkloadInfo, int], obstacles: Mapping[int, Obstacle]) -> "Want":
         def pods_on(target: int) -> list[tuple[Shape, int]]:
-            parts = [(m, part) for m in decider.members for part in m.parts if not m.workload.is_daemon]
+            pod_sets = [(m, pod_set) for m in decider.members for pod_set in m.pod_sets if not m.workload.is_daemon]
             is_divided = isinstance(decider, Divided | DividedGroup)
             return [
-                (p.at(target).pods.shape, lacking.get(m, 1) if is_divided else m.whole_at(p, target)) for m, p in parts
+                (p.at(target).pods.shape, lacking.get(m, 1) if is_divided else m.whole_at(p, target))
+                for m, p in pod_sets
             ]
 
         return cls({t: pods_on(t) for t, obstacle in obstacles.items() if obstacle.why.nodes_help})
@@ -42,7 +43,7 @@ class Want(NamedTuple):
         return cls(dict.fromkeys(hold.rules.eligible.nonzero()[0].tolist(), pods))
 
 
-def nodes_for(wants: Sequence[Want], ledger: Ledger, loss: Loss, daemons: Sequence[Part]) -> tuple[NewNodes, ...]:
+def nodes_for(wants: Sequence[Want], ledger: Ledger, loss: Loss, daemons: Sequence[PodSet]) -> tuple[NewNodes, ...]:
     """In as few clusters as will do."""
     wants = [want for want in wants if want.pods]
     if not wants:
@@ -52,23 +53,23 @@ def nodes_for(wants: Sequence[Want], ledger: Ledger, loss: Loss, daemons: Sequen
     for daemon in daemons:
         for target in daemon.count:
             variant = Variant(scratch.pods(daemon.at(target).pods.shape, ""), 1)
-            DaemonPart(scratch, "", [variant], {}).ensure({target: 1})
+            DaemonPodSet(scratch, "", [variant], {}).ensure({target: 1})
     for want in wants:
         for target in sorted(want.pods, key=lambda target: (target not in used, target)):
-            parts = [Part(scratch, "", [Variant(scratch.pods(s, ""), n)], {}) for s, n in want.pods[target]]
-            with trial(scratch, parts):
-                fits = _fill(parts, target)
+            pod_sets = [PodSet(scratch, "", [Variant(scratch.pods(s, ""), n)], {}) for s, n in want.pods[target]]
+            with trial(scratch, pod_sets):
+                fits = _fill(pod_sets, target)
             if fits:
-                _fill(parts, target)
+                _fill(pod_sets, target)
                 used[target] = None
                 break
     return new_nodes(scratch)
 
 
-def _fill(parts: Sequence[Part], target: int) -> bool:
-    for part in parts:
-        part.ensure({target: part.variants[0].replicas}, dense=True)
-    return all(part.charged.get(target, 0) == part.variants[0].replicas for part in parts)
+def _fill(pod_sets: Sequence[PodSet], target: int) -> bool:
+    for pod_set in pod_sets:
+        pod_set.ensure({target: pod_set.variants[0].replicas}, dense=True)
+    return all(pod_set.charged.get(target, 0) == pod_set.variants[0].replicas for pod_set in pod_sets)
 
 
 def _empty_nodes(ledger: Ledger, loss: Loss, size: int) -> Ledger:

@@ -1,1 +1,1 @@
-"""Reservations: one more demand on the ledger, with a time to it."""
+"""Reservations: capacity that is held in the ledger for work that has not arrived."""

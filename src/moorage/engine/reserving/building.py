@@ -1,4 +1,4 @@
-"""Reservations, their records and their observed pods into holds."""
+"""Builds each reservation's working state from its spec, its Placement and its observed pods."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,8 +11,8 @@ from moorage.engine.reserving.holds import Held, Hold, Layer
 from moorage.engine.reserving.lead_times import lead_time
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.reserving.units import pieces_of
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.pod_owners import Sighting
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.pod_owners import ObservedWorkload
 from moorage.model.api.placements import RecordedTarget
 from moorage.model.api.policies import Policy
 from moorage.model.api.reservations import (
@@ -33,11 +33,11 @@ from moorage.model.pods.shapes import digest_of
 _NOTHING = np.zeros(0, np.int64)
 
 
-def holds_of(reservation: Reservation, scene: Scene) -> Iterator[Hold]:
+def holds_of(reservation: Reservation, state: CycleState) -> Iterator[Hold]:
     """Raises InputError."""
-    pieces, fleet, everywhere = pieces_of(reservation, scene), scene.fleet, _rules(reservation.policy, scene)
-    lead, notices = lead_time(reservation, pieces, everywhere.selected, scene)
-    schedule = Schedule(reservation, scene.inputs, scene.options.now, lead)
+    pieces, fleet, everywhere = pieces_of(reservation, state), state.fleet, _rules(reservation.policy, state)
+    lead, notices = lead_time(reservation, pieces, everywhere.selected, state)
+    schedule = Schedule(reservation, state.inputs, state.options.now, lead)
     schedule.notices += notices
     if (
         is_compound(pieces)
@@ -46,13 +46,13 @@ def holds_of(reservation: Reservation, scene: Scene) -> Iterator[Hold]:
         cause = f"it passes the limit of {MOST_COMPOUND_UNITS:,} units of several pods"
         raise InputError(reservation.manifest.problems(FieldError(cause, "Reserve fewer.", "spec", "count")))
     for piece in pieces:
-        scene.ledger.pods(
+        state.ledger.pods(
             piece.shape, NAMESPACE
         )  # The ledger must know its host ports before observed pods are charged.
-    record, seen = scene.inputs.records.get(reservation.ref), scene.sightings.own.get(reservation.ref, {})
+    record, seen = state.inputs.records.get(reservation.ref), state.pod_owners.own.get(reservation.ref, {})
     entries = {entry.name: entry for entry in record.spec.targets} if record else {}
     if record is None:
-        entries = {name: RecordedTarget(name, _units(sighting, pieces, "count")) for name, sighting in seen.items()}
+        entries = {name: RecordedTarget(name, _units(observed, pieces, "count")) for name, observed in seen.items()}
     key = reservation.spec.per
 
     def value_of(target: int) -> str | None:
@@ -65,11 +65,11 @@ def holds_of(reservation: Reservation, scene: Scene) -> Iterator[Hold]:
         ]
         if value is None and not names:
             return
-        rules = _rules(_narrowed(reservation.policy, key, value or ""), scene) if key else everywhere
+        rules = _rules(_narrowed(reservation.policy, key, value or ""), state) if key else everywhere
         hold = Hold(reservation, schedule, pieces, rules, is_wanted=value is not None)
-        hold.start = _start(hold, scene, [entries[name] for name in names], seen)
+        hold.start = _start(hold, state, [entries[name] for name in names], seen)
         hold.rebalancing = bool(names) and (
-            scene.options.rebalance or bool(record and record.spec.policy.digest not in ("", rules.digest))
+            state.options.rebalance or bool(record and record.spec.policy.digest not in ("", rules.digest))
         )
         for name in (name for name in names if name in seen):
             hold.warm[fleet.index[name]] = _units(seen[name], pieces, "ready")
@@ -78,8 +78,8 @@ def holds_of(reservation: Reservation, scene: Scene) -> Iterator[Hold]:
         yield hold
 
 
-def _rules(policy: Policy, scene: Scene) -> Rules:
-    return Rules(policy, scene.fleet, for_shards=False, now=scene.options.now, drain=scene.options.drain)
+def _rules(policy: Policy, state: CycleState) -> Rules:
+    return Rules(policy, state.fleet, for_shards=False, now=state.options.now, drain=state.options.drain)
 
 
 def _narrowed(policy: Policy, key: str, value: str) -> Policy:
@@ -89,17 +89,17 @@ def _narrowed(policy: Policy, key: str, value: str) -> Policy:
     return Policy(policy.manifest, structs.replace(policy.spec, targets=targets))
 
 
-def _groups(sighting: Sighting | None, piece: Piece) -> list[PodGroup]:
-    return [g for g in sighting.groups if g.labels.get(COMPONENT) == component_label(piece.name)] if sighting else []
+def _groups(observed: ObservedWorkload | None, piece: Piece) -> list[PodGroup]:
+    return [g for g in observed.groups if g.labels.get(COMPONENT) == component_label(piece.name)] if observed else []
 
 
-def _units(sighting: Sighting, pieces: Sequence[Piece], measure: str) -> int:
+def _units(observed: ObservedWorkload, pieces: Sequence[Piece], measure: str) -> int:
     """How many whole units the pods of some state make."""
-    return min(sum(getattr(group, measure) for group in _groups(sighting, piece)) // piece.replicas for piece in pieces)
+    return min(sum(getattr(group, measure) for group in _groups(observed, piece)) // piece.replicas for piece in pieces)
 
 
-def _start(hold: Hold, scene: Scene, entries: Sequence[RecordedTarget], seen: dict[str, Sighting]) -> Held:
-    index, nodes = scene.fleet.index, scene.ledger.nodes
+def _start(hold: Hold, state: CycleState, entries: Sequence[RecordedTarget], seen: dict[str, ObservedWorkload]) -> Held:
+    index, nodes = state.fleet.index, state.ledger.nodes
 
     def layer(count: int) -> Layer:
         notes: dict[str, Spots] = {piece.name: {} for piece in hold.pieces}

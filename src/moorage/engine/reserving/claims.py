@@ -1,4 +1,4 @@
-"""Who uses a reservation's units, and how many."""
+"""Counts the units of each reservation that workloads and observed pods have claimed."""
 
 import math
 from collections import Counter
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
 from moorage.engine.reserving.units import share_of
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.reservations import Reservation
 from moorage.model.api.reserved_units import Piece, is_compound, requests_of
 from moorage.model.api.snapshots import PodGroup
@@ -18,20 +18,20 @@ from moorage.model.core.warnings import Notice, Warn
 
 
 class Claims:
-    def __init__(self, scene: Scene, holdings: Iterable[Holding]) -> None:
-        self._scene = scene
+    def __init__(self, state: CycleState, infos: Iterable[WorkloadInfo]) -> None:
+        self._state = state
         self.notices: list[Notice] = []
-        self.claimed_by: dict[Holding, Ref] = {}
-        self._claimants: dict[Ref, list[Holding]] = {}
-        for holding in holdings:
-            if (claim := holding.workload.manifest.annotations.get(annotations.CLAIM) or holding.rules.spec.claim) and (
-                ref := self._resolve(holding, str(claim).strip())
+        self.claimed_by: dict[WorkloadInfo, Ref] = {}
+        self._claimants: dict[Ref, list[WorkloadInfo]] = {}
+        for info in infos:
+            if (claim := info.workload.manifest.annotations.get(annotations.CLAIM) or info.rules.spec.claim) and (
+                ref := self._resolve(info, str(claim).strip())
             ):
-                self.claimed_by[holding] = ref
-                self._claimants.setdefault(ref, []).append(holding)
+                self.claimed_by[info] = ref
+                self._claimants.setdefault(ref, []).append(info)
 
-    def _resolve(self, holding: Holding, claim: str) -> Ref | None:
-        inputs, own = self._scene.inputs, holding.workload.ref
+    def _resolve(self, info: WorkloadInfo, claim: str) -> Ref | None:
+        inputs, own = self._state.inputs, info.workload.ref
         namespace, _, name = claim.rpartition("/")
         ref = Ref(namespace or own.namespace, name, "Reservation", GROUP)
         if (reservation := inputs.reservations.get(ref)) is None:
@@ -45,19 +45,19 @@ class Claims:
         ):
             self.notices.append(Warn.CLAIM_REFUSED.about(own, reservation=ref.path))
             return None
-        return (
-            None if holding.workload.is_daemon or holding.rules.for_shards or reservation.spec.mode == "Nodes" else ref
-        )
+        return None if info.workload.is_daemon or info.rules.for_shards or reservation.spec.mode == "Nodes" else ref
 
     def shares(self, reservation: Reservation, pieces: Sequence[Piece]) -> dict[int, Fraction]:
         """The units that workloads and bound pods take on each target, as the plan stands."""
         shares: dict[int, Fraction] = {}
         claims: dict[tuple[int, object], Counter[str]] = {}
-        for holding in self._claimants.get(reservation.ref, ()):
+        for info in self._claimants.get(reservation.ref, ()):
             # A unit of several pods is one instance, so the workloads of a namespace claim it together.
-            claimant = holding.workload.ref.namespace if is_compound(pieces) else holding
-            for target in () if holding.finished else holding.counts():
-                asked = requests_of((part.at(target).pods.shape, part.count.get(target, 0)) for part in holding.parts)
+            claimant = info.workload.ref.namespace if is_compound(pieces) else info
+            for target in () if info.finished else info.counts():
+                asked = requests_of(
+                    (pod_set.at(target).pods.shape, pod_set.count.get(target, 0)) for pod_set in info.pod_sets
+                )
                 claims.setdefault((target, claimant), Counter()).update(asked)
         for (target, _), asked in claims.items():
             shares[target] = shares.get(target, 0) + share_of(asked, pieces)
@@ -72,8 +72,8 @@ class Claims:
         return math.ceil(share_of(asked, pieces))
 
     def pods(self, reservation: Reservation) -> Iterator[tuple[int, PodGroup]]:
-        selector, scene = reservation.spec.claimants.pod_selector, self._scene
-        for name, groups in scene.sightings.foreign.items() if selector and reservation.spec.mode != "Nodes" else ():
+        selector, state = reservation.spec.claimants.pod_selector, self._state
+        for name, groups in state.pod_owners.foreign.items() if selector and reservation.spec.mode != "Nodes" else ():
             for group in groups:
                 if group.namespace in reservation.pod_namespaces and selector and selector.matches(group.labels):
-                    yield scene.fleet.index[name], group
+                    yield state.fleet.index[name], group

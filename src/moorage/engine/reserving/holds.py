@@ -20,7 +20,7 @@ from moorage.engine.inputs.rules import Rules
 from moorage.engine.reserving.schedule import Schedule
 from moorage.engine.reserving.units import Notes, Units
 from moorage.engine.state.pod_sets import Counts, release_all
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.policies import WHOLE_MODES
 from moorage.model.api.reservations import Reservation
 from moorage.model.api.reserved_units import Piece
@@ -107,7 +107,7 @@ class Hold:
             units.prefer(layer.spots if layer else {})
             with beside(level):
                 held = self._reach(level, units, self._guide(layer, earlier, claimed), held, grows=grows)
-        release_all(units.parts())
+        release_all(units.pod_sets())
         return held
 
     def _guide(self, layer: Layer | None, earlier: Held, claimed: Counts) -> Counts:
@@ -122,14 +122,15 @@ class Hold:
     def _reach(self, level: int, units: Units, guide: Counts, below: Held, *, grows: bool) -> Held:
         spec, ledger = self.reservation.spec, units.ledger
         taken = sum(below.claimed.values()) if spec.mode == "Booking" else 0
-        wanted, lower = max(0, level - taken) * self.is_wanted, dict(units.count)
+        wanted = max(0, level - taken) if self.is_wanted else 0
+        lower = dict(units.count)
         units.count = {t: max(guide.get(t, 0), lower.get(t, 0)) for t in sorted(guide.keys() | lower.keys())}
         units.previous, units.variants = dict(units.count), [units.variants[0]._replace(replicas=wanted)]
         units.ensure(units.count)
         workload = Workload(self.reservation.manifest, WorkloadKind("", ""), (), (), (), True, False, False)
-        holding = Holding(workload, self.rules, [units], rebalancing=self.rebalancing and grows)
+        info = WorkloadInfo(workload, self.rules, [units], rebalancing=self.rebalancing and grows)
         is_whole = spec.divide in WHOLE_MODES
-        decider = Whole(ledger, [holding], traced=False) if is_whole else Divided(ledger, holding, traced=False)
+        decider = Whole(ledger, [info], traced=False) if is_whole else Divided(ledger, info, traced=False)
         for growth in (0, None) if grows and wanted else (0,):
             decider.advance(growth=growth)
             for target in list(units.charged):
@@ -137,11 +138,11 @@ class Hold:
         reason, counted = below.reason, below.census
         if decider.wants_more:
             obstacles = decider.obstacles(Shortages(ledger))
-            reason, counted = shortfall(holding, obstacles, ledger.fleet), census(holding, obstacles, ledger.fleet)
+            reason, counted = shortfall(info, obstacles, ledger.fleet), census(info, obstacles, ledger.fleet)
         # Units that have lost their room are simply short. Those that wait for a node go on asking for it.
-        lost = {t: n for t, (n, why) in holding.stranded.items() if why == NO_ROOM and t not in self.limit}
+        lost = {t: n for t, (n, why) in info.stranded.items() if why == NO_ROOM and t not in self.limit}
         units.count = {t: left for t, n in units.count.items() if (left := n - lost.get(t, 0))}
-        unplaced, stranded = holding.unplaced + sum(lost.values()), holding.stranded_count
+        unplaced, stranded = info.unplaced + sum(lost.values()), info.stranded_count
         layers = (*below.layers, _layer(level, units))
         return Held(
             layers, below.claimed, max(unplaced, below.unplaced), stranded - sum(lost.values()), reason, counted
@@ -152,9 +153,9 @@ def _layer(level: int, units: Units) -> Layer:
     spots = units.spots_by_piece()
     nodes = np.array(sorted({node for found in spots.values() for node in found}), np.int64)
     amounts = np.zeros((len(units.ledger.free), len(nodes)), np.int64)
-    for part in units.parts():
-        for row, amount in part.variants[0].pods.each:
-            amounts[row, nodes.searchsorted(np.array(list(part.spots), np.int64))] += amount * np.array(
-                list(part.spots.values()), np.int64
+    for pod_set in units.pod_sets():
+        for row, amount in pod_set.variants[0].pods.each:
+            amounts[row, nodes.searchsorted(np.array(list(pod_set.spots), np.int64))] += amount * np.array(
+                list(pod_set.spots.values()), np.int64
             )
     return Layer(level, dict(units.count), spots, nodes, amounts)

@@ -1,4 +1,4 @@
-"""The reservations' turns in a plan: to hold their room, and to give it to those who claim it."""
+"""The reservation manager: it holds each reservation's capacity, and hands it to claimants."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -17,9 +17,9 @@ from moorage.engine.reserving.holds import Held, Hold
 from moorage.engine.reserving.timeline import Timeline
 from moorage.engine.reserving.units import share_of
 from moorage.engine.result.obstacles import Obstacle, Why
-from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.pod_sets import Counts
-from moorage.engine.state.workload_info import Holding, total
+from moorage.engine.state.workload_info import WorkloadInfo, total
 from moorage.model.calendars.windows import DAY
 from moorage.model.core.errors import InputError, Problem
 from moorage.model.core.objects import Ref, ref_order
@@ -36,34 +36,34 @@ def _precedence(hold: Hold) -> tuple[object, ...]:
     return not hold.start.layers, -reservation.spec.priority, hold.schedule.earliest, ref_order(reservation.ref)
 
 
-class Keeper:
-    def __init__(self, scene: Scene, holdings: Iterable[Holding]) -> None:
+class ReservationManager:
+    def __init__(self, state: CycleState, infos: Iterable[WorkloadInfo]) -> None:
         """Raises InputError."""
-        self._scene, self._ledger = scene, scene.ledger
+        self._state, self._ledger = state, state.ledger
         self.holds: list[Hold] = []
         problems: list[Problem] = []
-        for reservation in scene.inputs.reservations.values():
+        for reservation in state.inputs.reservations.values():
             try:
-                self.holds += holds_of(reservation, scene)
+                self.holds += holds_of(reservation, state)
             except InputError as error:
                 problems += error.problems
         if problems:
             raise InputError(problems)
         self.holds.sort(key=_precedence)
-        self.claims = Claims(scene, holdings)
-        self.timeline = Timeline(scene.ledger, self.holds)
+        self.claims = Claims(state, infos)
+        self.timeline = Timeline(state.ledger, self.holds)
         self._settled_at = -1
 
-    def starting_over(self, rules_of: Callable[[Rules], Rules]) -> "Keeper":
+    def starting_over(self, rules_of: Callable[[Rules], Rules]) -> "ReservationManager":
         """For use inside a trial: gives up all held room, to be taken again under other rules."""
-        keeper = copy(self)
-        keeper.holds = [replace(h, rules=rules_of(h.rules), start=h.held, held=Held()) for h in self.holds]
-        keeper.timeline = Timeline(self._ledger, keeper.holds)
+        manager = copy(self)
+        manager.holds = [replace(h, rules=rules_of(h.rules), start=h.held, held=Held()) for h in self.holds]
+        manager.timeline = Timeline(self._ledger, manager.holds)
         self._ledger.hold(*self.timeline.charged, sign=-1)
-        return keeper
+        return manager
 
     @contextmanager
-    def looking_ahead(self) -> Iterator["Keeper | None"]:
+    def looking_ahead(self) -> Iterator["ReservationManager | None"]:
         """Inside, the windows that are too far ahead to be held are held too. None if there are none."""
         days = {
             day
@@ -76,18 +76,18 @@ class Keeper:
             return
         days = {day - day % DAY for day in days}
         with self._ledger.trial():
-            keeper = copy(self)
-            keeper.holds = [
+            manager = copy(self)
+            manager.holds = [
                 replace(
                     hold, schedule=hold.schedule.looking_ahead(days), start=hold.held, held=Held(), rebalancing=False
                 )
                 for hold in self.holds
             ]
-            keeper.holds.sort(key=_precedence)
-            keeper.timeline = Timeline(self._ledger, keeper.holds)
+            manager.holds.sort(key=_precedence)
+            manager.timeline = Timeline(self._ledger, manager.holds)
             self._ledger.hold(*self.timeline.charged, sign=-1)
-            keeper.take_turn()
-            yield keeper
+            manager.take_turn()
+            yield manager
 
     def of(self, ref: Ref) -> list[Hold]:
         return [hold for hold in self.holds if hold.reservation.ref == ref]
@@ -160,26 +160,26 @@ class Keeper:
 
     @contextmanager
     def _confined(self, decider: Decider, units: dict[int, Fraction | int], had: Counts, hold: Hold) -> Iterator[None]:
-        first, part = decider.members[0], decider.members[0].parts[0]
-        closed, limit, has_filters = first.closed, part.limit, decider.has_filters
+        first, pod_set = decider.members[0], decider.members[0].pod_sets[0]
+        closed, limit, has_filters = first.closed, pod_set.limit, decider.has_filters
         if isinstance(decider, Divided) and not decider.rules.spec.partial:
             yield  # It grows by all that is missing or not at all, so it must be free to take other room as well.
             return
         # A domain without units stays open, or it would no longer count in the skew.
-        fleet = self._scene.fleet
+        fleet = self._state.fleet
         domains = [fleet.domains(key).tolist() for key in _hard_keys(decider)]
         served = {tuple(domain[t] for domain in domains) for t in units}
         others = (t for t in range(fleet.size) if t not in units and tuple(d[t] for d in domains) in served)
         first.closed = dict.fromkeys(others, _NO_UNITS) | closed
         decider.has_filters = True
         if isinstance(decider, Divided):
-            costs = {target: share_of(dict(part.at(target).pods.shape.requests), hold.pieces) for target in units}
+            costs = {target: share_of(dict(pod_set.at(target).pods.shape.requests), hold.pieces) for target in units}
             most = {t: had.get(t, 0) + math.floor(units[t] / cost) for t, cost in costs.items() if cost}
-            part.limit = limit | {target: min(count, limit.get(target, count)) for target, count in most.items()}
+            pod_set.limit = limit | {target: min(count, limit.get(target, count)) for target, count in most.items()}
         try:
             yield
         finally:
-            first.closed, part.limit, decider.has_filters = closed, limit, has_filters
+            first.closed, pod_set.limit, decider.has_filters = closed, limit, has_filters
 
     @contextmanager
     def trial(self) -> Iterator[None]:

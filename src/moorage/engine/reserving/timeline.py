@@ -1,4 +1,4 @@
-"""Holds that are not needed at the same time share room.
+"""Lets reservations that are never needed at the same time share capacity.
 
 The ledger is charged, node by node, the most of any moment.
 """

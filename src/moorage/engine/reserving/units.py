@@ -10,8 +10,8 @@ import numpy as np
 from moorage.engine.arrays import Ints, Mask, ints
 from moorage.engine.fit.free_resources import Spots
 from moorage.engine.fit.ledger import Ledger
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.pod_sets import Counts, Part, Variant
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.pod_sets import Counts, PodSet, Variant
 from moorage.engine.state.workload_info import total, trial
 from moorage.model.api.reservations import BUFFER_VERSION, NAMESPACE, Reservation
 from moorage.model.api.reserved_units import WHOLE_NODE, Piece, is_compound, mirrored, requests_of
@@ -24,13 +24,13 @@ from moorage.model.pods.shapes import PORT, PORT_SHARES, Shape
 Notes = Mapping[str, Spots]
 
 
-def pieces_of(reservation: Reservation, scene: Scene) -> list[Piece]:
+def pieces_of(reservation: Reservation, state: CycleState) -> list[Piece]:
     """The largest pods first. Raises InputError."""
     spec, pieces = reservation.spec, []
-    for workload in [reservation.own] if reservation.own else mirrored(reservation, scene.inputs.workloads):
+    for workload in [reservation.own] if reservation.own else mirrored(reservation, state.inputs.workloads):
         prefix = "" if reservation.own else f"{workload.ref.kind}/{workload.ref.name}/"
         for component in workload.components:
-            shape = scene.admission.shape(component, None)
+            shape = state.admission.shape(component, None)
             apart = tuple(rule._replace(peers=tuple(prefix + peer for peer in rule.peers)) for rule in shape.apart)
             even = tuple(rule._replace(peers=tuple(prefix + peer for peer in rule.peers)) for rule in shape.even)
             if component.replicas:
@@ -59,9 +59,9 @@ def pieces_of(reservation: Reservation, scene: Scene) -> list[Piece]:
     return [piece._replace(shape=confined(piece.shape)) for piece in pieces]
 
 
-def uses_buffers(reservation: Reservation, target: int, scene: Scene) -> bool:
+def uses_buffers(reservation: Reservation, target: int, state: CycleState) -> bool:
     """Whether the target keeps its units warm with CapacityBuffers, in place of pods."""
-    spec, seen = scene.fleet.targets[target].spec, scene.inputs.snapshots.get(scene.fleet.names[target])
+    spec, seen = state.fleet.targets[target].spec, state.inputs.snapshots.get(state.fleet.names[target])
     is_asked = isinstance(spec, ClusterSpec) and spec.capacity_buffers and reservation.spec.mode == "Headroom"
     return is_asked and (seen is None or seen.serves(BUFFER_VERSION, "CapacityBuffer"))
 
@@ -73,7 +73,7 @@ def share_of(asked: Mapping[str, int], pieces: Sequence[Piece]) -> Fraction:
     return max(Fraction(asked.get(name, 0), unit[name]) for name in weighed)
 
 
-class Units(Part):
+class Units(PodSet):
     """Counts whole units.
 
     Rules among a unit's pods hold inside each unit; a unit of one pod has them with the others.
@@ -86,17 +86,17 @@ class Units(Part):
         super().__init__(ledger, "", [Variant(self._pieces[0][1], 0)], {})
         self._notes: dict[str, Spots] = {piece.name: {} for piece in pieces}
         # The n-th slot holds the n-th unit of each target. Units of one pod all share the first.
-        self._slots: list[list[Part]] = []
+        self._slots: list[list[PodSet]] = []
 
     @property
     def _is_compound(self) -> bool:
         return is_compound([piece for piece, _ in self._pieces])
 
-    def _slot(self, index: int) -> list[Part]:
+    def _slot(self, index: int) -> list[PodSet]:
         while len(self._slots) <= index:
             siblings: dict[str, Spots] = {}
             self._slots.append(
-                [Part(self.ledger, p.name, [Variant(pods, p.replicas)], siblings) for p, pods in self._pieces]
+                [PodSet(self.ledger, p.name, [Variant(pods, p.replicas)], siblings) for p, pods in self._pieces]
             )
         return self._slots[index]
 
@@ -105,8 +105,8 @@ class Units(Part):
         for name, held in self.spots_by_piece().items():
             self._notes[name] = dict(Counter(notes.get(name, {})) - Counter(held))
 
-    def parts(self) -> Iterator[Part]:
-        return (part for slot in self._slots for part in slot)
+    def pod_sets(self) -> Iterator[PodSet]:
+        return (pod_set for slot in self._slots for pod_set in slot)
 
     def spots_by_piece(self) -> dict[str, Spots]:
         return {piece.name: total(slot[i].spots for slot in self._slots) for i, (piece, _) in enumerate(self._pieces)}
@@ -124,8 +124,8 @@ class Units(Part):
             self.ensure(dict.fromkeys(among.nonzero()[0].tolist(), enough))
             room, warm = ints(size, self.charged), ints(size, self.charged)
             for index, slot in reversed(list(enumerate(self._slots))):
-                bought = [node for part in slot for node in part.spots if not is_open[node]]
-                warm[self.ledger.nodes.target_of[bought]] = index
+                added_nodes = [node for pod_set in slot for node in pod_set.spots if not is_open[node]]
+                warm[self.ledger.nodes.target_of[added_nodes]] = index
         return room, warm
 
     def ensure(self, counts: Counts, *, dense: bool = False) -> None:
@@ -138,18 +138,18 @@ class Units(Part):
             counts := {t: n for t, n in counts.items() if n > self.charged.get(t, 0) >= index}
         ):
             slot, due = self._slot(index), [target for target in counts if self.charged.get(target, 0) == index]
-            for part in slot:
-                self._fill(part, dict.fromkeys(due, part.variants[0].replicas))
+            for pod_set in slot:
+                self._fill(pod_set, dict.fromkeys(due, pod_set.variants[0].replicas))
             for target in due:
-                if all(part.charged.get(target, 0) == part.variants[0].replicas for part in slot):
+                if all(pod_set.charged.get(target, 0) == pod_set.variants[0].replicas for pod_set in slot):
                     self.charged[target] = index + 1
                     continue
-                for part in slot:
-                    part.trim(target, 0)
+                for pod_set in slot:
+                    pod_set.trim(target, 0)
             index += 1
 
-    def _fill(self, part: Part, counts: Counts) -> None:
-        pods, notes, ledger = part.variants[0].pods, self._notes[part.name], self.ledger
+    def _fill(self, pod_set: PodSet, counts: Counts) -> None:
+        pods, notes, ledger = pod_set.variants[0].pods, self._notes[pod_set.name], self.ledger
         if notes:
             nodes = np.array(sorted(notes, key=lambda node: (-notes[node], node)), np.int64)
             room = ledger.holds(pods, nodes) * ledger.fit(pods).allowed[nodes]
@@ -157,24 +157,29 @@ class Units(Part):
             for node, fits, target in zip(
                 nodes.tolist(), room.tolist(), ledger.nodes.target_of[nodes].tolist(), strict=True
             ):
-                if (taken := min(notes[node], fits, most, counts.get(target, 0) - part.charged.get(target, 0))) > 0:
-                    part.add(pods, {node: taken}, {target: taken})
+                if (taken := min(notes[node], fits, most, counts.get(target, 0) - pod_set.charged.get(target, 0))) > 0:
+                    pod_set.add(pods, {node: taken}, {target: taken})
                     notes[node] -= taken
-        part.ensure(counts)
+        pod_set.ensure(counts)
 
     def trim(self, target: int, keep: int) -> None:
         for slot in self._slots[keep:] if self._is_compound else self._slots:
-            for part in slot:
-                part.trim(target, 0 if self._is_compound else keep)
+            for pod_set in slot:
+                pod_set.trim(target, 0 if self._is_compound else keep)
         self.charged[target] = min(self.charged.get(target, 0), keep)
 
     def save(self) -> Any:
         notes = {name: dict(spots) for name, spots in self._notes.items()}
-        return dict(self.count), dict(self.charged), notes, [[part.save() for part in slot] for slot in self._slots]
+        return (
+            dict(self.count),
+            dict(self.charged),
+            notes,
+            [[pod_set.save() for pod_set in slot] for slot in self._slots],
+        )
 
     def restore(self, saved: Any) -> None:
         self.count, self.charged, self._notes, slots = saved
         del self._slots[len(slots) :]
         for slot, states in zip(self._slots, slots, strict=True):
-            for part, saved in zip(slot, states, strict=True):
-                part.restore(saved)
+            for pod_set, saved in zip(slot, states, strict=True):
+                pod_set.restore(saved)

@@ -1,4 +1,4 @@
-"""What a plan says."""
+"""The plan that users see: placements, reservations, usage, new nodes and explanations."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -125,7 +125,7 @@ class Use(NamedTuple):
 
 
 class Usage(NamedTuple):
-    """One target's nodes and resources, counting only the nodes that it has or must buy."""
+    """One target's nodes and resources, counting only the nodes that it has or must add."""
 
     target: str
     is_shard: bool

@@ -1,4 +1,4 @@
-"""Quotas, LimitRanges and RuntimeClasses, observed or among the inputs, brought to bear on pods."""
+"""Applies quotas, LimitRanges and RuntimeClasses to pods, whether observed or among the inputs."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Workloads and their records into holdings."""
+"""Builds a `WorkloadInfo` from each selected workload and its Placement."""
 
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -6,12 +6,12 @@ from collections.abc import Container, Iterable
 from moorage.engine.arrays import Mask
 from moorage.engine.fit.free_resources import Spots
 from moorage.engine.result.obstacles import Obstacle, Why
-from moorage.engine.state.cycle_state import Scene
+from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.grouping import assign_groups
 from moorage.engine.state.hooks import close_to_hooks
 from moorage.engine.state.pod_owners import marks_of
-from moorage.engine.state.pod_sets import Counts, DaemonPart, GatedPart, Part, Variant
-from moorage.engine.state.workload_info import Holding
+from moorage.engine.state.pod_sets import Counts, DaemonPodSet, GatedPodSet, PodSet, Variant
+from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.placements import Record, RecordedTarget
 from moorage.model.api.policies import Policy
 from moorage.model.core import annotations, catalog
@@ -23,139 +23,140 @@ from moorage.model.workloads.passive import autoscaler_of, autoscalers_among
 from moorage.model.workloads.workload import Workload
 
 
-def take_in(scene: Scene, but: Container[Ref]) -> dict[Ref, Holding]:
-    """A holding for each workload that a policy selects. Raises InputError."""
-    autoscalers = autoscalers_among(scene.inputs.passive)
-    holdings: dict[Ref, Holding] = {}
+def build_infos(state: CycleState, but: Container[Ref]) -> dict[Ref, WorkloadInfo]:
+    """One for each workload that a policy selects. Raises InputError."""
+    autoscalers = autoscalers_among(state.inputs.passive)
+    infos: dict[Ref, WorkloadInfo] = {}
     problems: list[Problem] = []
-    for ref, workload in scene.inputs.workloads.items():
-        if ref not in but and (policy := scene.resolver.selection.policy_of(workload.manifest)):
+    for ref, workload in state.inputs.workloads.items():
+        if ref not in but and (policy := state.resolver.selection.policy_of(workload.manifest)):
             try:
                 for component in workload.components:
-                    scene.ledger.check_size(component.shape)
-                holdings[ref] = _holding(scene, workload, policy, autoscalers.get(ref[:3]))
+                    state.ledger.check_size(component.shape)
+                infos[ref] = _info(state, workload, policy, autoscalers.get(ref[:3]))
             except FieldError as fault:
                 problems += workload.manifest.problems(fault)
             except InputError as error:
                 problems += error.problems
     if problems:
         raise InputError(problems)
-    close_to_hooks(scene, holdings)
-    assign_groups(holdings.values(), scene.resolver.releases)
-    return holdings
+    close_to_hooks(state, infos)
+    assign_groups(infos.values(), state.resolver.releases)
+    return infos
 
 
-def _holding(scene: Scene, workload: Workload, policy: Policy, autoscaler: Autoscaler | None) -> Holding:
+def _info(state: CycleState, workload: Workload, policy: Policy, autoscaler: Autoscaler | None) -> WorkloadInfo:
     manifest = workload.manifest
-    record = scene.inputs.records.get(manifest.ref)
-    rules = scene.rules(policy, for_shards=manifest.ref.type == catalog.TENANT)
+    record = state.inputs.records.get(manifest.ref)
+    rules = state.rules(policy, for_shards=manifest.ref.type == catalog.TENANT)
     relevant = rules.selected
     if record:
         relevant = relevant.copy()
-        relevant[[scene.fleet.index[t.name] for t in record.spec.entries]] = True
-    holding = Holding(workload, rules, parts_of(scene, workload, relevant), record, autoscaler)
-    holding.finished = workload.finished or bool(record and record.spec.finished)
-    holding.movable, holding.has_hpa = not workload.stateful, autoscaler is not None
-    if autoscaler and autoscaler.manifest and scene.inputs.overrides:
-        holding.floors = _overridden_floors(scene, autoscaler.manifest, relevant)
-    if scene.inputs.snapshots:
-        holding.closed = scene.closed_to(workload, policy)
-        record = holding.record = record and _as_autoscaled(scene, holding, record)
+        relevant[[state.fleet.index[t.name] for t in record.spec.entries]] = True
+    info = WorkloadInfo(workload, rules, pod_sets_of(state, workload, relevant), record, autoscaler)
+    info.finished = workload.finished or bool(record and record.spec.finished)
+    info.movable, info.has_hpa = not workload.stateful, autoscaler is not None
+    if autoscaler and autoscaler.manifest and state.inputs.overrides:
+        info.floors = _overridden_floors(state, autoscaler.manifest, relevant)
+    if state.inputs.snapshots:
+        info.closed = state.closed_to(workload, policy)
+        record = info.record = record and _as_autoscaled(state, info, record)
     if record:
-        _size_retiring(scene, holding, record)
-        recall(scene, holding.parts, record.spec.targets, record.spec.retiring)
+        _size_retiring(state, info, record)
+        recall(state, info.pod_sets, record.spec.targets, record.spec.retiring)
         changed = record.spec.policy.digest not in ("", rules.digest)
-        holding.rebalancing = bool(record.spec.targets) and (changed or scene.options.rebalance)
-        if not changed and workload.ref in scene.options.moves:
-            holding.rebalancing, holding.most_moves = True, scene.options.moves[workload.ref]
+        info.rebalancing = bool(record.spec.targets) and (changed or state.options.rebalance)
+        if not changed and workload.ref in state.options.moves:
+            info.rebalancing, info.most_moves = True, state.options.moves[workload.ref]
     if manifest.annotations:
-        holding.movable |= bool(annotations.switch(manifest, annotations.MOVABLE))
+        info.movable |= bool(annotations.switch(manifest, annotations.MOVABLE))
         released = annotations.entries(manifest, annotations.RELEASE)
-        holding.released = frozenset(scene.fleet.index[name] for name in released if name in scene.fleet.index)
+        info.released = frozenset(state.fleet.index[name] for name in released if name in state.fleet.index)
         is_running = record and record.spec.entries and not record.spec.reserved
         if annotations.switch(manifest, annotations.RESERVED) and not is_running:
-            holding.reserved = True
+            info.reserved = True
         if annotations.switch(manifest, annotations.HOLD):
-            holding.paused = "Held"
+            info.paused = "Held"
         elif annotations.switch(manifest, annotations.DRY_RUN) and not (record and record.spec.targets):
-            holding.paused = "DryRun"
+            info.paused = "DryRun"
         elif annotations.switch(manifest, annotations.DRY_RUN) and record and record.spec.reserved:
-            holding.reserved = True  # It is placed, but nothing of it may ship.
-    holding.has_data = workload.stateful and not (holding.reserved or (record and record.spec.reserved))
-    holding.movable |= not holding.has_data
-    holding.has_data |= bool(record and record.spec.awaits_release)  # An edit does not empty the old copies.
-    if record and holding.keeps_its_work:
-        others = set(range(scene.fleet.size)) - holding.parts[0].previous.keys()
-        holding.closed = dict.fromkeys(others, Obstacle(Why.NO_COMPLETIONS)) | holding.closed
-        holding.movable = False
-    holding.rebalancing &= holding.movable
-    return holding
+            info.reserved = True  # It is placed, but nothing of it may ship.
+    info.has_data = workload.stateful and not (info.reserved or (record and record.spec.reserved))
+    info.movable |= not info.has_data
+    info.has_data |= bool(record and record.spec.awaits_release)  # An edit does not empty the old copies.
+    if record and info.keeps_its_work:
+        others = set(range(state.fleet.size)) - info.pod_sets[0].previous.keys()
+        info.closed = dict.fromkeys(others, Obstacle(Why.NO_COMPLETIONS)) | info.closed
+        info.movable = False
+    info.rebalancing &= info.movable
+    return info
 
 
-def _overridden_floors(scene: Scene, autoscaler: Manifest, relevant: Mask) -> Counts:
+def _overridden_floors(state: CycleState, autoscaler: Manifest, relevant: Mask) -> Counts:
     floors: Counts = {}
-    for target, same in scene.variants.alike([autoscaler], relevant):
+    for target, same in state.variants.alike([autoscaler], relevant):
         pointer = BOUNDS[autoscaler.ref.type][0]
-        if pointer in scene.variants.overridden(autoscaler, target, [pointer]):
-            floor = autoscaler_of(scene.variants.object_at(autoscaler, target)).min_replicas
+        if pointer in state.variants.overridden(autoscaler, target, [pointer]):
+            floor = autoscaler_of(state.variants.object_at(autoscaler, target)).min_replicas
             floors |= dict.fromkeys(same.nonzero()[0].tolist(), floor)
     return floors
 
 
-def _size_retiring(scene: Scene, holding: Holding, record: Record) -> None:
+def _size_retiring(state: CycleState, info: WorkloadInfo, record: Record) -> None:
     """A copy that retires whole is not sent again, so it takes no less than it did, whatever the inputs say now."""
     staying = {entry.name for entry in record.spec.targets} if record.spec.retiring else set()
     for entry in (entry for entry in record.spec.retiring if entry.name not in staying):
-        target, noted = scene.fleet.index[entry.name], {pods.component: pods.requests for pods in entry.pods}
-        for part in holding.parts:
-            variant = part.at(target)
+        target, noted = state.fleet.index[entry.name], {pods.component: pods.requests for pods in entry.pods}
+        for pod_set in info.pod_sets:
+            variant = pod_set.at(target)
             shape = variant.pods.shape
-            larger = Counter(dict(shape.requests)) | Counter(amounts(noted.get(part.name, {})))
+            larger = Counter(dict(shape.requests)) | Counter(amounts(noted.get(pod_set.name, {})))
             if (requests := tuple(sorted(larger.items()))) != shape.requests:
-                pods = scene.ledger.pods(shape._replace(requests=requests), holding.workload.ref.namespace)
-                only = scene.fleet.mask(name == entry.name for name in scene.fleet.names)
-                others = [v._replace(targets=v.targets & ~only) for v in part.variants[1:] if v.targets is not None]
-                part.variants[1:] = [*others, Variant(pods, variant.replicas, only)]
+                pods = state.ledger.pods(shape._replace(requests=requests), info.workload.ref.namespace)
+                only = state.fleet.mask(name == entry.name for name in state.fleet.names)
+                others = [v._replace(targets=v.targets & ~only) for v in pod_set.variants[1:] if v.targets is not None]
+                pod_set.variants[1:] = [*others, Variant(pods, variant.replicas, only)]
 
 
-def _as_autoscaled(scene: Scene, holding: Holding, record: Record) -> Record:
+def _as_autoscaled(state: CycleState, info: WorkloadInfo, record: Record) -> Record:
     """Where an HPA or a person sets the count, the one that is seen replaces the recorded one, except in the
     middle of a move.
     """
-    seen = {name: found for name, found in scene.sightings.own.get(record.workload, {}).items() if found.is_running}
-    if holding.autoscaler is None:
+    seen = {name: found for name, found in state.pod_owners.own.get(record.workload, {}).items() if found.is_running}
+    if info.autoscaler is None:
         scaled = {name: found for name, found in seen.items() if found.scale.min_replicas is not None}
-        if not (seen := seen if holding.workload.leaves_count else scaled):
+        if not (seen := seen if info.workload.leaves_count else scaled):
             return record
-        holding.foreign_hpa = bool(scaled)
-        holding.autoscaler, holding.has_hpa = Autoscaler(), False
-    holding.autoscaled = {scene.fleet.index[name]: found.replicas for name, found in seen.items()}
+        info.foreign_hpa = bool(scaled)
+        info.autoscaler, info.has_hpa = Autoscaler(), False
+    info.autoscaled = {state.fleet.index[name]: found.replicas for name, found in seen.items()}
     counts = {entry.name: entry.replicas for entry in record.spec.targets}
     retiring = {entry.name for entry in record.spec.retiring}
     for name in (seen.keys() & counts.keys()) - retiring:
-        counts[name] = max(seen[name].replicas, counts[name] * (name in record.spec.awaiting))
+        awaited = counts[name] if name in record.spec.awaiting else 0
+        counts[name] = max(seen[name].replicas, awaited)
     return record.with_counts(counts)
 
 
-def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
+def pod_sets_of(state: CycleState, workload: Workload, relevant: Mask) -> list[PodSet]:
     """Overrides are applied only for the `relevant` targets: a patch need not suit a cluster that never gets it."""
-    ledger, namespace = scene.ledger, workload.ref.namespace
+    ledger, namespace = state.ledger, workload.ref.namespace
     variants = {
-        c.name: [Variant(ledger.pods(scene.admission.shape(c, None), namespace), c.replicas)]
+        c.name: [Variant(ledger.pods(state.admission.shape(c, None), namespace), c.replicas)]
         for c in workload.components
     }
     sets = []
-    if scene.inputs.overrides:
-        involved = [workload.manifest, *workload.members, *scene.admission.objects_for(workload)]
-        sets = list(scene.variants.alike(involved, relevant)) if scene.variants.differ(involved) else []
-    if scene.admission.differs(workload):
-        sets = [found for _, same in sets or [(0, relevant)] for found in scene.admission.alike(workload, same)]
-    copies = [scene.variants.workload_at(workload, target) for target, _ in sets]
+    if state.inputs.overrides:
+        involved = [workload.manifest, *workload.members, *state.admission.objects_for(workload)]
+        sets = list(state.variants.alike(involved, relevant)) if state.variants.differ(involved) else []
+    if state.admission.differs(workload):
+        sets = [found for _, same in sets or [(0, relevant)] for found in state.admission.alike(workload, same)]
+    copies = [state.variants.workload_at(workload, target) for target, _ in sets]
     for (target, same), copy in zip(sets, copies, strict=True):
         components = {c.name: c for c in copy.components}
         for name in variants | components:
             if component := components.get(name):
-                variant = Variant(ledger.pods(scene.admission.shape(component, target), namespace), component.replicas)
+                variant = Variant(ledger.pods(state.admission.shape(component, target), namespace), component.replicas)
             else:
                 variant = variants[name][0]._replace(replicas=0)
             first = variants.setdefault(name, [variant._replace(replicas=0)])[0]
@@ -164,42 +165,42 @@ def parts_of(scene: Scene, workload: Workload, relevant: Mask) -> list[Part]:
     copies = copies or [workload]
     is_suspended = all(copy.is_suspended for copy in copies)
     siblings: dict[str, Spots] = {}
-    parts: list[Part] = []
+    pod_sets: list[PodSet] = []
     for name, found in variants.items():
         if is_suspended:  # It has no pods, so it uses no quota either.
             found = [variant._replace(pods=ledger.pods(variant.pods.shape, "")) for variant in found]
         is_gated = all(c.pod.scheduling_gates for copy in copies for c in copy.components if c.name == name)
-        kind = DaemonPart if workload.is_daemon else GatedPart if is_suspended or is_gated else Part
-        parts.append(kind(ledger, name, found, siblings))
-    for part, known in zip(parts, workload.components, strict=False):
-        part.labels = marks_of(workload, known)
-    return parts
+        kind = DaemonPodSet if workload.is_daemon else GatedPodSet if is_suspended or is_gated else PodSet
+        pod_sets.append(kind(ledger, name, found, siblings))
+    for pod_set, known in zip(pod_sets, workload.components, strict=False):
+        pod_set.labels = marks_of(workload, known)
+    return pod_sets
 
 
 def recall(
-    scene: Scene, parts: list[Part], targets: Iterable[RecordedTarget], retiring: Iterable[RecordedTarget]
+    state: CycleState, pod_sets: list[PodSet], targets: Iterable[RecordedTarget], retiring: Iterable[RecordedTarget]
 ) -> None:
     for entries, field in ((targets, "previous"), (retiring, "retiring")):
         for entry in entries:
-            target = scene.fleet.index[entry.name]
-            for part, count in zip(parts, _split(entry, parts, target), strict=True):
-                counts: Counts = getattr(part, field)
+            target = state.fleet.index[entry.name]
+            for pod_set, count in zip(pod_sets, _split(entry, pod_sets, target), strict=True):
+                counts: Counts = getattr(pod_set, field)
                 counts[target] = count
-    for part in parts:
-        part.count = dict(part.previous)
+    for pod_set in pod_sets:
+        pod_set.count = dict(pod_set.previous)
 
 
-def _split(entry: RecordedTarget, parts: list[Part], target: int) -> list[int]:
+def _split(entry: RecordedTarget, pod_sets: list[PodSet], target: int) -> list[int]:
     """A recorded count by component. Where the record does not say, components are filled in order."""
-    if isinstance(parts[0], DaemonPart):
+    if isinstance(pod_sets[0], DaemonPodSet):
         return [1]
-    if len(parts) == 1 and entry.claimed is None:
+    if len(pod_sets) == 1 and entry.claimed is None:
         return [entry.replicas]
     noted = {pods.component: pods.replicas for pods in entry.pods}
     if sum(noted.values()) == entry.replicas or entry.claimed is not None:
-        return [noted.get(part.name, 0) for part in parts]
+        return [noted.get(pod_set.name, 0) for pod_set in pod_sets]
     counts, rest = [], entry.replicas
-    for part in parts:
-        counts.append(min(rest, part.at(target).replicas))
+    for pod_set in pod_sets:
+        counts.append(min(rest, pod_set.at(target).replicas))
         rest -= counts[-1]
     return counts

@@ -1,4 +1,4 @@
-"""Everything that one plan works with."""
+"""The state that all phases of one plan share: the inputs, the targets and the ledger."""
 
 from copy import copy
 from dataclasses import replace
@@ -16,7 +16,7 @@ from moorage.engine.inputs.selection import Selection
 from moorage.engine.options import Options
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.admission import Admission
-from moorage.engine.state.pod_owners import Sightings
+from moorage.engine.state.pod_owners import PodOwners
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.policies import Policy
 from moorage.model.core.annotations import FLEET
@@ -30,15 +30,15 @@ _SEND_DEFINITION = (
 )
 
 
-class Scene:
+class CycleState:
     def __init__(self, inputs: Inputs, options: Options) -> None:
         inputs, self.loads = with_loads(inputs, options.now)
         selection = Selection(inputs.policies)
         if inputs.hooks:  # A hook is not placed, whatever a record says.
             inputs = replace(inputs, records={ref: r for ref, r in inputs.records.items() if ref not in inputs.hooks})
         releases = Releases(inputs, selection)
-        self.sightings = Sightings(inputs, selection)
-        self.inputs = inputs = replace(inputs, records=self.sightings.records)
+        self.pod_owners = PodOwners(inputs, selection)
+        self.inputs = inputs = replace(inputs, records=self.pod_owners.records)
         self.options, self.is_narrowed = options, False
         recorded = {t.name for record in inputs.records.values() for t in record.spec.entries}
         self.fleet = Fleet(inputs.targets, recorded)
@@ -51,7 +51,7 @@ class Scene:
         ):
             remedy = "A failed export leaves such a file. Write it again, delete it, or put a comment in it."
             raise InputError(Problem("--prune", 0, "", message, remedy) for message in empty)
-        self.growth = Growth(self.fleet.targets, inputs.snapshots, self.sightings.foreign)
+        self.growth = Growth(self.fleet.targets, inputs.snapshots, self.pod_owners.foreign)
         self.ledger = Ledger(self.fleet, Nodes(self.fleet, self.growth.pools), shortcuts=options.shortcuts)
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)
@@ -87,9 +87,9 @@ class Scene:
             closed = closed | {index[name]: Obstacle(Why.HUB) for name in self.inputs.hubs}
         return closed
 
-    def narrowed(self, resolver: Resolver, now: int) -> "Scene":
+    def narrowed(self, resolver: Resolver, now: int) -> "CycleState":
         """The same targets, ledger and policies, for a few workloads and their followers."""
-        scene = copy(self)
-        scene.inputs, scene.resolver, scene.is_narrowed = resolver.inputs, resolver, True
-        scene.options = replace(self.options, now=now)
-        return scene
+        state = copy(self)
+        state.inputs, state.resolver, state.is_narrowed = resolver.inputs, resolver, True
+        state.options = replace(self.options, now=now)
+        return state

@@ -1,4 +1,4 @@
-"""Charging the pods that Snapshots show."""
+"""Charges the pods that Snapshots show to the ledger."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
@@ -8,17 +8,17 @@ from moorage.engine.arrays import Mask, merged
 from moorage.engine.fit.free_resources import Pods
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.fit.packing import choose_nodes
-from moorage.engine.state.cycle_state import Scene
-from moorage.engine.state.pod_owners import Sighting
-from moorage.engine.state.pod_sets import Counts, DaemonPart, GatedPart, Part
+from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.pod_owners import ObservedWorkload
+from moorage.engine.state.pod_sets import Counts, DaemonPodSet, GatedPodSet, PodSet
 from moorage.model.api.placements import Record
 from moorage.model.api.reservations import COMPONENT, component_label
 from moorage.model.api.snapshots import PodGroup
 from moorage.model.pods.shapes import PORT, Amounts, Shape, digest_of
 
 
-def charge_foreign(scene: Scene) -> None:
-    charge_bound(scene.ledger, {scene.fleet.index[name]: groups for name, groups in scene.sightings.foreign.items()})
+def charge_foreign(state: CycleState) -> None:
+    charge_bound(state.ledger, {state.fleet.index[name]: groups for name, groups in state.pod_owners.foreign.items()})
 
 
 def charge_bound(ledger: Ledger, groups_on: Mapping[int, Iterable[PodGroup]]) -> None:
@@ -39,14 +39,14 @@ def charge_bound(ledger: Ledger, groups_on: Mapping[int, Iterable[PodGroup]]) ->
         )
 
 
-def charge_foreign_pending(scene: Scene, but: Container[int]) -> None:
+def charge_foreign_pending(state: CycleState, but: Container[int]) -> None:
     """They use quota, and are ahead in the scheduler's queue, so they take what room they can find.
 
     `but` has the ids of groups that need no room of their own.
     """
-    ledger = scene.ledger
-    for name, groups in scene.sightings.foreign.items():
-        target = scene.fleet.index[name]
+    ledger = state.ledger
+    for name, groups in state.pod_owners.foreign.items():
+        target = state.fleet.index[name]
         for group in (group for group in groups if group.pending or group.gated):
             ledger.charge_quota(_pods(ledger, group.shape(), group.namespace), target, group.pending + group.gated)
             if group.pending and id(group) not in but:
@@ -54,11 +54,11 @@ def charge_foreign_pending(scene: Scene, but: Container[int]) -> None:
                 ledger.charge(pods, choose_nodes(ledger, pods, {target: group.pending}, {})[0])
 
 
-def reschedule_foreign(scene: Scene, lost: Mask) -> None:
+def reschedule_foreign(state: CycleState, lost: Mask) -> None:
     """Others' pods on lost nodes start again in their own cluster, and so take room there too."""
-    ledger = scene.ledger
-    for name, groups in scene.sightings.foreign.items():
-        target = scene.fleet.index[name]
+    ledger = state.ledger
+    for name, groups in state.pod_owners.foreign.items():
+        target = state.fleet.index[name]
         is_degraded = (here := lost[ledger.nodes.of(target)]).any() and not here.all()
         for group in (group for group in groups if group.owners and not group.is_daemon) if is_degraded else ():
             if count := sum(n for node, n in ledger.nodes.spots(target, group.nodes).items() if lost[node]):
@@ -76,29 +76,32 @@ class OwnPods:
     """One workload's observed pods on one target."""
 
     def __init__(
-        self, parts: Sequence[Part], target: int, sighting: Sighting, shapes: Mapping[str, str] | None
+        self, pod_sets: Sequence[PodSet], target: int, observed: ObservedWorkload, shapes: Mapping[str, str] | None
     ) -> None:
-        """`shapes` has the digest that was recorded for each component. None: the parts are as recorded."""
-        self._ledger, self._target, self._sighting = parts[0].ledger, target, sighting
-        self._groups: dict[Part, list[PodGroup]] = {part: [] for part in parts}
-        for group in sighting.groups:
-            self._groups[max(parts, key=lambda part: self._likeness(part, group))].append(group)
+        """`shapes` has the digest that was recorded for each component. None: the pod sets are as recorded."""
+        self._ledger, self._target, self._observed = pod_sets[0].ledger, target, observed
+        self._groups: dict[PodSet, list[PodGroup]] = {pod_set: [] for pod_set in pod_sets}
+        for group in observed.groups:
+            self._groups[max(pod_sets, key=lambda pod_set: self._likeness(pod_set, group))].append(group)
         self._unchanged = [
-            part for part in parts if not isinstance(part, DaemonPart | GatedPart) and self._is_unchanged(part, shapes)
+            pod_set
+            for pod_set in pod_sets
+            if not isinstance(pod_set, DaemonPodSet | GatedPodSet) and self._is_unchanged(pod_set, shapes)
         ]
 
-    def _likeness(self, part: Part, group: PodGroup) -> tuple[bool, bool, int]:
-        same = part.at(self._target).pods.shape.requests == group.shape().requests
+    def _likeness(self, pod_set: PodSet, group: PodGroup) -> tuple[bool, bool, int]:
+        same = pod_set.at(self._target).pods.shape.requests == group.shape().requests
         is_its_own = (
-            group.labels.get(COMPONENT) == component_label(part.name) or part.labels.items() <= group.labels.items()
+            group.labels.get(COMPONENT) == component_label(pod_set.name)
+            or pod_set.labels.items() <= group.labels.items()
         )
-        return is_its_own, same, len(part.labels)
+        return is_its_own, same, len(pod_set.labels)
 
-    def _is_unchanged(self, part: Part, shapes: Mapping[str, str] | None) -> bool:
-        shape = part.at(self._target).pods.shape
-        if shapes is not None and not shapes.get(part.name):
-            return all(group.shape().requests == shape.requests for group in self._groups[part])
-        return shapes is None or shapes[part.name] == digest_of(shape)
+    def _is_unchanged(self, pod_set: PodSet, shapes: Mapping[str, str] | None) -> bool:
+        shape = pod_set.at(self._target).pods.shape
+        if shapes is not None and not shapes.get(pod_set.name):
+            return all(group.shape().requests == shape.requests for group in self._groups[pod_set])
+        return shapes is None or shapes[pod_set.name] == digest_of(shape)
 
     def charge(self, *, with_extras: bool) -> None:
         """Pods that are about to be replaced by another shape are left out: the new shape is packed in their stead.
@@ -106,38 +109,38 @@ class OwnPods:
         The extras belong to no part and are never released, so one ledger must get them only once.
         """
         ledger, target = self._ledger, self._target
-        for part, groups in self._groups.items():
-            pods = part.at(target).pods
+        for pod_set, groups in self._groups.items():
+            pods = pod_set.at(target).pods
             for group in groups:
                 shape = group.shape()
                 if with_extras:
                     ledger.charge(_pods(ledger, shape, group.namespace), ledger.nodes.spots(target, group.terminating))
-                if isinstance(part, GatedPart) and with_extras:  # Somebody on the cluster has let them start.
+                if isinstance(pod_set, GatedPodSet) and with_extras:  # Somebody on the cluster has let them start.
                     ledger.charge(_pods(ledger, shape, ""), ledger.nodes.spots(target, group.nodes))
-                if part in self._unchanged and not _beyond(pods.shape.requests, shape.requests):
+                if pod_set in self._unchanged and not _beyond(pods.shape.requests, shape.requests):
                     spots = ledger.nodes.spots(target, group.nodes)
-                    part.add(pods, spots, {target: sum(spots.values())})
+                    pod_set.add(pods, spots, {target: sum(spots.values())})
                     # What a webhook added, such as a sidecar, takes room too.
                     extra = Shape(_beyond(shape.requests, pods.shape.requests), scopes=shape.scopes)
                     if extra.requests and with_extras:
                         ledger.charge(_pods(ledger, extra, group.namespace), spots)
 
     def set_limits(self) -> None:
-        for part in self._unchanged:
-            if any(group.stuck for group in self._groups[part]):
-                part.limit[self._target] = sum(group.unstuck for group in self._groups[part])
+        for pod_set in self._unchanged:
+            if any(group.stuck for group in self._groups[pod_set]):
+                pod_set.limit[self._target] = sum(group.unstuck for group in self._groups[pod_set])
 
-    def excuse(self, running: Callable[[Part], Counts], *, with_extras: bool) -> None:
+    def excuse(self, running: Callable[[PodSet], Counts], *, with_extras: bool) -> None:
         """A replica that has only just lost its room does not move yet. One that a quota refuses never gets a pod."""
         target = self._target
-        for part in self._unchanged if self._sighting.is_running else ():
-            pods, existing = part.at(target).pods, sum(group.count for group in self._groups[part])
-            due = min(running(part).get(target, 0), self._sighting.replicas)
+        for pod_set in self._unchanged if self._observed.is_running else ():
+            pods, existing = pod_set.at(target).pods, sum(group.count for group in self._groups[pod_set])
+            due = min(running(pod_set).get(target, 0), self._observed.replicas)
             if not all(limit.capacity()[target] for limit in pods.cluster_limits):
                 due = min(due, existing)
             if with_extras:  # A pod without a node uses quota all the same.
-                self._ledger.charge_quota(pods, target, max(0, existing - part.charged.get(target, 0)))
-            part.charged[target] = max(part.charged.get(target, 0), min(due, part.limit.get(target, due)))
+                self._ledger.charge_quota(pods, target, max(0, existing - pod_set.charged.get(target, 0)))
+            pod_set.charged[target] = max(pod_set.charged.get(target, 0), min(due, pod_set.limit.get(target, due)))
 
 
 def _beyond(asked: Amounts, other: Amounts) -> Amounts:
@@ -145,13 +148,13 @@ def _beyond(asked: Amounts, other: Amounts) -> Amounts:
     return tuple((name, amount - less.get(name, 0)) for name, amount in asked if amount > less.get(name, 0))
 
 
-def own_pods(scene: Scene, record: Record, parts: Sequence[Part], *, as_recorded: bool) -> list[OwnPods]:
+def own_pods(state: CycleState, record: Record, pod_sets: Sequence[PodSet], *, as_recorded: bool) -> list[OwnPods]:
     found = []
-    for name, sighting in scene.sightings.own.get(record.workload, {}).items():
-        target = scene.fleet.index[name]
-        if parts:
+    for name, observed in state.pod_owners.own.get(record.workload, {}).items():
+        target = state.fleet.index[name]
+        if pod_sets:
             shapes = {pods.component: pods.shape for e in record.spec.entries if e.name == name for pods in e.pods}
-            found.append(OwnPods(parts, target, sighting, None if as_recorded else shapes))
+            found.append(OwnPods(pod_sets, target, observed, None if as_recorded else shapes))
         else:
-            charge_bound(scene.ledger, {target: sighting.groups})
+            charge_bound(state.ledger, {target: observed.groups})
     return found

@@ -1,4 +1,4 @@
-"""Whose the observed pods are."""
+"""Matches the pods that Snapshots show to the workloads that own them."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -18,7 +18,7 @@ _MADE = re.compile(r"(.+?)(?:-raycluster)?-[a-z0-9]{5}")
 
 
 @dataclass
-class Sighting:
+class ObservedWorkload:
     """What is seen of one workload on one cluster."""
 
     groups: list[PodGroup] = field(default_factory=list)
@@ -45,14 +45,14 @@ def marks_of(workload: Workload, component: Component) -> dict[str, str]:
     return {key: component.labels[key] for key in keys} or component.labels
 
 
-class Sightings:
-    """`own` has each workload's sightings on the clusters that its record names. All other pods are `foreign`.
+class PodOwners:
+    """`own` has each workload's pods on the clusters that its record names. All other pods are `foreign`.
 
     `records` are those among the inputs, and one for each selected workload that has none and is seen to run.
     """
 
     def __init__(self, inputs: Inputs, selection: Selection) -> None:
-        self.own: dict[Ref, dict[str, Sighting]] = {}
+        self.own: dict[Ref, dict[str, ObservedWorkload]] = {}
         self.foreign: dict[str, list[PodGroup]] = {name: [] for name in inputs.snapshots}
         self.records = inputs.records
         if not inputs.snapshots:
@@ -75,10 +75,10 @@ class Sightings:
             is_hub = name in inputs.hubs  # A workload that is seen there is the input itself, and no copy.
             for key, scale in () if is_hub else snapshot.scales.items():
                 if scaled := self._by_key.get(key):
-                    self._sighting(scaled, name).scale = scale
+                    self._observed(scaled, name).scale = scale
             for group in snapshot.pods:
                 owner = None if is_hub and group.namespace != NAMESPACE else self._owner(group)
-                (self._sighting(owner, name).groups if owner else self.foreign[name]).append(group)
+                (self._observed(owner, name).groups if owner else self.foreign[name]).append(group)
         self.records = inputs.records | dict(self._presumed(inputs, selected))
         for ref, seen in self.own.items():
             if ref not in inputs.reservations:  # Its pods yield, so they never count as another's use.
@@ -93,8 +93,8 @@ class Sightings:
             marks = [labels for labels in marks if named & labels.keys()]
         self._by_labels.setdefault(ref.namespace, []).extend((labels, ref) for labels in marks)
 
-    def _sighting(self, ref: Ref, cluster: str) -> Sighting:
-        return self.own.setdefault(ref, {}).setdefault(cluster, Sighting())
+    def _observed(self, ref: Ref, cluster: str) -> ObservedWorkload:
+        return self.own.setdefault(ref, {}).setdefault(cluster, ObservedWorkload())
 
     def _owner(self, group: PodGroup) -> Ref | None:
         if group.namespace == NAMESPACE:
@@ -118,7 +118,7 @@ class Sightings:
                 }:
                     yield ref, presumed_record(ref, workload.manifest.api_version, counts, record)
 
-    def _disown(self, seen: dict[str, Sighting], record: Record | None) -> None:
+    def _disown(self, seen: dict[str, ObservedWorkload], record: Record | None) -> None:
         recorded = {entry.name for entry in record.spec.entries} if record else set()
         for name in seen.keys() - recorded:
             self.foreign[name] += seen.pop(name).groups

@@ -1,4 +1,4 @@
-"""One component of one workload, and its account in the ledger."""
+"""The working state of one component of a workload: its counts, and the nodes that it is charged on."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Variant(NamedTuple):
     targets: Mask | None = None
 
 
-class Part:
+class PodSet:
     """`count` is what the plan puts on each target. `charged` is what the ledger holds for it there, on `spots`.
 
     They differ while replicas are on their way out, and where placed replicas have no room. A target on which pods
@@ -77,9 +77,9 @@ class Part:
         return room, warm
 
     def per_new_node(self, capacity: Ints, warm: Ints) -> Ints:
-        """How many replicas a bought node holds, on average."""
-        unbought = self.ledger.fit(self.variants[0].pods).unbought
-        per_node: Ints = np.maximum((capacity - warm) // np.maximum(unbought, 1), 1)
+        """How many replicas a new node holds, on average."""
+        addable = self.ledger.fit(self.variants[0].pods).addable
+        per_node: Ints = np.maximum((capacity - warm) // np.maximum(addable, 1), 1)
         return per_node
 
     def step(self) -> Ints:
@@ -125,7 +125,7 @@ class Part:
         return {node: count for node, count in self.spots.items() if nodes.start <= node < nodes.stop}
 
     def trim(self, target: int, keep: int) -> None:
-        """Releases all but `keep`. Bought nodes are emptied first; then, as a ReplicaSet does, the most crowded."""
+        """Releases all but `keep`. New nodes are emptied first; then, as a ReplicaSet does, the most crowded."""
         if self.charged.get(target, 0) > keep:
             self._release(target, self._leaving(self.spots_on(target), keep), keep)
 
@@ -183,8 +183,8 @@ class Part:
         self.spots.update(saved[2])
 
 
-class DaemonPart(Part):
-    """One pod on every node that suits it, bought or not. It buys no node, and counts as one replica per target."""
+class DaemonPodSet(PodSet):
+    """One pod on every node that suits it, added or not. It adds no node, and counts as one replica per target."""
 
     __slots__ = ()
 
@@ -204,7 +204,7 @@ class DaemonPart(Part):
         self.add(pods, dict.fromkeys(suited.nonzero()[0].tolist(), 1), taken)
 
     def _charge(self, pods: Pods, spots: Spots, sign: int) -> None:
-        self.ledger.charge(pods, spots, sign=sign, buys=False)
+        self.ledger.charge(pods, spots, sign=sign, adds_nodes=False)
 
     def _leaving(self, spots: Spots, keep: int) -> Spots:
         return spots
@@ -218,7 +218,7 @@ class DaemonPart(Part):
         return int((ledger.fit(pods).allowed[here] & (ledger.occupants[here] > 0) & ~fits).sum())
 
 
-class GatedPart(Part):
+class GatedPodSet(PodSet):
     """Pods that wait behind a scheduling gate, or for their Job to be resumed. They take no node.
 
     They go only where some node could hold one, since they are meant to run in the end.
@@ -256,6 +256,6 @@ class GatedPart(Part):
         self.charged[target] = keep
 
 
-def release_all(parts: Iterable[Part]) -> None:
-    for part in parts:
-        part.release_all()
+def release_all(pod_sets: Iterable[PodSet]) -> None:
+    for pod_set in pod_sets:
+        pod_set.release_all()

@@ -1,4 +1,4 @@
-"""One workload in one plan: what it wants, what it holds, and what became of it."""
+"""The working state of one workload: what it wants, what it holds, and what became of it."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from moorage.engine.fit.ledger import Ledger
 from moorage.engine.inputs.rules import Rules
 from moorage.engine.plugins.protocols import Demand
 from moorage.engine.result.obstacles import Obstacle
-from moorage.engine.state.pod_sets import Counts, Part
+from moorage.engine.state.pod_sets import Counts, PodSet
 from moorage.model.api.placements import Record
 from moorage.model.api.policies import WHOLE_MODES
 from moorage.model.core import catalog
@@ -18,10 +18,10 @@ from moorage.model.workloads.autoscalers import Autoscaler
 from moorage.model.workloads.workload import Workload
 
 
-class Holding(Struct, eq=False):
+class WorkloadInfo(Struct, eq=False):
     workload: Workload
     rules: Rules
-    parts: list[Part]
+    pod_sets: list[PodSet]
     record: Record | None = None
     autoscaler: Autoscaler | None = None
     # The autoscaler's floor on the targets where an override sets it.
@@ -58,96 +58,100 @@ class Holding(Struct, eq=False):
     @property
     def keeps_its_work(self) -> bool:
         """Whether it is a Job whose completions have been shared out. Those of a Job that exists cannot change."""
-        manifest, previous = self.workload.manifest, self.parts[0].previous
+        manifest, previous = self.workload.manifest, self.pod_sets[0].previous
         if manifest.ref.type != catalog.JOB or not self.is_divided or dig(manifest.body, "/spec/completions") is None:
             return False
         # One that has all the work can take it elsewhere.
         return len(previous) > 1 or (len(previous) == 1 and previous.keys().isdisjoint(self.rules.evicts))
 
     def counts(self) -> Counts:
-        return self.parts[0].count.copy() if len(self.parts) == 1 else total(part.count for part in self.parts)
+        return (
+            self.pod_sets[0].count.copy()
+            if len(self.pod_sets) == 1
+            else total(pod_set.count for pod_set in self.pod_sets)
+        )
 
     def is_on(self, target: int) -> bool:
         """A copy without replicas will do only if none is wanted, or an autoscaler will add them."""
-        counts = [part.count[target] for part in self.parts if target in part.count]
+        counts = [pod_set.count[target] for pod_set in self.pod_sets if target in pod_set.count]
         return any(counts) or (bool(counts) and (self.autoscaler is not None or not self.whole(target)))
 
     def wanted(self) -> int:
         """The replicas of a divided workload. An autoscaler's count is the one recorded."""
-        part = self.parts[0]
+        pod_set = self.pod_sets[0]
         if self.autoscaler:
-            return max(self._floor(None), sum(part.previous.values()))
-        if len(part.previous) > 1 and self.keeps_its_work:
-            return max(part.variants[0].replicas, len(part.previous))
-        return part.variants[0].replicas
+            return max(self._floor(None), sum(pod_set.previous.values()))
+        if len(pod_set.previous) > 1 and self.keeps_its_work:
+            return max(pod_set.variants[0].replicas, len(pod_set.previous))
+        return pod_set.variants[0].replicas
 
     def _floor(self, target: int | None) -> int:
         assert self.autoscaler
-        part = self.parts[0]
+        pod_set = self.pod_sets[0]
         floor = (
             self.autoscaler.min_replicas if target is None else self.floors.get(target, self.autoscaler.min_replicas)
         )
-        if part.previous:
+        if pod_set.previous:
             return 0 if self.autoscaler.may_idle else floor
         # With a floor of 0 it starts as it would on one cluster. Otherwise it would arrive nowhere.
-        return floor or max(1, min(part.variants[0].replicas, self.autoscaler.max_replicas))
+        return floor or max(1, min(pod_set.variants[0].replicas, self.autoscaler.max_replicas))
 
-    def whole_at(self, part: Part, target: int | None) -> int:
+    def whole_at(self, pod_set: PodSet, target: int | None) -> int:
         """The size of a whole copy. An autoscaler's count is the one recorded, there or on the copy that must move."""
         if self.is_divided:
             return max(self.wanted(), 0 if target is None else self.floors.get(target, 0))
-        if self.autoscaler is None or part is not self.parts[0]:
-            return (part.variants[0] if target is None else part.at(target)).replicas
+        if self.autoscaler is None or pod_set is not self.pod_sets[0]:
+            return (pod_set.variants[0] if target is None else pod_set.at(target)).replicas
         moving = max(
-            (n for t, n in part.previous.items() if t in self.rules.evicts or len(part.previous) == 1), default=0
+            (n for t, n in pod_set.previous.items() if t in self.rules.evicts or len(pod_set.previous) == 1), default=0
         )
-        return max(self._floor(target), moving if target is None else part.previous.get(target, moving))
+        return max(self._floor(target), moving if target is None else pod_set.previous.get(target, moving))
 
     def whole(self, target: int | None) -> int:
-        return sum(self.whole_at(part, target) for part in self.parts)
+        return sum(self.whole_at(pod_set, target) for pod_set in self.pod_sets)
 
     def demand(self) -> Demand:
-        manifest, requests = self.workload.manifest, dict(self.parts[0].variants[0].pods.shape.requests)
+        manifest, requests = self.workload.manifest, dict(self.pod_sets[0].variants[0].pods.shape.requests)
         ref = manifest.ref
         return Demand(
             ref.kind, ref.namespace, ref.name, manifest.labels, manifest.annotations, self.whole(None), requests
         )
 
-    def lingering(self, part: Part, *, grow_only: bool) -> Counts:
+    def lingering(self, pod_set: PodSet, *, grow_only: bool) -> Counts:
         """The replicas that stay on as `retiring` after this plan."""
-        if not (grow_only or self.has_data) or not (part.previous or part.retiring):
+        if not (grow_only or self.has_data) or not (pod_set.previous or pod_set.retiring):
             return {}
-        moved = any(count > part.previous.get(target, 0) for target, count in part.count.items())
+        moved = any(count > pod_set.previous.get(target, 0) for target, count in pod_set.count.items())
         lingering = {}
-        for target, had in total([part.previous, part.retiring]).items():
-            gone, extra = target not in part.count, had - part.count.get(target, 0)
-            awaits_data = target not in self.released and (gone or moved or target in part.retiring)
+        for target, had in total([pod_set.previous, pod_set.retiring]).items():
+            gone, extra = target not in pod_set.count, had - pod_set.count.get(target, 0)
+            awaits_data = target not in self.released and (gone or moved or target in pod_set.retiring)
             if (gone or extra > 0) and (grow_only or awaits_data):
                 lingering[target] = extra
         return lingering
 
     def charge_stragglers(self, *, grow_only: bool) -> None:
         """Replicas that stay where they found no room take it if it has since come free, as they would next time."""
-        for part in self.parts if not self.finished else ():
-            part.ensure(total([part.count, self.lingering(part, grow_only=grow_only)]))
+        for pod_set in self.pod_sets if not self.finished else ():
+            pod_set.ensure(total([pod_set.count, self.lingering(pod_set, grow_only=grow_only)]))
 
     def release(self, *, grow_only: bool) -> None:
         """Frees the room of replicas that have left. Those that were already retiring have not been seen gone."""
-        for part in self.parts:
-            if part.charged == part.count:
+        for pod_set in self.pod_sets:
+            if pod_set.charged == pod_set.count:
                 continue
-            lingering = self.lingering(part, grow_only=grow_only)
-            for target in list(part.charged):
-                count = part.count.get(target, 0)
-                unseen = min(count, part.previous.get(target, 0)) + part.retiring.get(target, 0)
-                part.trim(target, max(count + lingering.get(target, 0), unseen))
+            lingering = self.lingering(pod_set, grow_only=grow_only)
+            for target in list(pod_set.charged):
+                count = pod_set.count.get(target, 0)
+                unseen = min(count, pod_set.previous.get(target, 0)) + pod_set.retiring.get(target, 0)
+                pod_set.trim(target, max(count + lingering.get(target, 0), unseen))
 
 
-def together(holdings: Iterable[Holding]) -> list[list[Holding]]:
+def together(infos: Iterable[WorkloadInfo]) -> list[list[WorkloadInfo]]:
     """The groups that are decided as one, in the order of their first members."""
-    groups: dict[Hashable, list[Holding]] = {}
-    for holding in holdings:
-        groups.setdefault(holding.group or holding, []).append(holding)
+    groups: dict[Hashable, list[WorkloadInfo]] = {}
+    for info in infos:
+        groups.setdefault(info.group or info, []).append(info)
     return list(groups.values())
 
 
@@ -159,12 +163,12 @@ def total(counts: Iterable[Counts]) -> Counts:
 
 
 @contextmanager
-def trial(ledger: Ledger, parts: Iterable[Part]) -> Iterator[None]:
-    """Whatever happens to these parts inside is undone at the end."""
-    saved = [(part, part.save()) for part in parts]
+def trial(ledger: Ledger, pod_sets: Iterable[PodSet]) -> Iterator[None]:
+    """Whatever happens to these pod sets inside is undone at the end."""
+    saved = [(pod_set, pod_set.save()) for pod_set in pod_sets]
     try:
         with ledger.trial():
             yield
     finally:
-        for part, state in saved:
-            part.restore(state)
+        for pod_set, state in saved:
+            pod_set.restore(state)

@@ -1,4 +1,4 @@
-"""Taking the steps of a round on one member, stage by stage.
+"""The applier of one member: it carries out the desired state stage by stage, and acknowledges it.
 
 Each member has its own courier, so none waits for another.
 """
@@ -53,7 +53,7 @@ class Authority(Protocol):
         """What a step that `awaits` other clusters still waits for. Empty if it may go ahead now."""
 
 
-class Courier:
+class Applier:
     """It knows only its own cluster. `check` raises if this process may no longer write."""
 
     def __init__(self, member: Member, authority: Authority, listener: Listener, check: Callable[[], None]) -> None:

@@ -7,10 +7,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
-from moorage.delivery.change_sets import Round
+from moorage.delivery.change_sets import ChangeSet
 from moorage.delivery.moves import Awaited
 from moorage.delivery.steps import Stage, Step
-from moorage.fleet.apply.applier import Courier, Listener
+from moorage.fleet.apply.applier import Applier, Listener
 from moorage.fleet.apply.desired_state import Acknowledgement, DesiredState, Steps
 from moorage.fleet.observe.member import Member
 from moorage.model.api.inputs import Kinds
@@ -32,15 +32,15 @@ class DeliveryLoop:
         check: Callable[[], None] = lambda: None,
     ) -> None:
         self._listener, self._objection, self._check = listener, objection, check
-        self.appliers: dict[str, Courier] = {}
+        self.appliers: dict[str, Applier] = {}
         self._generation = 0
         self._kinds: Kinds = BUILT_IN_KINDS
         # By cluster: how many gates wait for a fresh reading of each object.
         self._probes: dict[str, Counter[Ref]] = {}
 
-    def add(self, member: Member) -> Courier:
+    def add(self, member: Member) -> Applier:
         """The caller runs the applier."""
-        applier = self.appliers[member.name] = Courier(member, self, self._listener, self._check)
+        applier = self.appliers[member.name] = Applier(member, self, self._listener, self._check)
         return applier
 
     def remove(self, name: str) -> None:
@@ -51,7 +51,7 @@ class DeliveryLoop:
 
     async def deliver(
         self,
-        found: Round,
+        found: ChangeSet,
         kinds: Kinds,
         *,
         store: Callable[[], Awaitable[set[Ref]]],
@@ -97,11 +97,11 @@ class DeliveryLoop:
         for goal in step.awaits:
             if goal.target not in self.appliers:
                 return f"{goal.target} has left the fleet"
-            if lack := await self._lack(goal):
-                return f"{goal.target} is not ready: {lack}"
+            if blocker := await self._blocker(goal):
+                return f"{goal.target} is not ready: {blocker}"
         return ""
 
-    async def _lack(self, goal: Awaited) -> str:
+    async def _blocker(self, goal: Awaited) -> str:
         applier, ref = self.appliers[goal.target], goal.workload.ref
         probes = self._probes.setdefault(goal.target, Counter())
         probes[ref] += 1
@@ -110,12 +110,12 @@ class DeliveryLoop:
             async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
                 reading = (await applier.probed(generation)).readings[ref]
         except TimeoutError:
-            return goal.lack(None)
+            return goal.blocker(None)
         finally:
             probes -= Counter([ref])
         if isinstance(reading, str):
             return reading
-        return goal.lack(applier.member.own | {ref: reading} if reading else {})
+        return goal.blocker(applier.member.own | {ref: reading} if reading else {})
 
 
 def _by_key(steps: Iterable[Step]) -> Steps:

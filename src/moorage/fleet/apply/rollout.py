@@ -1,4 +1,4 @@
-"""Carrying one decision out, round by round, until all is ready or time is up."""
+"""Drives the delivery loop for `moorage apply`, until all is ready or time is up."""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.readiness import readiness
-from moorage.delivery.steps import Lack, Prospect, Stage, Step
+from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.fleet.apply.desired_state import Cause
 from moorage.fleet.apply.survey import Survey
@@ -40,30 +40,36 @@ class Rollout:
 
     def __init__(
         self,
-        course: Course,
+        sync_plan: SyncPlan,
         survey: Survey,
         approved: Collection[tuple[str, Ref]],
         done: Callable[[str, Step], None],
         waiting: Callable[[list[Unfinished]], None],
     ) -> None:
-        self._course, self._survey, self._approved, self._done, self._waiting = course, survey, approved, done, waiting
+        self._sync_plan, self._survey, self._approved, self._done, self._waiting = (
+            sync_plan,
+            survey,
+            approved,
+            done,
+            waiting,
+        )
         self._members = {name: member for name, member in survey.members.items() if member.is_current}
         self._unknown_at_first = {name: list(member.unknown.values()) for name, member in self._members.items()}
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
         self._last_write, self._has_moves = 0.0, False
         self._delivery = DeliveryLoop(self)
 
     def step_stirred(self, step: Step) -> None:
-        self._news.set()
+        self._wake.set()
 
     def step_done(self, target: str, step: Step) -> None:
         self._last_write = asyncio.get_running_loop().time()
-        self._news.set()
+        self._wake.set()
         self._done(target, step)
 
     async def run(self, timeout: float) -> list[Unfinished]:
         for member in self._members.values():
-            member.on_copy = lambda ref, old, new: self._news.set()
+            member.on_copy = lambda ref, old, new: self._wake.set()
             member.follow(with_facts=False)
         appliers = [self._delivery.add(member) for member in self._members.values()]
         unfinished = await alongside(self._rounds(timeout), (applier.run() for applier in appliers))
@@ -88,7 +94,7 @@ class Rollout:
             await asyncio.sleep(max(0.05, 8 * took))  # Rounds must leave time for the writes.
             while self._is_busy() and clock() < before + 50 * took:
                 await asyncio.sleep(0.05)
-            await until(self._news, 1)
+            await until(self._wake, 1)
 
     def _is_busy(self) -> bool:
         """Whether writes are under way, and no move or delay waits for what another round would find."""
@@ -97,22 +103,24 @@ class Rollout:
 
     async def _round(self) -> list[Unfinished]:
         state = self._survey.state
-        found = self._course.next_round(self._survey.holdings())
-        self._has_moves = bool(found.moves) or any(found.lacks.values())
+        found = self._sync_plan.next_change_set(self._survey.inventory())
+        self._has_moves = bool(found.moves) or any(found.blockers.values())
 
         async def store() -> set[Ref]:
             state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
             state.save(list(found.records.values()))
             return set()
 
-        await self._delivery.deliver(found, self._course.decision.inputs.kinds, store=store, permits=self._is_approved)
+        await self._delivery.deliver(
+            found, self._sync_plan.decision.inputs.kinds, store=store, permits=self._is_approved
+        )
         return list(self._unfinished(found))
 
     def _is_approved(self, name: str, step: Step) -> bool:
         """A hook is deleted as a part of running it."""
         return step.verb not in ("retire", "delete") or step.stage is Stage.HOOK or (name, step.ref) in self._approved
 
-    def _unfinished(self, found: Round) -> Iterator[Unfinished]:
+    def _unfinished(self, found: ChangeSet) -> Iterator[Unfinished]:
         hopeless = set()
         for name, member in self._survey.members.items():
             if member.trouble:
@@ -134,53 +142,55 @@ class Rollout:
                 if copy.is_deleting and (name, ref) in self._approved:
                     yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
         yield from self._unready(hopeless)
-        for name, lacks in found.lacks.items():
-            yield from self._lacking(name, lacks, hopeless)
-        for owner, clusters in found.warmth.items():
+        for name, blockers in found.blockers.items():
+            yield from self._lacking(name, blockers, hopeless)
+        for owner, clusters in found.placeholder_readiness.items():
             for name, warm in clusters.items():
-                if warm.lack and name in self._members:
+                if warm.blocker and name in self._members:
                     is_hopeless = any(n == name and NAMESPACE in (ref.namespace, ref.name) for n, ref in hopeless)
                     yield Unfinished(
-                        name, owner, f"it is not warm: {warm.lack}", Cause.REFUSED if is_hopeless else Cause.WAITING
+                        name, owner, f"it is not warm: {warm.blocker}", Cause.REFUSED if is_hopeless else Cause.WAITING
                     )
         for ref, move in found.moves.items():
             names = sorted(move.sources, key=natural)
-            for target, lack in move.lacks.items():
+            for target, blocker in move.blockers.items():
                 is_hopeless = (target, ref) in hopeless or target not in self._members
-                message = f"it stays until {target} is ready: {lack}"
+                message = f"it stays until {target} is ready: {blocker}"
                 yield from (
                     Unfinished(name, ref, message, Cause.REFUSED if is_hopeless else Cause.WAITING) for name in names
                 )
 
-    def _lacking(self, name: str, lacks: Mapping[Ref, Lack], hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
+    def _lacking(
+        self, name: str, blockers: Mapping[Ref, Blocker], hopeless: set[tuple[str, Ref]]
+    ) -> Iterator[Unfinished]:
         is_blocked = any(
             d.step.stage is Stage.HOOK and d.cause is Cause.REFUSED
             for d in self._delivery.appliers[name].acknowledgement.delays.values()
         )
         told = set()
-        for ref, lack in lacks.items():
+        for ref, blocker in blockers.items():
             cause = {Prospect.WAITING: Cause.WAITING, Prospect.FAILED: Cause.REFUSED, Prospect.HELD: Cause.HELD}[
-                lack.prospect
+                blocker.prospect
             ]
-            if cause is Cause.WAITING and ((name, lack.subject) in hopeless or (is_blocked and not lack.subject)):
+            if cause is Cause.WAITING and ((name, blocker.subject) in hopeless or (is_blocked and not blocker.subject)):
                 cause = Cause.REFUSED
             if cause is not Cause.WAITING:
                 hopeless.add((name, ref))
-            if lack not in told:  # The workloads of a release all lack the same.
-                told.add(lack)
-                yield Unfinished(name, ref, lack.message, cause)
+            if blocker not in told:  # The workloads of a release all lack the same.
+                told.add(blocker)
+                yield Unfinished(name, ref, blocker.message, cause)
 
     def _unready(self, hopeless: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
-        decision = self._course.decision
+        decision = self._sync_plan.decision
         for ref, assignment in decision.assignments.items():
             for name in () if assignment.paused else assignment.counts.keys() - assignment.stranded:
                 if (member := self._members.get(name)) and (name, ref) not in hopeless and ref in member.own:
                     found = readiness(member.own[ref], assignment.workload.kind)
                     if found.has_failed:
                         hopeless.add((name, ref))
-                    if found.lack and (found.has_failed or not assignment.finished):
+                    if found.blocker and (found.has_failed or not assignment.finished):
                         cause = Cause.REFUSED if found.has_failed else Cause.WAITING
-                        yield Unfinished(name, ref, found.lack, cause, found.awaits_pods)
+                        yield Unfinished(name, ref, found.blocker, cause, found.awaits_pods)
 
     async def _diagnosed(self, entry: Unfinished) -> Unfinished:
         member = self._members.get(entry.target)

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
-from moorage.delivery.change_sets import Course
+from moorage.delivery.change_sets import SyncPlan
 from moorage.delivery.copies import Copy, Inventory, Kind, Listing
 from moorage.delivery.desired_objects import Delivery
 from moorage.delivery.recovery import recovered
@@ -35,8 +35,8 @@ class Survey:
         self._notices: list[Notice] = []
         self._renames: dict[str, str] = {}
 
-    def holdings(self) -> dict[str, Inventory]:
-        return {name: member.holdings() for name, member in self.members.items() if member.is_current}
+    def inventory(self) -> dict[str, Inventory]:
+        return {name: member.inventory() for name, member in self.members.items() if member.is_current}
 
     async def starting_point(self, inputs: Inputs, now: int, *, fleet: str | None, adopt: bool) -> Inputs:
         state, is_new = self.state, not self.state.fleet
@@ -87,14 +87,14 @@ class Survey:
             state.node_groups,
         )
         state.node_groups |= {name: seen.node_groups for name, seen in inputs.snapshots.items() if name in self.members}
-        holdings = self.holdings()
+        inventory = self.inventory()
         # Whoever only plans may lack rights that whoever applies has.
         broken = {
-            name: [k for k, why in held.unknown.items() if not why.is_forbidden] for name, held in holdings.items()
+            name: [k for k, why in held.unknown.items() if not why.is_forbidden] for name, held in inventory.items()
         }
         inputs.unlisted = {name: kinds for name, kinds in broken.items() if kinds}
         self._check_renames(inputs)
-        return recovered(inputs, holdings)
+        return recovered(inputs, inventory)
 
     def _check_renames(self, inputs: Inputs) -> None:
         rules = [policy.manifest for policy in inputs.policies] + [override.manifest for override in inputs.overrides]
@@ -111,24 +111,26 @@ class Survey:
         if problems:
             raise InputError(problems)
 
-    async def preview(self, course: Course) -> Delivery:
+    async def preview(self, sync_plan: SyncPlan) -> Delivery:
         """Raises KubeError if a member stops answering, since the decision counts on it."""
-        holdings = self.holdings()
-        unknown = [c for c in course.preview(holdings).changes if c.action == "create"]
-        for placement in course.decision.plan.placements:
-            seen = placement.previous.keys() & holdings.keys() - placement.targets.keys()
+        inventory = self.inventory()
+        unknown = [c for c in sync_plan.preview(inventory).changes if c.action == "create"]
+        for placement in sync_plan.decision.plan.placements:
+            seen = placement.previous.keys() & inventory.keys() - placement.targets.keys()
             for name in seen:
-                held = holdings[name].of([placement.workload.type])
+                held = inventory[name].of([placement.workload.type])
                 if isinstance(held, Listing) and placement.workload not in held.own:
                     unknown.append(Change(name, "delete", placement.workload))
-        resolver = course.decision.resolver
-        for assignment in course.decision.assignments.values():
+        resolver = sync_plan.decision.resolver
+        for assignment in sync_plan.decision.assignments.values():
             for ref in resolver.withheld(assignment.workload, assignment.policy):
                 unknown += [Change(target, "create", ref) for target in assignment.counts]
-        await together(self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in holdings)
-        delivery = course.preview(self.holdings())
+        await together(
+            self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in inventory
+        )
+        delivery = sync_plan.preview(self.inventory())
         delivery.notices += self._unserved(delivery)
-        delivery.notices += map(Warn.DRAINED_UNSEEN.about, sorted(resolver.missing & course.decision.options.drain))
+        delivery.notices += map(Warn.DRAINED_UNSEEN.about, sorted(resolver.missing & sync_plan.decision.options.drain))
         return delivery
 
     def _unserved(self, delivery: Delivery) -> Iterator[Notice]:

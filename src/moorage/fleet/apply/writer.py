@@ -61,14 +61,14 @@ class Writer:
         found = await self._client.list(PODS, ref.namespace, labels=",".join(f"{k}={v}" for k, v in wanted.items()))
         pods = {msgspec.json.decode(raw)["metadata"]["name"]: fact for raw in found if (fact := pod_fact(raw))}
         pods = {name: pod for name, pod in pods.items() if f"{ref.kind}/{ref.name}" in pod.kind.owners}
-        nodes = self._member.observer.mirrors["Node"]
+        nodes = self._member.observer.informers["Node"]
         if any(pod.node and ("", pod.node) not in nodes.items for pod in pods.values()):
             await nodes.refresh()
         await self.set_costs(ref.namespace, pods, keys)
 
     async def set_costs(self, namespace: str, pods: Mapping[str, PodFact], keys: Sequence[str]) -> None:
         """A ReplicaSet gives up pods that are not ready first, whatever their cost."""
-        nodes = self._member.observer.mirrors["Node"].items
+        nodes = self._member.observer.informers["Node"].items
         running = [
             Running(name, p.node, p.deletion_cost) for name, p in pods.items() if p.is_ready and not p.is_leaving
         ]

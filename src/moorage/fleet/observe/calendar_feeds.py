@@ -1,4 +1,4 @@
-"""Fetching calendars."""
+"""Fetches calendar feeds over HTTP."""
 
 import asyncio
 from collections.abc import Callable, Mapping

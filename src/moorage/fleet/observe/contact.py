@@ -1,4 +1,4 @@
-"""Reaching the clusters that the inputs name, and planning from what they show."""
+"""Connects to the clusters that the inputs name, and adds what they show to the inputs."""
 
 import re
 import time

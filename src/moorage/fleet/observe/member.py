@@ -9,9 +9,9 @@ import msgspec
 from moorage.delivery.copies import Copy, Inventory, Kind, Unknown, read_copy
 from moorage.fleet.observe.observer import Observer
 from moorage.kube.client import Client
-from moorage.kube.discovery import NAMESPACES, Resource, Served, discover
+from moorage.kube.discovery import NAMESPACES, Discovery, Resource, discover
 from moorage.kube.errors import ApiError, KubeError
-from moorage.kube.informer import Key, Mirror, Watches
+from moorage.kube.informer import Informer, Key, Watches
 from moorage.kube.tasks import together
 from moorage.model.core import catalog
 from moorage.model.core.annotations import MANAGED_BY
@@ -30,29 +30,29 @@ class Member:
     def __init__(self, name: str, client: Client, fleet: str = "") -> None:
         self.name, self.client, self.fleet = name, client, fleet
         self.error: KubeError | None = KubeError("it has not been contacted")
-        self.served = Served()
+        self.served = Discovery()
         self.observer = Observer(client, self.served)
         self.own: dict[Ref, Copy] = {}
         self.foreign: dict[Ref, Copy] = {}
         self.kinds: set[Kind] = set()
         self.on_copy: Callable[[Ref, Copy | None, Copy | None], None] = lambda ref, old, new: None
         self.on_fact: Callable[[str, Key, Any, Any], None] = lambda kind, key, old, new: None
-        self._mirrors: dict[Kind, Mirror[Copy]] = {}
+        self._informers: dict[Kind, Informer[Copy]] = {}
         self._watches: Watches | None = None
         self._with_facts = False
 
     @property
     def trouble(self) -> KubeError | None:
-        namespaces = self._mirrors.get(catalog.NAMESPACE)
+        namespaces = self._informers.get(catalog.NAMESPACE)
         return self.error or self.observer.trouble or (namespaces.error if namespaces else None)
 
     @property
     def unknown(self) -> dict[Kind, Unknown]:
         """The kinds that cannot be listed now: a right is missing, or their API or conversion webhook is broken."""
         errors: dict[Kind, KubeError | str | None] = {
-            kind: m.error for kind, m in self._mirrors.items() if not m.current
+            kind: m.error for kind, m in self._informers.items() if not m.current
         }
-        for kind in self.kinds - self._mirrors.keys():
+        for kind in self.kinds - self._informers.keys():
             if kind[0] in self.served.failing or kind in self.served.managed:
                 errors[kind] = "its API does not answer" if kind[0] in self.served.failing else None
         return {
@@ -76,7 +76,7 @@ class Member:
     def find(self, ref: Ref) -> Copy | None:
         return self.own.get(ref) or self.foreign.get(ref)
 
-    def holdings(self) -> Inventory:
+    def inventory(self) -> Inventory:
         return Inventory(dict(self.own), dict(self.foreign), self.unknown)
 
     async def connect(self) -> None:
@@ -86,7 +86,7 @@ class Member:
             self.served = await discover(self.client.transport)
             observer = Observer(self.client, self.served, lambda *change: self.on_fact(*change))
             self._drop_unserved()
-            await together([observer.refresh(), *(_listed(*pair) for pair in list(self._mirrors.items()))])
+            await together([observer.refresh(), *(_listed(*pair) for pair in list(self._informers.items()))])
             if self.fleet:
                 await self.track(())
             self.observer, self.error = observer, None
@@ -97,18 +97,18 @@ class Member:
     async def track(self, kinds: Iterable[Kind]) -> None:
         """Lists the fleet's objects of these kinds, and of those that were not served when they were asked for."""
         self.kinds |= {catalog.NAMESPACE, *kinds}
-        await together(map(self._track, sorted(self.kinds - self._mirrors.keys())))
+        await together(map(self._track, sorted(self.kinds - self._informers.keys())))
 
     def tracks(self, kinds: Collection[Kind]) -> bool:
-        return all(kind in self._mirrors or kind not in self.served.managed for kind in kinds)
+        return all(kind in self._informers or kind not in self.served.managed for kind in kinds)
 
     async def _track(self, kind: Kind) -> None:
         if (resource := self.served.preferred.get(kind)) and kind in self.served.managed:
             labels = "" if kind == catalog.NAMESPACE else f"{MANAGED_BY}={self.fleet}"
             read = partial(read_copy, resource.api_version, resource.kind)
             # It is unknown from now until it is listed, and not merely empty.
-            mirror = self._mirrors[kind] = Mirror(self.client, resource, read, self._changed, labels=labels)
-            await _listed(kind, mirror)
+            informer = self._informers[kind] = Informer(self.client, resource, read, self._changed, labels=labels)
+            await _listed(kind, informer)
             self._follow_new()
 
     async def rediscover(self) -> None:
@@ -120,11 +120,11 @@ class Member:
 
     def _drop_unserved(self) -> None:
         """A kind may be gone with its definition, or be served in other versions only, in which it is listed anew."""
-        for kind, mirror in list(self._mirrors.items()):
-            if mirror.resource[:2] not in self.served.by_version and kind[0] not in self.served.failing:
-                del self._mirrors[kind]
-                for key in list(mirror.items):
-                    mirror.forget(key)
+        for kind, informer in list(self._informers.items()):
+            if informer.resource[:2] not in self.served.by_version and kind[0] not in self.served.failing:
+                del self._informers[kind]
+                for key in list(informer.items):
+                    informer.forget(key)
 
     def _changed(self, key: Key, old: Copy | None, new: Copy | None) -> None:
         if copy := new or old:
@@ -137,9 +137,9 @@ class Member:
     def note(self, resource: Resource, raw: bytes) -> Copy:
         """Takes in the answer to a read or a write, ahead of the watch."""
         copy = read_copy(resource.api_version, resource.kind, raw)
-        mirror = self._mirrors.get(copy.ref.type)
-        if mirror and (copy.labels.get(MANAGED_BY) == self.fleet or copy.ref.type == catalog.NAMESPACE):
-            mirror.note(raw)
+        informer = self._informers.get(copy.ref.type)
+        if informer and (copy.labels.get(MANAGED_BY) == self.fleet or copy.ref.type == catalog.NAMESPACE):
+            informer.note(raw)
         elif not copy.is_like(old := self.find(copy.ref)):
             self._forget(copy.ref)
             self.foreign[copy.ref] = copy
@@ -147,8 +147,8 @@ class Member:
         return copy
 
     def _forget(self, ref: Ref) -> None:
-        if mirror := self._mirrors.get(ref.type):
-            mirror.forget((ref.namespace, ref.name))
+        if informer := self._informers.get(ref.type):
+            informer.forget((ref.namespace, ref.name))
         if old := self.foreign.pop(ref, None):
             self.on_copy(ref, old, None)
 
@@ -203,7 +203,9 @@ class Member:
 
     def _follow_new(self) -> None:
         if self._watches:
-            self._watches.keep([*self._mirrors.values(), *(self.observer.mirrors.values() if self._with_facts else ())])
+            self._watches.keep(
+                [*self._informers.values(), *(self.observer.informers.values() if self._with_facts else ())]
+            )
 
     async def close(self) -> None:
         if self._watches:
@@ -211,10 +213,10 @@ class Member:
         await self.client.transport.close()
 
 
-async def _listed(kind: Kind, mirror: Mirror[Copy]) -> None:
-    """A failure that concerns only this kind stays in the mirror. An extension's API may also time out by itself."""
+async def _listed(kind: Kind, informer: Informer[Copy]) -> None:
+    """A failure that concerns only this kind stays in the informer. An extension's API may also time out by itself."""
     try:
-        await mirror.refresh()
+        await informer.refresh()
     except KubeError as error:
         is_refused = isinstance(error, ApiError) and error.status in (403, 404)
         if kind == catalog.NAMESPACE or (catalog.is_kubernetes_own(kind[0]) and not is_refused):

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from moorage.kube.client import Client
-from moorage.kube.discovery import Served
+from moorage.kube.discovery import Discovery
 from moorage.kube.errors import ApiError, KubeError
-from moorage.kube.informer import Key, Mirror
+from moorage.kube.informer import Informer, Key
 from moorage.kube.tasks import together
 from moorage.model.core.errors import FieldError, InvalidFieldsError
 from moorage.sources.autoscalers import STATUS_NAME
@@ -25,46 +25,48 @@ _OF_GROWTH = {kind for _, kind in GROWTH_READERS}
 
 class Observer:
     def __init__(
-        self, client: Client, served: Served, changed: Callable[[str, Key, Any, Any], None] = lambda *change: None
+        self, client: Client, served: Discovery, changed: Callable[[str, Key, Any, Any], None] = lambda *change: None
     ) -> None:
         self._client, self._changed = client, changed
-        self.mirrors: dict[str, Mirror[Any]] = {}
+        self.informers: dict[str, Informer[Any]] = {}
         self.adapt(served)
 
-    def adapt(self, served: Served) -> None:
-        """To the kinds and versions that are served now. A new mirror is empty until it is refreshed or follows."""
+    def adapt(self, served: Discovery) -> None:
+        """To the kinds and versions that are served now. A new informer is empty until it is refreshed or follows."""
         for (group, kind), read in READERS.items():
-            resource, mirror = served.preferred.get((group, kind)), self.mirrors.get(kind)
-            if group in served.failing or (mirror and mirror.resource[:2] in served.by_version):
+            resource, informer = served.preferred.get((group, kind)), self.informers.get(kind)
+            if group in served.failing or (informer and informer.resource[:2] in served.by_version):
                 continue
-            self.mirrors.pop(kind, None)
+            self.informers.pop(kind, None)
             if resource:
                 changed = partial(self._changed, kind)
                 fields = _FIELDS.get(kind, "")
-                self.mirrors[kind] = Mirror(self._client, resource, _checked(kind, read), changed, fields=fields)
+                self.informers[kind] = Informer(self._client, resource, _checked(kind, read), changed, fields=fields)
 
     @property
     def forbidden(self) -> list[str]:
         """The lesser kinds that cannot be listed now. What was last seen of them stands."""
-        return [mirror.resource.plural for kind, mirror in self.mirrors.items() if _is_excused(kind, mirror.error)]
+        return [
+            informer.resource.plural for kind, informer in self.informers.items() if _is_excused(kind, informer.error)
+        ]
 
     @property
     def trouble(self) -> KubeError | None:
-        return next((m.error for kind, m in self.mirrors.items() if m.error and not _is_excused(kind, m.error)), None)
+        return next((m.error for kind, m in self.informers.items() if m.error and not _is_excused(kind, m.error)), None)
 
     async def refresh(self) -> None:
-        await together(map(self._refresh, list(self.mirrors)))
+        await together(map(self._refresh, list(self.informers)))
 
     async def _refresh(self, kind: str) -> None:
         try:
-            await self.mirrors[kind].refresh()
+            await self.informers[kind].refresh()
         except KubeError as error:
             if not _is_excused(kind, error):
                 raise
 
     def facts(self) -> Facts:
         """A copy, which watches leave alone."""
-        return {kind: dict(mirror.items) for kind, mirror in self.mirrors.items()}
+        return {kind: dict(informer.items) for kind, informer in self.informers.items()}
 
 
 def _is_excused(kind: str, error: KubeError | None) -> bool:

@@ -1,4 +1,4 @@
-"""The shard's side: counting its objects, and telling those who may know."""
+"""`moorage agent`: counts a shard's objects, and serves the count."""
 
 import asyncio
 import logging
@@ -29,8 +29,8 @@ class Field(NamedTuple):
 
 class Agent:
     def __init__(self, client: Client, api_version: str, kind: str) -> None:
-        self._news = asyncio.Event()
-        self.index = Index(client, (api_version, kind), self._news.set)
+        self._wake = asyncio.Event()
+        self.index = Index(client, (api_version, kind), self._wake.set)
 
     def application(self) -> web.Application:
         async def count() -> int:
@@ -61,7 +61,7 @@ class Agent:
                             resource, field.namespace, field.name, with_value({}, field.path, text), Version(), "status"
                         )
                     await asyncio.sleep(pause)
-                    await until(self._news, _RECHECK_SECONDS)
+                    await until(self._wake, _RECHECK_SECONDS)
             except KubeError as error:
                 logging.getLogger(__name__).warning("cannot publish the count: %s", error)
                 await asyncio.sleep(pause)

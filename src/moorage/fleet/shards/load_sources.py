@@ -13,7 +13,7 @@ from moorage.kube.client import Client
 from moorage.kube.config import Access, Server, User
 from moorage.kube.discovery import Resource, discover
 from moorage.kube.errors import KubeError
-from moorage.kube.informer import Mirror
+from moorage.kube.informer import Informer
 from moorage.kube.tasks import stop
 from moorage.kube.transport import Request
 from moorage.model.api.loads import Load, WebSource
@@ -73,22 +73,22 @@ class Index(_OfKind):
     ) -> None:
         super().__init__(client, kind)
         self._changed = changed
-        self._watching: tuple[Mirror[bool], asyncio.Task[None]] | None = None
+        self._watching: tuple[Informer[bool], asyncio.Task[None]] | None = None
 
     async def read(self) -> int:
         if self._watching is None:
             resource = await self._resource()
-            mirror = Mirror(
+            informer = Informer(
                 self.client, resource, bool, lambda *_: self._changed(), metadata_only=True, scope_of=_scope
             )
-            await mirror.refresh()
-            self._watching = self._watching or (mirror, asyncio.create_task(mirror.follow()))
+            await informer.refresh()
+            self._watching = self._watching or (informer, asyncio.create_task(informer.follow()))
         else:  # The watch of a frozen server would go on showing its last count.
-            mirror = self._watching[0]
-            await self.client.transport.send(Request("GET", mirror.resource.path(), {"limit": "1"}, seconds=_SECONDS))
-        if mirror.error:
-            raise mirror.error
-        return len(mirror.items)
+            informer = self._watching[0]
+            await self.client.transport.send(Request("GET", informer.resource.path(), {"limit": "1"}, seconds=_SECONDS))
+        if informer.error:
+            raise informer.error
+        return len(informer.items)
 
     async def close(self) -> None:
         await stop([self._watching[1]] if self._watching else [])

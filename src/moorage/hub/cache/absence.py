@@ -1,4 +1,4 @@
-"""x"""
+"""Confirms with the hub itself that an object was deleted, since a watch may be behind."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The Placements on a hub: the records, each written only over the version that it was planned from."""
+"""Reads and writes the hub's Placements. Each is written only over the version that was planned from."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What the hub holds for one fleet, kept current by watches."""
+"""The informer cache of what the hub holds for one fleet."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -8,9 +8,9 @@ import msgspec
 
 from moorage.hub.kinds import HOME, INVENTORY, MANIFEST_KINDS, OWN_KINDS, PLACEMENTS, fleet_label
 from moorage.kube.client import Client
-from moorage.kube.discovery import Resource, Served, discover
+from moorage.kube.discovery import Discovery, Resource, discover
 from moorage.kube.errors import KubeError
-from moorage.kube.informer import Key, Mirror, Watches
+from moorage.kube.informer import Informer, Key, Watches
 from moorage.kube.tasks import together
 from moorage.manifests.cleaning import tells_authors_apart
 from moorage.model.api.reservations import NAMESPACE
@@ -103,22 +103,22 @@ class Store:
 
     def __init__(self, client: Client, fleet: str, changed: Callable[[Ref, Entry | None, Entry | None], None]) -> None:
         self.client, self.label, self._changed = client, fleet_label(fleet), changed
-        self.served = Served()
+        self.served = Discovery()
         self.namespaces: set[str] = set()
         # The objects that a watch saw being deleted since the last whole plan began.
         self.just_deleted: set[Ref] = set()
         self._local: set[str] = set()
-        self._mirrors: dict[Kind, Mirror[Entry]] = {}
+        self._informers: dict[Kind, Informer[Entry]] = {}
         self._watches = Watches()
 
     @property
     def is_current(self) -> bool:
         """What was last seen of an add-on's kind stands while it cannot be listed, and holds up nothing else."""
-        return all(mirror.current for kind, mirror in self._mirrors.items() if _is_essential(kind))
+        return all(informer.current for kind, informer in self._informers.items() if _is_essential(kind))
 
     @property
     def unlisted(self) -> dict[Kind, KubeError]:
-        return {kind: mirror.error for kind, mirror in self._mirrors.items() if mirror.error}
+        return {kind: informer.error for kind, informer in self._informers.items() if informer.error}
 
     async def open(self) -> None:
         """Raises KubeError."""
@@ -129,12 +129,12 @@ class Store:
         await self.track(_ALWAYS)
 
     async def track(self, kinds: Iterable[Kind]) -> None:
-        wanted = {kind for kind in kinds if kind in self.served.managed} - self._mirrors.keys()
+        wanted = {kind for kind in kinds if kind in self.served.managed} - self._informers.keys()
         await together(map(self._track, sorted(wanted)))
 
     async def _track(self, kind: Kind) -> None:
         resource = self.served.preferred[kind]
-        mirror = Mirror(
+        informer = Informer(
             self.client,
             resource,
             partial(Entry, resource),
@@ -144,21 +144,21 @@ class Store:
             deleted=partial(self._on_deletion, kind),
         )
         try:
-            await mirror.refresh()
+            await informer.refresh()
         except KubeError as error:
             if _is_essential(kind):
                 raise
             _log.warning("cannot list %s.%s on the hub, so none is placed: %s", resource.plural, kind[0], error)
-        self._mirrors[kind] = mirror
-        self._watches.keep(self._mirrors.values())
+        self._informers[kind] = informer
+        self._watches.keep(self._informers.values())
 
     async def rediscover(self) -> None:
         self.served = await discover(self.client.transport)
-        for kind, mirror in list(self._mirrors.items()):
-            is_served = mirror.resource[:2] in self.served.by_version
+        for kind, informer in list(self._informers.items()):
+            is_served = informer.resource[:2] in self.served.by_version
             if not is_served and kind[0] != GROUP and kind[0] not in self.served.failing:
-                del self._mirrors[kind]
-        self._watches.keep(self._mirrors.values())
+                del self._informers[kind]
+        self._watches.keep(self._informers.values())
         await self.track(_ALWAYS)
 
     def _on_change(self, kind: Kind, key: Key, old: Entry | None, new: Entry | None) -> None:
@@ -187,14 +187,14 @@ class Store:
         return namespace in self.namespaces and not (is_manifest and namespace in self._local)
 
     def watches(self, kind: Kind) -> bool:
-        return kind in self._mirrors and self._mirrors[kind].current
+        return kind in self._informers and self._informers[kind].current
 
     def find(self, ref: Ref) -> Entry | None:
         """Whether or not it is the fleet's."""
-        return mirror.items.get((ref.namespace, ref.name)) if (mirror := self._mirrors.get(ref.type)) else None
+        return informer.items.get((ref.namespace, ref.name)) if (informer := self._informers.get(ref.type)) else None
 
     def of_kind(self, kind: Kind) -> Iterator[Entry]:
-        for (namespace, name), entry in mirror.items.items() if (mirror := self._mirrors.get(kind)) else ():
+        for (namespace, name), entry in informer.items.items() if (informer := self._informers.get(kind)) else ():
             if kind == catalog.NAMESPACE:
                 is_ours = name in self.namespaces
             else:
@@ -206,22 +206,22 @@ class Store:
 
     def at_home(self, kind: Kind) -> list[Entry]:
         """Those in Moorage's own namespace."""
-        return [entry for (namespace, _), entry in self._mirrors[kind].items.items() if namespace == HOME]
+        return [entry for (namespace, _), entry in self._informers[kind].items.items() if namespace == HOME]
 
     def _is_labelled(self, entry: Entry) -> bool:
         return entry.manifest.labels.get(annotations.FLEET, "true") == self.label
 
     def manifests(self) -> dict[Ref, Manifest]:
         """All but the Placements."""
-        kinds = (kind for kind in self._mirrors if kind != (GROUP, PLACEMENTS.kind))
+        kinds = (kind for kind in self._informers if kind != (GROUP, PLACEMENTS.kind))
         return {entry.manifest.ref: entry.manifest for kind in kinds for entry in self.of_kind(kind)}
 
     def note(self, resource: Resource, raw: bytes) -> None:
-        if mirror := self._mirrors.get((resource.group, resource.kind)):
-            mirror.note(raw)
+        if informer := self._informers.get((resource.group, resource.kind)):
+            informer.note(raw)
 
     def forget(self, ref: Ref) -> None:
-        self._mirrors[ref.type].forget((ref.namespace, ref.name))
+        self._informers[ref.type].forget((ref.namespace, ref.name))
 
     async def fetch(self, ref: Ref) -> Entry | None:
         """The object as it is now. Raises KubeError."""

@@ -1,4 +1,4 @@
-"""Who is calling, whether the hub's RBAC allows it, and whether they call too often."""
+"""Authenticates, authorizes and rate-limits the callers of the HTTP server."""
 
 import asyncio
 import hashlib
@@ -56,7 +56,7 @@ class Callers:
         known: Json = {key: user[key] for key in ("uid", "groups", "extra") if key in user}
         spec: Json = {"user": user["username"], **known, "resourceAttributes": {"group": GROUP, **action._asdict()}}
         if not (await self._review(repr(spec), _ACCESS, spec, f"reviews of {user['username']}")).get("allowed"):
-            where = f" in {action.namespace}" * bool(action.namespace)
+            where = f" in {action.namespace}" if action.namespace else ""
             raise RefusedError(403, f"{user['username']} may not {action.verb} {action.resource}.{GROUP}{where}")
 
     async def _review(self, key: object, resource: Resource, spec: Json, payer: str) -> Json:

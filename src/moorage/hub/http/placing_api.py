@@ -14,7 +14,7 @@ from aiohttp import web
 from moorage.hub.controller import Controller
 from moorage.hub.http.callers import Action, Callers
 from moorage.hub.kinds import HOME
-from moorage.hub.scheduling.placement_service import Desk, RefusedError
+from moorage.hub.scheduling.placement_service import PlacementService, RefusedError
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
 from moorage.model.api.inputs import TenantSpec, tenant_manifest
@@ -110,10 +110,10 @@ class PlacingApi:
         return guarded
 
     @property
-    def _desk(self) -> Desk:
+    def _desk(self) -> PlacementService:
         if not (self._controller.term and self._controller.elector.is_leader):
             raise RefusedError(503, "this replica does not lead")
-        return self._controller.term.desk
+        return self._controller.term.placement_service
 
     async def _place(self, request: web.Request, user: Json) -> web.Response:
         if request.query.keys() - {"dryRun"} or request.query.get("dryRun", "false") not in ("true", "false"):

@@ -1,4 +1,4 @@
-"""/view: the last whole plan as a page."""
+"""Serves /view: the last full plan as a page."""
 
 import asyncio
 from collections.abc import Mapping
@@ -85,13 +85,15 @@ def view_route(controller: Controller, callers: Callers) -> web.RouteDef:
             return web.Response(status=error.status, text=f"{error}\n", headers=asking if error.status == 401 else {})
         except KubeError:
             return web.Response(status=503, text="the hub does not answer\n")
-        if not ((term := controller.term) and term.outcome):
+        if not ((term := controller.term) and term.full_plan):
             return web.Response(status=503, text="this replica does not lead, or has not planned yet\n")
-        troubles = {name: seat.trouble for name, seat in term.roster.seats.items() if seat.trouble}
-        minutes = (int(controller.settings.now()) - term.outcome.course.decision.options.now) // 60
+        troubles = {
+            name: connection.trouble for name, connection in term.registry.connections.items() if connection.trouble
+        }
+        minutes = (int(controller.settings.now()) - term.full_plan.sync_plan.decision.options.now) // 60
         decision, now = (
-            term.outcome.course.decision,
-            Situation(term.outcome.faults, troubles, 60 * minutes, term.scheduling.is_paused),
+            term.full_plan.sync_plan.decision,
+            Situation(term.full_plan.faults, troubles, 60 * minutes, term.scheduling.is_paused),
         )
         async with one_at_a_time:
             if not shown or shown[0] is not decision or shown[1] != now:

@@ -1,4 +1,4 @@
-"""Keeping the reservations' feeds fetched, beside the plans and not in their way."""
+"""Keeps the reservations' calendar feeds fetched, without holding up plans."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -15,19 +15,19 @@ class Calendars:
         self._settings, self._changed = settings, changed
         self.fetched: dict[str, bytes | str] = {}
         self._wanted: set[str] = set()
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
 
     def want(self, addresses: Collection[str]) -> None:
         self._wanted = set(addresses)
         self.fetched = {address: found for address, found in self.fetched.items() if address in self._wanted}
         if self._wanted - self.fetched.keys():
-            self._news.set()
+            self._wake.set()
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
         due = clock() + self._settings.calendar_seconds
         while True:
-            await until(self._news, max(0, due - clock()))
+            await until(self._wake, max(0, due - clock()))
             addresses = self._wanted - self.fetched.keys()
             if clock() >= due:
                 addresses, due = self._wanted, clock() + self._settings.calendar_seconds

@@ -1,4 +1,4 @@
-"""The members of a hub's fleet: a connection, a courier and a health probe for each Cluster."""
+"""The cluster registry: a connection, an applier and a health probe for each Cluster."""
 
 import asyncio
 import base64
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from moorage.delivery.copies import Copy, Inventory, Kind, Unknown
-from moorage.fleet.apply.applier import Courier
+from moorage.fleet.apply.applier import Applier
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.fleet.observe.member import Member
 from moorage.hub.cache.own_cluster import LOCAL
@@ -42,13 +42,13 @@ _PROBES_PER_DISCOVERY = 12
 
 @dataclass(frozen=True)
 class ClusterView:
-    """`facts`, `served` and `holdings` are there only while the cluster answers."""
+    """`facts`, `served` and `inventory` are there only while the cluster answers."""
 
     status: TargetStatus
     taints: tuple[Taint, ...] = ()
     facts: Facts | None = None
     served: Iterable[tuple[str, str]] = ()
-    holdings: Inventory | None = None
+    inventory: Inventory | None = None
 
 
 class Listener(Protocol):
@@ -57,12 +57,12 @@ class Listener(Protocol):
     def health_changed(self, name: str) -> None: ...
 
 
-class Seat:
+class ClusterConnection:
     """`down_since` is set from the second failed probe on, and dates from the first."""
 
     def __init__(self, name: str, access: Access | KubeError, stored: Entry | None) -> None:
         self.name, self.access = name, access
-        self.courier: Courier | None = None
+        self.applier: Applier | None = None
         self.task: asyncio.Task[None] | None = None
         self.wake, self.tried = asyncio.Event(), asyncio.Event()
         self.trouble = str(access) if isinstance(access, KubeError) else "it has not been contacted"
@@ -78,13 +78,13 @@ class Seat:
     @property
     def member(self) -> Member | None:
         """Only while what it shows can be trusted."""
-        return self.courier.member if self.courier and self.courier.member.is_current and not self.trouble else None
+        return self.applier.member if self.applier and self.applier.member.is_current and not self.trouble else None
 
 
-class Roster:
+class ClusterRegistry:
     def __init__(self, store: Store, settings: Settings, listener: Listener, delivery: DeliveryLoop) -> None:
         self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
-        self.seats: dict[str, Seat] = {}
+        self.connections: dict[str, ClusterConnection] = {}
         self._members: dict[str, Member] = {}
         self._kinds = set(_COMMON_KINDS)
         self._held_until = 0
@@ -98,24 +98,24 @@ class Roster:
         self.is_own_fleet = not entries and self._settings.hub is not None
         if self.is_own_fleet and self._settings.hub:
             wanted = {LOCAL: self._settings.hub}
-        for name, seat in list(self.seats.items()):
+        for name, connection in list(self.connections.items()):
             now = wanted.get(name)
-            if now != seat.access and not (isinstance(now, KubeError) and str(now) == str(seat.access)):
-                del self.seats[name]
+            if now != connection.access and not (isinstance(now, KubeError) and str(now) == str(connection.access)):
+                del self.connections[name]
                 self._members.pop(name, None)
                 self._delivery.remove(name)
-                await stop([seat.task] if seat.task else [])
-        for name in sorted(wanted.keys() - self.seats.keys()):
-            seat = self.seats[name] = Seat(name, wanted[name], entries.get(name))
-            seat.task = asyncio.create_task(
-                self._occupy(seat, entries[name].status.get("kinds", ()) if entries else ())
+                await stop([connection.task] if connection.task else [])
+        for name in sorted(wanted.keys() - self.connections.keys()):
+            connection = self.connections[name] = ClusterConnection(name, wanted[name], entries.get(name))
+            connection.task = asyncio.create_task(
+                self._occupy(connection, entries[name].status.get("kinds", ()) if entries else ())
             )
-            seat.task.add_done_callback(self._pass_on)
+            connection.task.add_done_callback(self._pass_on)
 
     @property
     def is_in_sync(self) -> bool:
         names = {entry.manifest.ref.name for entry in self.store.of_kind(CLUSTER)}
-        return not names if self.is_own_fleet else names == self.seats.keys()
+        return not names if self.is_own_fleet else names == self.connections.keys()
 
     def _pass_on(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (error := task.exception()) and not self.failure.done():
@@ -141,28 +141,28 @@ class Roster:
         context = "" if connection.local else connection.context or default_context
         return self._settings.hub if self._settings.hub and not context else self._settings.kubeconfig().access(context)
 
-    async def _occupy(self, seat: Seat, kinds: Iterable[str]) -> None:
+    async def _occupy(self, connection: ClusterConnection, kinds: Iterable[str]) -> None:
         try:
-            if isinstance(seat.access, KubeError):
-                raise seat.access
-            client = Client(self._settings.dial(seat.access))
+            if isinstance(connection.access, KubeError):
+                raise connection.access
+            client = Client(self._settings.dial(connection.access))
         except KubeError as error:
-            seat.trouble = str(error)  # A mistake in its credentials is no outage, so nothing fails over for it.
-            seat.tried.set()
-            self._listener.health_changed(seat.name)
+            connection.trouble = str(error)  # A mistake in its credentials is no outage, so nothing fails over for it.
+            connection.tried.set()
+            self._listener.health_changed(connection.name)
             return
-        member, listener = Member(seat.name, client, self._settings.fleet), self._listener
+        member, listener = Member(connection.name, client, self._settings.fleet), self._listener
         member.on_copy, member.on_fact = listener.copy_changed, listener.fact_changed
         member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in kinds)}
         member.follow(with_facts=True)
-        self._members[seat.name] = member
-        seat.courier = self._delivery.add(member)
+        self._members[connection.name] = member
+        connection.applier = self._delivery.add(member)
         try:
-            await alongside(self._tend(seat, member), [seat.courier.run()])
+            await alongside(self._tend(connection, member), [connection.applier.run()])
         finally:
             await member.close()
 
-    async def _tend(self, seat: Seat, member: Member) -> None:
+    async def _tend(self, connection: ClusterConnection, member: Member) -> None:
         probes = 0
         while True:
             started, probes = int(self._settings.now()), probes + 1
@@ -182,27 +182,29 @@ class Roster:
                 member.error = error
             if not member.error and not member.kinds >= self._kinds:
                 continue
-            self._judge(seat, member, started)
-            seat.tried.set()
-            await until(seat.wake, self._settings.probe_seconds)
+            self._judge(connection, member, started)
+            connection.tried.set()
+            await until(connection.wake, self._settings.probe_seconds)
 
-    def _judge(self, seat: Seat, member: Member, started: int) -> None:
-        before = (seat.trouble, seat.down_since, seat.unknown)
-        seat.unknown = {} if member.trouble else member.unknown
-        twin = self._twin(seat, member)
-        seat.trouble = f"it is the same cluster as {twin}" if twin else str(member.trouble or "")
-        if twin or not seat.trouble:
-            seat.up_since = int(self._settings.now()) if seat.down_since else seat.up_since
-            seat.down_since = seat.failing_since = None
-        elif seat.failing_since is None:
-            seat.failing_since = started
+    def _judge(self, connection: ClusterConnection, member: Member, started: int) -> None:
+        before = (connection.trouble, connection.down_since, connection.unknown)
+        connection.unknown = {} if member.trouble else member.unknown
+        twin = self._twin(connection, member)
+        connection.trouble = f"it is the same cluster as {twin}" if twin else str(member.trouble or "")
+        if twin or not connection.trouble:
+            connection.up_since = int(self._settings.now()) if connection.down_since else connection.up_since
+            connection.down_since = connection.failing_since = None
+        elif connection.failing_since is None:
+            connection.failing_since = started
         else:
-            seat.down_since = seat.down_since or seat.failing_since
-        if before != (seat.trouble, seat.down_since, seat.unknown):
-            _log.info("a cluster's health has changed", extra={"cluster": seat.name, "trouble": seat.trouble})
-            self._listener.health_changed(seat.name)
+            connection.down_since = connection.down_since or connection.failing_since
+        if before != (connection.trouble, connection.down_since, connection.unknown):
+            _log.info(
+                "a cluster's health has changed", extra={"cluster": connection.name, "trouble": connection.trouble}
+            )
+            self._listener.health_changed(connection.name)
 
-    def _twin(self, seat: Seat, member: Member) -> str:
+    def _twin(self, connection: ClusterConnection, member: Member) -> str:
         """A move between two names of one cluster would delete its only copy. The older Cluster keeps it."""
 
         def age(name: str) -> tuple[str, str]:
@@ -213,8 +215,12 @@ class Roster:
             entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
             return (name in self._members and self._members[name].uid) or (entry and entry.status.get("uid"))
 
-        first = min((name for name in self.seats if member.uid and uid(name) == member.uid), key=age, default=seat.name)
-        return "" if first == seat.name else first
+        first = min(
+            (name for name in self.connections if member.uid and uid(name) == member.uid),
+            key=age,
+            default=connection.name,
+        )
+        return "" if first == connection.name else first
 
     async def prepare(self, kinds: Collection[Kind]) -> None:
         """Gives members a moment to list new kinds, and new members a moment to answer.
@@ -223,14 +229,14 @@ class Roster:
         """
         self._kinds |= set(kinds)
         waits, patience = [], _LISTING_SECONDS
-        for seat in self.seats.values():
-            if seat.member and not seat.member.tracks(self._kinds):
-                seat.tried.clear()
-                seat.wake.set()
-                waits.append(asyncio.create_task(seat.tried.wait()))
-            elif not (seat.tried.is_set() or seat.down_since or seat.was_waited_for):
-                seat.was_waited_for, patience = True, self._settings.contact_seconds
-                waits.append(asyncio.create_task(seat.tried.wait()))
+        for connection in self.connections.values():
+            if connection.member and not connection.member.tracks(self._kinds):
+                connection.tried.clear()
+                connection.wake.set()
+                waits.append(asyncio.create_task(connection.tried.wait()))
+            elif not (connection.tried.is_set() or connection.down_since or connection.was_waited_for):
+                connection.was_waited_for, patience = True, self._settings.contact_seconds
+                waits.append(asyncio.create_task(connection.tried.wait()))
         if waits:
             try:
                 await asyncio.wait(waits, timeout=patience)
@@ -241,23 +247,23 @@ class Roster:
         return self._kinds.issuperset(kinds)
 
     def views(self, now: int) -> dict[str, ClusterView]:
-        outages = [seat.down_since for seat in self.seats.values() if seat.down_since]
+        outages = [connection.down_since for connection in self.connections.values() if connection.down_since]
         most_at_once = max((sum(0 <= other - one <= _AT_ONCE for other in outages) for one in outages), default=0)
         # If most of several clusters vanish at once, it is likelier that the hub is cut off.
-        self.is_cut_off = most_at_once > max(1, len(self.seats) / 2)
+        self.is_cut_off = most_at_once > max(1, len(self.connections) / 2)
         self._held_until = now if self.is_cut_off else self._held_until
-        return {name: self._view(seat, now) for name, seat in self.seats.items()}
+        return {name: self._view(connection, now) for name, connection in self.connections.items()}
 
-    def _view(self, seat: Seat, now: int) -> ClusterView:
-        member = seat.member
-        if member and member.tracks(self._kinds) and not self._twin(seat, member):
-            taints = (_RECOVERING,) * (now - seat.up_since < self._settings.recovery_seconds)
+    def _view(self, connection: ClusterConnection, now: int) -> ClusterView:
+        member = connection.member
+        if member and member.tracks(self._kinds) and not self._twin(connection, member):
+            taints = (_RECOVERING,) if now - connection.up_since < self._settings.recovery_seconds else ()
             facts, served = member.observer.facts(), list(member.served.by_version)
-            return ClusterView(TargetStatus(), taints, facts, served, member.holdings())
-        counts = seat.down_since and seat.tried.is_set() and not self.is_cut_off
-        since = Time(max(seat.down_since or 0, self._held_until)) if counts else None
+            return ClusterView(TargetStatus(), taints, facts, served, member.inventory())
+        counts = connection.down_since and connection.tried.is_set() and not self.is_cut_off
+        since = Time(max(connection.down_since or 0, self._held_until)) if counts else None
         return ClusterView(TargetStatus((Condition("Ready", "False", since),)))
 
     async def close(self) -> None:
         self.failure.cancel()
-        await stop(seat.task for seat in self.seats.values() if seat.task)
+        await stop(connection.task for connection in self.connections.values() if connection.task)

@@ -1,4 +1,4 @@
-"""Keeping the deletion costs of autoscaled workloads current, since an HPA scales down without asking."""
+"""Keeps the pod deletion costs of autoscaled workloads current, since an HPA scales down without asking."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from moorage.delivery.deletion_costs import STEERABLE, spread_keys
 from moorage.engine.decision import Decision
-from moorage.hub.loops.cluster_registry import Roster, Seat
+from moorage.hub.loops.cluster_registry import ClusterConnection, ClusterRegistry
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
 from moorage.kube.tasks import stop
@@ -14,38 +14,38 @@ from moorage.model.core.objects import Ref
 from moorage.sources.facts import PodFact
 
 
-class Steering:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+class DeletionCostController:
+    def __init__(self, registry: ClusterRegistry) -> None:
+        self._registry = registry
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def assign(self, decision: Decision | None) -> None:
         """Each member is steered on its own. One that is still at it is left to finish."""
-        holdings = decision.assignments.items() if decision else ()
+        inventory = decision.assignments.items() if decision else ()
         wanted = {
             ref: spread_keys(assignment.policy.spec)
-            for ref, assignment in holdings
+            for ref, assignment in inventory
             if assignment.autoscaler and not assignment.paused and ref.type in STEERABLE
         }
         self._tasks = {
             name: task for name, task in self._tasks.items() if not task.done() and (wanted or not task.cancel())
         }
-        for name, seat in self._roster.seats.items() if wanted else ():
+        for name, connection in self._registry.connections.items() if wanted else ():
             if name not in self._tasks:
-                self._tasks[name] = asyncio.create_task(self._steer(seat, wanted))
+                self._tasks[name] = asyncio.create_task(self._steer(connection, wanted))
 
-    async def _steer(self, seat: Seat, wanted: Mapping[Ref, tuple[str, ...]]) -> None:
-        if not ((member := seat.member) and seat.courier):
+    async def _steer(self, connection: ClusterConnection, wanted: Mapping[Ref, tuple[str, ...]]) -> None:
+        if not ((member := connection.member) and connection.applier):
             return
         owners = {(ref.namespace, f"{ref.kind}/{ref.name}"): ref for ref in wanted if ref in member.own}
         pods: dict[Ref, dict[str, PodFact]] = {}
-        for (namespace, name), pod in member.observer.mirrors["Pod"].items.items():
+        for (namespace, name), pod in member.observer.informers["Pod"].items.items():
             for owner in pod.kind.owners if pod else ():
                 if ref := owners.get((namespace, owner)):
                     pods.setdefault(ref, {})[name] = pod
         with suppress(KubeError, DeposedError):
             for ref, found in pods.items():
-                await seat.courier.writer.set_costs(ref.namespace, found, wanted[ref])
+                await connection.applier.writer.set_costs(ref.namespace, found, wanted[ref])
 
     async def close(self) -> None:
         await stop(self._tasks.values())

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from moorage.fleet.shards.readings import Readings, ShardReader
-from moorage.hub.loops.cluster_registry import Roster
+from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.loops.shard_credentials import ShardCredentials
 from moorage.hub.settings import Settings
 from moorage.kube.client import Client, Version
@@ -16,7 +16,7 @@ from moorage.kube.discovery import Resource
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import until
 from moorage.model.api.loads import LoadStatus
-from moorage.model.api.shard_pools import PodSet, ShardPool
+from moorage.model.api.shard_pools import ShardPool, StatefulSetRef
 from moorage.model.api.targets import ShardSpec, Target
 from moorage.model.core.objects import dig
 
@@ -28,10 +28,10 @@ class ShardWatch:
     """`changed` hears whether what has changed is more than a count."""
 
     def __init__(
-        self, roster: Roster, settings: Settings, check: Callable[[], None], changed: Callable[[bool], None]
+        self, registry: ClusterRegistry, settings: Settings, check: Callable[[], None], changed: Callable[[bool], None]
     ) -> None:
-        self._roster, self._settings, self._check, self._changed = roster, settings, check, changed
-        allowed = ShardCredentials(roster.store.find, roster.access_to, settings.shard_credentials_dir)
+        self._registry, self._settings, self._check, self._changed = registry, settings, check, changed
+        allowed = ShardCredentials(registry.store.find, registry.access_to, settings.shard_credentials_dir)
         self._reader = ShardReader(
             allowed.access_to,
             lambda access: Client(settings.dial(access)),
@@ -41,8 +41,8 @@ class ShardWatch:
         )
         self._shards: Sequence[Target] = ()
         self._pools: Sequence[ShardPool] = ()
-        self._sizes: dict[PodSet, tuple[int, int]] = {}
-        self._news, self._resized, self._is_read = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._sizes: dict[StatefulSetRef, tuple[int, int]] = {}
+        self._wake, self._resized, self._is_read = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     @property
     def loads(self) -> Mapping[str, LoadStatus]:
@@ -55,7 +55,7 @@ class ShardWatch:
         if wanted != ([(t.name, t.spec) for t in self._shards], [(p.name, p.spec) for p in self._pools if p.spec.kcp]):
             self._shards, self._pools = shards, pools
             self._is_read.clear()
-            self._news.set()
+            self._wake.set()
             await until(self._is_read, self._settings.probe_seconds + 1)
         found = self._reader.readings
         return Readings(dict(found.loads), dict(found.kcp), dict(found.troubles))
@@ -63,10 +63,10 @@ class ShardWatch:
     async def run(self) -> None:
         try:
             while True:
-                await until(self._news, self._settings.probe_seconds)
+                await until(self._wake, self._settings.probe_seconds)
                 before = self._summary()
                 await self._reader.read(self._shards, self._pools)
-                if not self._news.is_set():
+                if not self._wake.is_set():
                     self._is_read.set()
                 if (after := self._summary()) != before:
                     self._changed(after[0] != before[0])
@@ -83,7 +83,7 @@ class ShardWatch:
         troubles = {name: load.trouble for name, load in found.loads.items()}
         return (shards, troubles, dict(found.troubles)), {name: load.reported for name, load in found.loads.items()}
 
-    def resize(self, sizes: Mapping[PodSet, tuple[int, int]]) -> None:
+    def resize(self, sizes: Mapping[StatefulSetRef, tuple[int, int]]) -> None:
         """For each StatefulSet, the size that it was seen to have and the one that it should."""
         self._sizes = {pods: pair for pods, pair in sizes.items() if pair[0] != pair[1]}
         self._resized.set()
@@ -95,8 +95,8 @@ class ShardWatch:
                 with suppress(KeyError):
                     await self._resize(pods)
 
-    async def _resize(self, pods: PodSet) -> None:
-        if not (member := self._roster.seats[pods.cluster].member):
+    async def _resize(self, pods: StatefulSetRef) -> None:
+        if not (member := self._registry.connections[pods.cluster].member):
             return
         try:
             raw = await member.client.get(_STATEFUL_SETS, pods.namespace, pods.name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from moorage.delivery.change_sets import Course
+from moorage.delivery.change_sets import SyncPlan
 from moorage.delivery.steps import Stage, Step
 from moorage.hub.cache.store import Store
 from moorage.hub.kinds import HOME, object_name
@@ -37,17 +37,17 @@ class DeletionBudget:
     def __init__(self) -> None:
         self._spent: dict[Ref, float] = {}
 
-    def withheld(self, course: Course, steps: Iterable[Step], budget: int, now: float) -> set[Ref]:
+    def withheld(self, sync_plan: SyncPlan, steps: Iterable[Step], budget: int, now: float) -> set[Ref]:
         self._spent = {ref: time for ref, time in self._spent.items() if now - time < WINDOW_SECONDS}
-        due = {step.ref for step in steps if _is_a_loss(course, step)} - self._spent.keys()
+        due = {step.ref for step in steps if _is_a_loss(sync_plan, step)} - self._spent.keys()
         if len(due) + len(self._spent) > budget:
             return due
         self._spent |= dict.fromkeys(due, now)
         return set()
 
 
-def _is_a_loss(course: Course, step: Step) -> bool:
-    decision = course.decision
+def _is_a_loss(sync_plan: SyncPlan, step: Step) -> bool:
+    decision = sync_plan.decision
     if step.verb == "retire":
         return step.ref in decision.options.deleted
     if (step.stage, step.verb) != (Stage.SHRINK, "delete") or step.ref.namespace == NAMESPACE:

@@ -14,7 +14,7 @@ from moorage.hub.cache.renames import Renames
 from moorage.hub.cache.store import Store
 from moorage.hub.cache.wanted_kinds import member_kinds, wanted_kinds
 from moorage.hub.loops.calendars import Calendars
-from moorage.hub.loops.cluster_registry import Roster
+from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.loops.shards import ShardWatch
 from moorage.hub.scheduling.full_plan import Capture
 from moorage.hub.settings import Settings
@@ -33,7 +33,7 @@ class Capturer:
     settings: Settings
     store: Store
     placements: Placements
-    roster: Roster
+    registry: ClusterRegistry
     shards: ShardWatch
     calendars: Calendars
     arrivals: Arrivals
@@ -47,26 +47,36 @@ class Capturer:
         store, clock = self.store, asyncio.get_running_loop().time
         if clock() > self._discovered + (_REDISCOVERY_SECONDS if store.unlisted else _DISCOVERY_SECONDS):
             await store.rediscover()
-            is_all_seen = all(seat.member and not seat.member.unknown for seat in self.roster.seats.values())
+            is_all_seen = all(
+                connection.member and not connection.member.unknown for connection in self.registry.connections.values()
+            )
             if has_planned and store.is_current and is_all_seen:
                 await self.deletions.forget({*store.manifests(), *self._copies()}, clock())
             self._discovered = clock()
         await store.track(wanted_kinds(store))
-        await self.roster.sync()
+        await self.registry.sync()
         if not store.is_current:
             raise KubeError("the hub's objects cannot be read")
 
     def _copies(self) -> set[Ref]:
-        return {ref for seat in self.roster.seats.values() if seat.member for ref in seat.member.own}
+        return {
+            ref
+            for connection in self.registry.connections.values()
+            if connection.member
+            for ref in connection.member.own
+        }
 
     async def capture(self, known: Mapping[Ref, Workload], begin: Callable[[], None]) -> Capture | None:
         """`begin` hears of the moment that is captured. None if something has changed that needs a refresh first."""
-        store, placements, roster = self.store, self.placements, self.roster
+        store, placements, registry = self.store, self.placements, self.registry
         placements.reindex()
         await placements.record_removals()
-        await roster.prepare(member_kinds(store.manifests(), placements.reindex()) | self.deletions.kinds())
+        await registry.prepare(member_kinds(store.manifests(), placements.reindex()) | self.deletions.kinds())
         deleted = await self.deletions.among(ref for ref in self._copies() if not placements.record(ref))
-        uids = {name: seat.member.uid if seat.member else "" for name, seat in roster.seats.items()}
+        uids = {
+            name: connection.member.uid if connection.member else ""
+            for name, connection in registry.connections.items()
+        }
         renames = await self.renames.find(uids, placements.reindex())
         shards = assemble(entry.manifest for kind in ("Shard", "ShardPool") for entry in store.of_kind((GROUP, kind)))[
             0
@@ -76,12 +86,12 @@ class Capturer:
 
         begin()  # Nothing is awaited from here on.
         now, objects = int(self.settings.now()), store.manifests()
-        if not (store.is_current and roster.is_in_sync and roster.tracks(member_kinds(objects, {}))):
+        if not (store.is_current and registry.is_in_sync and registry.tracks(member_kinds(objects, {}))):
             return None
         entries = {ref: entry for ref in objects if (entry := store.find(ref))}
-        records, views = placements.reindex(), roster.views(now)
+        records, views = placements.reindex(), registry.views(now)
         renamed = {ref: record.renamed(renames) for ref, record in records.items()} if renames else {}
-        if roster.is_own_fleet:
+        if registry.is_own_fleet:
             objects[OWN_CLUSTER.ref] = OWN_CLUSTER
         return Capture(
             fleet=self.settings.fleet,
@@ -107,4 +117,4 @@ class Capturer:
         """Stores what later plans need of this one, before anything is sent. Raises KubeError."""
         await self.deletions.note([*decision.inputs.passive, *decision.inputs.hooks])
         if not decision.is_incremental:
-            await self.node_groups.take(decision.inputs.snapshots, is_own_fleet=self.roster.is_own_fleet)
+            await self.node_groups.take(decision.inputs.snapshots, is_own_fleet=self.registry.is_own_fleet)

@@ -5,15 +5,15 @@ import logging
 from collections.abc import Collection
 from typing import NamedTuple
 
-from moorage.delivery.change_sets import Round
+from moorage.delivery.change_sets import ChangeSet
 from moorage.delivery.steps import Step
 from moorage.engine.decision import Decision
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.store import Store
-from moorage.hub.loops.cluster_registry import Roster, Seat
+from moorage.hub.loops.cluster_registry import ClusterConnection, ClusterRegistry
 from moorage.hub.scheduling import brakes
-from moorage.hub.scheduling.full_plan import Capture, Outcome, blank_records
+from moorage.hub.scheduling.full_plan import Capture, FullPlan, blank_records
 from moorage.hub.scheduling.preconditions import ahead_of_followers, ahead_of_hooks, may_linger
 from moorage.hub.tenancy.grants import Tenancy
 from moorage.model.core.errors import listed
@@ -26,7 +26,7 @@ class Delivered(NamedTuple):
     """A full plan, once it has been handed to the appliers."""
 
     capture: Capture
-    outcome: Outcome
+    full_plan: FullPlan
     # The workloads for which nothing is done yet, and the objects whose deletion the budget holds back.
     unrecorded: set[Ref]
     withheld: set[Ref]
@@ -35,43 +35,43 @@ class Delivered(NamedTuple):
 
 
 class HubDelivery:
-    def __init__(self, store: Store, placements: Placements, roster: Roster, loop: DeliveryLoop) -> None:
-        self._store, self._placements, self._roster, self._loop = store, placements, roster, loop
+    def __init__(self, store: Store, placements: Placements, registry: ClusterRegistry, loop: DeliveryLoop) -> None:
+        self._store, self._placements, self._registry, self._loop = store, placements, registry, loop
         self._budget = brakes.DeletionBudget()
         self._withheld: set[Ref] = set()
 
     def pause(self) -> None:
         self._loop.withdraw()
 
-    async def deliver(self, capture: Capture, outcome: Outcome, budget: int, but: Collection[Ref]) -> Delivered:
+    async def deliver(self, capture: Capture, full_plan: FullPlan, budget: int, but: Collection[Ref]) -> Delivered:
         """The Placements of the workloads in `but` have been written since the capture, and are left as they are."""
-        decision, found = outcome.course.decision, outcome.round
-        wanted = {ref: body for ref, body in outcome.changed_records.items() if ref not in but}
+        decision, found = full_plan.sync_plan.decision, full_plan.change_set
+        wanted = {ref: body for ref, body in full_plan.changed_records.items() if ref not in but}
         ending = (capture.records[ref] for ref, body in wanted.items() if body is None and ref in capture.records)
-        lingering = await may_linger(ending, self._roster.seats)
+        lingering = await may_linger(ending, self._registry.connections)
 
         async def store() -> set[Ref]:
             failed = await self._placements.save({ref: body for ref, body in wanted.items() if ref not in lingering})
             failed |= await ahead_of_followers(self._store, decision, found, capture.objects)
             failed |= await ahead_of_hooks(self._store, decision, found, capture.objects)
-            self._withhold(outcome, budget)
+            self._withhold(full_plan, budget)
             return failed
 
         def permits(target: str, step: Step) -> bool:
             return step.ref not in self._withheld and step.leader not in self._withheld
 
         unrecorded = await self._loop.deliver(found, decision.inputs.kinds, store=store, permits=permits)
-        return Delivered(capture, outcome, unrecorded, self._withheld, bool(lingering))
+        return Delivered(capture, full_plan, unrecorded, self._withheld, bool(lingering))
 
-    def _withhold(self, outcome: Outcome, budget: int) -> None:
-        steps = [step for steps in outcome.round.steps.values() for step in steps]
-        withheld = self._budget.withheld(outcome.course, steps, budget, asyncio.get_running_loop().time())
+    def _withhold(self, full_plan: FullPlan, budget: int) -> None:
+        steps = [step for steps in full_plan.change_set.steps.values() for step in steps]
+        withheld = self._budget.withheld(full_plan.sync_plan, steps, budget, asyncio.get_running_loop().time())
         if withheld and withheld != self._withheld:
             names = listed([str(ref) for ref in sorted(withheld)])
             _log.warning("the deletion budget of %d is exceeded, so none of these is deleted: %s", budget, names)
         self._withheld = withheld
 
-    async def deliver_amended(self, decision: Decision, found: Round) -> set[Ref]:
+    async def deliver_amended(self, decision: Decision, found: ChangeSet) -> set[Ref]:
         """Gives the workloads for which nothing is done yet."""
         placed = decision.assignments
 
@@ -87,14 +87,16 @@ class HubDelivery:
         )
 
 
-def objection(store: Store, fleet: str, seat: Seat | None, tenancy: Tenancy | None, step: Step) -> str:
+def objection(
+    store: Store, fleet: str, connection: ClusterConnection | None, tenancy: Tenancy | None, step: Step
+) -> str:
     """The last check before a write, by the hub and the member as they are now."""
     if brakes.switches(store, fleet).is_paused:
         return "the fleet is paused"
-    if not (seat and seat.member and tenancy):
-        return seat.trouble if seat else "it has left the fleet"
+    if not (connection and connection.member and tenancy):
+        return connection.trouble if connection else "it has left the fleet"
     if step.is_made or not step.body:
         return ""
     return tenancy.step_objection(
-        step.ref, step.body, Ref("", step.ref.namespace, "Namespace", "") in seat.member.foreign
+        step.ref, step.body, Ref("", step.ref.namespace, "Namespace", "") in connection.member.foreign
     )

@@ -1,14 +1,14 @@
-"""One whole plan of a hub's fleet, as a pure function. What is invalid is set aside, and stops nothing else."""
+"""One full plan of a hub's fleet, as a pure function. What is invalid is set aside, and stops nothing else."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.pruning import precious_among
 from moorage.delivery.recovery import recovered
-from moorage.engine.cycle.incremental import Amender
+from moorage.engine.cycle.incremental import IncrementalPlanner
 from moorage.engine.options import Options
 from moorage.engine.plugins.registry import configure
 from moorage.engine.result.plan import Placement
@@ -76,18 +76,18 @@ class Capture:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FullPlan:
     """`workloads` are all that could be read, placed or not."""
 
-    course: Course
-    round: Round
+    sync_plan: SyncPlan
+    change_set: ChangeSet
     faults: Mapping[Ref, Fault]
     tenancy: Tenancy
     workloads: Mapping[Ref, Workload]
     feeds: Collection[str] = field(repr=False)
     shards: ShardOutcome
     # It holds the plan's ledger, on which single changes are decided until the next full plan.
-    amender: Amender
+    planner: IncrementalPlanner
     # The workloads that are not placed, and those of them that were set aside.
     unplaced: frozenset[Ref]
     unreadable: frozenset[Ref]
@@ -98,9 +98,9 @@ class Outcome:
     reported: Sequence[Placement]
 
 
-def plan_fleet(capture: Capture) -> Outcome:
+def plan_fleet(capture: Capture) -> FullPlan:
     capture = replace(capture, objects={**_requested_tenants(capture.records), **capture.objects})
-    members = {name: view.holdings for name, view in capture.clusters.items() if view.holdings}
+    members = {name: view.inventory for name, view in capture.clusters.items() if view.inventory}
     manifests = [_as_meant(manifest, capture) for manifest in capture.objects.values()]
     read, problems = assemble(manifests, check_policy=configure, known=capture.known, on_hub=True)
     tenancy, origins = Tenancy(read.grants, capture.accepted), {origin_of(ref): ref for ref in capture.objects}
@@ -137,11 +137,11 @@ def plan_fleet(capture: Capture) -> Outcome:
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)
         try:
-            amender = Amender(recovered(inputs, members), options)
-            if displaced := dict(taken_over(amender.decision)):
+            planner = IncrementalPlanner(recovered(inputs, members), options)
+            if displaced := dict(taken_over(planner.decision)):
                 faults |= displaced
                 continue
-            return _outcome(amender, capture, read, faults, tenancy, list(feeds.values()), of_pods)
+            return _full_plan(planner, capture, read, faults, tenancy, list(feeds.values()), of_pods)
         except (InputError, PluginError) as error:
             if isinstance(error, InputError):
                 found = _faults(error.problems, origins)
@@ -160,19 +160,21 @@ def _requested_tenants(records: Mapping[Ref, Record]) -> dict[Ref, Manifest]:
     return {ref: tenant_manifest(ref, tenant.labels, tenant.replicas) for ref, tenant in asked if tenant}
 
 
-def _outcome(
-    amender: Amender,
+def _full_plan(
+    planner: IncrementalPlanner,
     capture: Capture,
     read: Inputs,
     faults: Mapping[Ref, Fault],
     tenancy: Tenancy,
     feeds: Collection[str],
     of_pods: Mapping[str, PodShards],
-) -> Outcome:
+) -> FullPlan:
     """All that takes time in proportion to the fleet is worked out here, off the event loop."""
-    decision, kinds = amender.decision, read.kinds
-    course = Course(decision, capture.fleet, shares_namespaces=True)
-    found = course.next_round({name: view.holdings for name, view in capture.clusters.items() if view.holdings})
+    decision, kinds = planner.decision, read.kinds
+    sync_plan = SyncPlan(decision, capture.fleet, shares_namespaces=True)
+    found = sync_plan.next_change_set(
+        {name: view.inventory for name, view in capture.clusters.items() if view.inventory}
+    )
     refused = (ref for ref in faults if ref.type in kinds and kinds[ref.type].components)
     unreadable = {ref for ref in refused if not is_hook(capture.objects[ref])}
     unplaced = frozenset({*read.workloads, *unreadable} - decision.assignments.keys())
@@ -190,15 +192,15 @@ def _outcome(
         is_routine = record and record.spec.tenant and placement.state == "Placed" and ref not in capture.with_status
         return not (is_pin(ref) or is_routine)
 
-    return Outcome(
-        course=course,
-        round=found,
+    return FullPlan(
+        sync_plan=sync_plan,
+        change_set=found,
         faults=faults,
         tenancy=tenancy,
         workloads=read.workloads,
         feeds=feeds,
         shards=shard_outcome(decision, found.records, of_pods),
-        amender=amender,
+        planner=planner,
         unplaced=unplaced,
         unreadable=frozenset(unreadable),
         changed_records={ref: body for ref, body in wanted.items() if is_changed(ref, body)},

@@ -1,4 +1,4 @@
-"""Which workloads stay as they are, because a rule that they ran under is broken or gone."""
+"""Finds the workloads to hold as they are, because a rule that they ran under is broken or gone."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress

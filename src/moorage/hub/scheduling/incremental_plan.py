@@ -1,13 +1,13 @@
-"""The quick way from a new or changed workload to its copies. It only ever adds; the rest is for a whole plan."""
+"""An incremental plan for new or changed workloads. It only adds; the rest waits for a full plan."""
 
 from collections.abc import Collection, Mapping
 
-from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.copies import Copy, Inventory
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.store import Store
-from moorage.hub.loops.cluster_registry import Roster
-from moorage.hub.scheduling.full_plan import Outcome
+from moorage.hub.loops.cluster_registry import ClusterRegistry
+from moorage.hub.scheduling.full_plan import FullPlan
 from moorage.model.api.inputs import split_workloads
 from moorage.model.core import catalog
 from moorage.model.core.annotations import check_annotations
@@ -21,16 +21,20 @@ _MOST_AT_ONCE = 200
 
 def amended(
     touched: Collection[Ref],
-    last: Outcome,
+    last: FullPlan,
     store: Store,
     placements: Placements,
-    roster: Roster,
+    registry: ClusterRegistry,
     now: int,
-) -> tuple[Course, Round] | None:
+) -> tuple[SyncPlan, ChangeSet] | None:
     """None if only a whole plan will do."""
     objects = {ref: entry.manifest for ref in touched if (entry := store.find(ref))}
-    inputs, tenancy, amender = last.course.decision.inputs, last.tenancy, last.amender
-    members = {name: seat.member for name, seat in roster.seats.items() if seat.member and name in inputs.snapshots}
+    inputs, tenancy, planner = last.sync_plan.decision.inputs, last.tenancy, last.planner
+    members = {
+        name: connection.member
+        for name, connection in registry.connections.items()
+        if connection.member and name in inputs.snapshots
+    }
     # A rule that is not accepted may be meant for these objects.
     is_unsettled = any(
         ref.group == GROUP and ref.namespace in ("", *{r.namespace for r in touched}) for ref in last.faults
@@ -55,17 +59,17 @@ def amended(
         }
         workloads, added, problems = split_workloads(plain, inputs.kinds)
         if problems or not (
-            all(map(amender.can_add, added.values())) and all(map(amender.can_amend, workloads.values()))
+            all(map(planner.can_add, added.values())) and all(map(planner.can_amend, workloads.values()))
         ):
             return None
         records = {ref: record for ref in workloads if (record := placements.record(ref))}
-        decision = amender.amend(workloads, added, records, now)
+        decision = planner.amend(workloads, added, records, now)
         refs = {*workloads, *decision.inputs.passive}
         if not all(member.tracks({ref.type for ref in refs}) and not member.unknown for member in members.values()):
             return None
         held = {name: Inventory(_among(m.own, refs), _among(m.foreign, refs)) for name, m in members.items()}
-        course = Course(decision, last.course.fleet, shares_namespaces=True)
-        found = course.next_round(held)
+        sync_plan = SyncPlan(decision, last.sync_plan.fleet, shares_namespaces=True)
+        found = sync_plan.next_change_set(held)
     except (FieldError, InvalidFieldsError, InputError, PluginError):
         return None
     steps = [step for steps in found.steps.values() for step in steps]
@@ -77,7 +81,7 @@ def amended(
     found.steps = {
         name: [s for s in due if s.verb == "create" or s.ref in workloads] for name, due in found.steps.items()
     }
-    return course, found
+    return sync_plan, found
 
 
 def _among(copies: Mapping[Ref, Copy], refs: Collection[Ref]) -> dict[Ref, Copy]:

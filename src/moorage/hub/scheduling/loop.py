@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from moorage.delivery.change_sets import Course, Round
+from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.engine.result.assignments import ReservationAssignment
 from moorage.hub.metrics import Metrics
 from moorage.hub.scheduling import brakes
 from moorage.hub.scheduling.capturing import Capturer
 from moorage.hub.scheduling.delivering import Delivered, HubDelivery
-from moorage.hub.scheduling.full_plan import Outcome, frees_slots, plan_fleet
+from moorage.hub.scheduling.full_plan import FullPlan, frees_slots, plan_fleet
 from moorage.hub.scheduling.incremental_plan import amended
-from moorage.hub.scheduling.placement_service import Desk
+from moorage.hub.scheduling.placement_service import PlacementService
 from moorage.hub.scheduling.shard_loads import is_pin
-from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, Agenda
+from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, WorkQueue
 from moorage.hub.settings import Settings
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
@@ -30,7 +30,7 @@ _RETRY_SECONDS = 1
 
 class PlanListener(Protocol):
     def planned(self, delivered: Delivered) -> None: ...
-    def amended(self, course: Course, found: Round, generations: Mapping[Ref, int]) -> None: ...
+    def amended(self, sync_plan: SyncPlan, found: ChangeSet, generations: Mapping[Ref, int]) -> None: ...
     def paused(self) -> None: ...
 
 
@@ -38,27 +38,27 @@ class PlanListener(Protocol):
 class SchedulingLoop:
     settings: Settings
     metrics: Metrics
-    agenda: Agenda
+    queue: WorkQueue
     capturer: Capturer
     delivery: HubDelivery
-    desk: Desk
+    placement_service: PlacementService
     listener: PlanListener
     # That of the last full plan.
-    outcome: Outcome | None = None
+    full_plan: FullPlan | None = None
     is_paused: bool = False
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
         while True:
-            is_whole, started = await self.agenda.next_is_whole(), clock()
+            is_full, started = await self.queue.next_is_full(), clock()
             try:
-                if is_whole:
+                if is_full:
                     await self._plan_in_full()
                 elif not await self._amend():
-                    await self.desk.shut()  # The ledger may hold a part of the amendment.
-                    self.agenda.upset()
+                    await self.placement_service.shut()  # The ledger may hold a part of the amendment.
+                    self.queue.upset()
                     continue
-                self.metrics.plans.labels("whole" if is_whole else "amended").observe(clock() - started)
+                self.metrics.plans.labels("whole" if is_full else "amended").observe(clock() - started)
             except DeposedError:
                 raise
             except Exception as error:
@@ -67,101 +67,105 @@ class SchedulingLoop:
                     "the plan failed: %s", error if is_expected else "a fault in Moorage", exc_info=not is_expected
                 )
                 self.metrics.failures.inc()
-                await self.desk.shut()
-                self.agenda.upset()
+                await self.placement_service.shut()
+                self.queue.upset()
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _plan_in_full(self) -> None:
         """Requests go on being placed on the last plan's ledger meanwhile, and are then replayed on the new one."""
         clock, store = asyncio.get_running_loop().time, self.capturer.store
-        await self.capturer.refresh(has_planned=self.outcome is not None)
+        await self.capturer.refresh(has_planned=self.full_plan is not None)
         switches = brakes.switches(store, self.settings.fleet)
         self.is_paused = switches.is_paused
         self.metrics.paused.set(self.is_paused)
         if self.is_paused:
             await self._pause()
             return
-        self.desk.begin_plan()
-        capture = await self.capturer.capture(self.outcome.workloads if self.outcome else {}, self.agenda.begin)
+        self.placement_service.begin_plan()
+        capture = await self.capturer.capture(self.full_plan.workloads if self.full_plan else {}, self.queue.begin)
         if capture is None:
-            self.agenda.upset()
+            self.queue.upset()
             return
         started = clock()
-        outcome: Outcome = await self.settings.offload(partial(plan_fleet, capture))
-        await self.capturer.remember(outcome.course.decision)
+        full_plan: FullPlan = await self.settings.offload(partial(plan_fleet, capture))
+        await self.capturer.remember(full_plan.sync_plan.decision)
         # What was planned for a namespace that has left could not be recorded.
-        requested = await self.desk.take_over(outcome) if capture.namespaces <= store.namespaces else None
+        requested = (
+            await self.placement_service.take_over(full_plan) if capture.namespaces <= store.namespaces else None
+        )
         if requested is None:
-            self.agenda.upset()
+            self.queue.upset()
             return
-        self.outcome, took = outcome, clock() - started
-        delivered = await self.delivery.deliver(capture, outcome, switches.deletion_budget, requested)
-        self.agenda.end(took)
-        if delivered.unrecorded.isdisjoint(outcome.shrinking):
-            self.desk.open(outcome)
+        self.full_plan, took = full_plan, clock() - started
+        delivered = await self.delivery.deliver(capture, full_plan, switches.deletion_budget, requested)
+        self.queue.end(took)
+        if delivered.unrecorded.isdisjoint(full_plan.shrinking):
+            self.placement_service.open(full_plan)
         self.listener.planned(delivered)
         self._ask_again(delivered, took)
 
     async def _pause(self) -> None:
-        await self.desk.shut()
-        self.agenda.begin()
-        self.agenda.may_amend = False
+        await self.placement_service.shut()
+        self.queue.begin()
+        self.queue.may_amend = False
         self.delivery.pause()
         self.listener.paused()
-        self.agenda.end(0)
+        self.queue.end(0)
 
     def _retry(self) -> None:
-        self.agenda.may_amend = False
-        self.agenda.ask_at(asyncio.get_running_loop().time() + _RETRY_SECONDS)
+        self.queue.may_amend = False
+        self.queue.ask_at(asyncio.get_running_loop().time() + _RETRY_SECONDS)
 
     def _ask_again(self, delivered: Delivered, took: float) -> None:
         """For what changes with time alone, of which no watch tells."""
-        capture, outcome, now = delivered.capture, delivered.outcome, asyncio.get_running_loop().time()
-        decision = outcome.course.decision
+        capture, full_plan, now = delivered.capture, delivered.full_plan, asyncio.get_running_loop().time()
+        decision = full_plan.sync_plan.decision
         if delivered.unrecorded:
             self._retry()
         if delivered.is_lingering:
-            self.agenda.ask_at(now + _RETRY_SECONDS)
+            self.queue.ask_at(now + _RETRY_SECONDS)
         if capture.arriving:
-            self.agenda.ask_at(min(capture.arriving.values()))
+            self.queue.ask_at(min(capture.arriving.values()))
         for held in decision.reservations.values():
             if moment := _next_moment(held, capture.now):
-                self.agenda.ask_at(now + moment - self.settings.now())
+                self.queue.ask_at(now + moment - self.settings.now())
         was_moving = (ref for ref, record in capture.records.items() if record.spec.retiring)
         if decision.inputs.mailboxes and any(
-            not dig(outcome.round.records.get(ref), "/spec/retiring") for ref in was_moving
+            not dig(full_plan.change_set.records.get(ref), "/spec/retiring") for ref in was_moving
         ):
-            self.agenda.ask(PROMPT)  # The slots that a move has left are free only in the next plan.
+            self.queue.ask(PROMPT)  # The slots that a move has left are free only in the next plan.
         is_timed = (
-            any("slackSince" in status for status in outcome.shards.statuses.values())
+            any("slackSince" in status for status in full_plan.shards.statuses.values())
             or any(map(is_pin, capture.records))
             or any(load.trouble for load in capture.readings.loads.values())
-            or any(view.holdings is None or view.holdings.unknown or view.taints for view in capture.clusters.values())
+            or any(
+                view.inventory is None or view.inventory.unknown or view.taints for view in capture.clusters.values()
+            )
         )
         if is_timed:
-            self.agenda.ask_at(now + max(self.settings.probe_seconds, LEISURELY * took))
+            self.queue.ask_at(now + max(self.settings.probe_seconds, LEISURELY * took))
 
     async def _amend(self) -> bool:
         """Decides only the objects that have changed. False if that takes a full plan."""
-        touched, capturer = self.agenda.take_touched(), self.capturer
-        if not (self.outcome and capturer.store.is_current):
+        touched, capturer = self.queue.take_touched(), self.capturer
+        if not (self.full_plan and capturer.store.is_current):
             return False
         now = int(self.settings.now())
-        result = amended(touched, self.outcome, capturer.store, capturer.placements, capturer.roster, now)
+        result = amended(touched, self.full_plan, capturer.store, capturer.placements, capturer.registry, now)
         if result is None:
             return False
-        course, found = result
+        sync_plan, found = result
         generations = {ref: entry.generation for ref in touched if (entry := capturer.store.find(ref))}
-        if is_shrinking := any(map(frees_slots, course.decision.plan.placements)):
-            await self.desk.shut()  # They are free in the ledger, and not yet on the hub.
-        await capturer.remember(course.decision)
-        if await self.delivery.deliver_amended(course.decision, found):
+        if is_shrinking := any(map(frees_slots, sync_plan.decision.plan.placements)):
+            await self.placement_service.shut()  # They are free in the ledger, and not yet on the hub.
+        await capturer.remember(sync_plan.decision)
+        if await self.delivery.deliver_amended(sync_plan.decision, found):
             self._retry()
         elif is_shrinking:
-            self.desk.open(self.outcome)
-        self.listener.amended(course, found, generations)
+            self.placement_service.open(self.full_plan)
+        self.listener.amended(sync_plan, found, generations)
         # What else goes with them, and what a new follower means for others, is for the next full plan.
-        self.agenda.ask(LEISURELY if touched.keys() <= course.decision.assignments.keys() else PROMPT)
+        self.queue.ask(LEISURELY if touched.keys() <= sync_plan.decision.assignments.keys() else PROMPT)
         return True
 
 

@@ -1,4 +1,4 @@
-"""Placing one Tenant on request. Each is charged the moment that it is decided, so callers never share a slot."""
+"""Places one Tenant on request. Each is charged as it is decided, so callers never share a slot."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from moorage.hub.cache.placements import Placements
-from moorage.hub.scheduling.full_plan import Outcome
+from moorage.hub.scheduling.full_plan import FullPlan
 from moorage.manifests.placements import records_by_workload
 from moorage.model.api.placements import Record, RecordSpec
 from moorage.model.api.policies import Policy
@@ -39,50 +39,50 @@ class _Request(NamedTuple):
     pinned_by: Policy | None = None
 
 
-class Desk:
+class PlacementService:
     """It places on the last full plan's ledger, also while the next is made. While it is shut, callers wait."""
 
     def __init__(self, placements: Placements, now: Callable[[], float], changed: Callable[[bool], None]) -> None:
         """`changed` hears whether the ledger can still be trusted."""
         self._placements, self._now, self._changed = placements, now, changed
-        self._outcome: Outcome | None = None
+        self._full_plan: FullPlan | None = None
         self._is_open = asyncio.Event()
         self._writing: dict[Ref, asyncio.Task[set[Ref]]] = {}
         self._being_written: dict[Ref, _Request] = {}
         # The requests that the plan which is being made may not have seen.
         self._journal: dict[Ref, _Request] | None = None
 
-    def open(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+    def open(self, full_plan: FullPlan) -> None:
+        self._full_plan = full_plan
         self._is_open.set()
 
     def begin_plan(self) -> None:
         self._journal = dict(self._being_written)
 
-    async def take_over(self, outcome: Outcome) -> set[Ref] | None:
+    async def take_over(self, full_plan: FullPlan) -> set[Ref] | None:
         """Replays on the new plan's ledger what was requested since `begin_plan`, and gives those Tenants.
 
         None if the plan has given their slots away. It must then be dropped, and the desk is shut until the next.
         """
         replayed: set[Ref] = set()
-        if outcome.shrinking:
+        if full_plan.shrinking:
             await self.shut()  # Its slots are free in the new ledger, and not yet on the hub.
         while self._journal:
             batch = {ref: self._journal.pop(ref) for ref in list(islice(self._journal, _REPLAYED_AT_ONCE))}
             replayed.update(batch)
-            if not self._replay(batch, outcome):
+            if not self._replay(batch, full_plan):
                 self._journal = None
                 await self.shut()
                 return None
             await asyncio.sleep(0)
         self._journal = None
-        if self._outcome:
-            self._outcome = outcome
+        if self._full_plan:
+            self._full_plan = full_plan
         return replayed
 
-    def _replay(self, requests: Mapping[Ref, _Request], outcome: Outcome) -> bool:
+    def _replay(self, requests: Mapping[Ref, _Request], full_plan: FullPlan) -> bool:
         """Says whether each Tenant has kept the slots that it was given."""
-        decision, amender = outcome.course.decision, outcome.amender
+        decision, planner = full_plan.sync_plan.decision, full_plan.planner
         planned = (decision.assignments[ref] for ref in requests if ref in decision.assignments)
         if any(assignment.counts != assignment.previous for assignment in planned):
             return False
@@ -90,7 +90,7 @@ class Desk:
         for ref, (body, workload, pinned_by) in requests.items():
             if body is None or workload is None:
                 if not self._placements.record(ref) and not self._placements.is_in_doubt(ref):
-                    amender.retract(ref)
+                    planner.retract(ref)
             elif not (pinned_by and ref in decision.inputs.records):  # A pin is charged by its Placement alone.
                 _, workloads, records = by_policy.setdefault(id(pinned_by), (pinned_by, {}, {}))
                 workloads[ref] = workload
@@ -98,26 +98,26 @@ class Desk:
         return all(
             placement.targets == placement.previous and not placement.stranded
             for policy, workloads, records in by_policy.values()
-            for placement in amender.amend(workloads, {}, records, int(self._now()), policy).plan.placements
+            for placement in planner.amend(workloads, {}, records, int(self._now()), policy).plan.placements
         )
 
     async def shut(self) -> None:
         """Returns once every decision is stored, or known not to be."""
         self._is_open.clear()
-        self._outcome = None
+        self._full_plan = None
         if self._writing:
             await asyncio.wait(self._writing.values())
 
-    async def _turn(self, ref: Ref) -> Outcome:
+    async def _turn(self, ref: Ref) -> FullPlan:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                while self._outcome is None or ref in self._writing:
+                while self._full_plan is None or ref in self._writing:
                     await (asyncio.wait([self._writing[ref]]) if ref in self._writing else self._is_open.wait())
         except TimeoutError:
             raise RefusedError(503, "the fleet is paused, or is being planned") from None
         if self._placements.is_in_doubt(ref):
             raise RefusedError(503, "the hub has not confirmed its last write. Ask again")
-        return self._outcome
+        return self._full_plan
 
     async def look_up(self, ref: Ref) -> Json:
         await self._turn(ref)
@@ -127,15 +127,15 @@ class Desk:
 
     async def require_shards(self, ref: Ref, pool: str) -> None:
         """A pool that has not been read is not a full one."""
-        outcome = await self._turn(ref)
-        if all(target.labels.get(POOL) != pool for target in outcome.course.decision.inputs.targets):
+        full_plan = await self._turn(ref)
+        if all(target.labels.get(POOL) != pool for target in full_plan.sync_plan.decision.inputs.targets):
             raise RefusedError(503, f"no shard of the pool {pool} is known")
 
     async def place(self, tenant: Manifest, *, dry_run: bool, pinned_by: Policy | None = None) -> Answer:
-        ref, outcome = tenant.ref, await self._turn(tenant.ref)
+        ref, full_plan = tenant.ref, await self._turn(tenant.ref)
         if (record := self._placements.record(ref)) and record.spec.targets:
             return Answer(record.manifest.body, is_new=False)
-        resolver = outcome.course.decision.resolver
+        resolver = full_plan.sync_plan.decision.resolver
         if record or self._placements.is_declared(ref):
             raise RefusedError(409, f"{ref} is on the hub, and has no room. Its Placement says why")
         if not (policy := pinned_by or resolver.selection.policy_of(tenant)) or policy.spec.together in (
@@ -143,17 +143,17 @@ class Desk:
             "Policy",
         ):
             raise RefusedError(409, f"no accepted policy without `together` selects {ref}")
-        if not (pinned_by or (ref.namespace in outcome.tenancy.grants and self._placements.serves(ref.namespace))):
+        if not (pinned_by or (ref.namespace in full_plan.tenancy.grants and self._placements.serves(ref.namespace))):
             raise RefusedError(409, f"the namespace {ref.namespace} is not in the fleet, or has no Grant")
         try:
             workload = read_workload(tenant, resolver.inputs.kinds[ref.type])
-            decision = outcome.amender.amend({ref: workload}, {}, {}, int(self._now()), policy)
+            decision = full_plan.planner.amend({ref: workload}, {}, {}, int(self._now()), policy)
         except (InputError, PluginError) as error:
             raise RefusedError(422, str(error)) from None
         (placement,) = decision.plan.placements
         body = records_by_workload(decision).get(ref)
         if dry_run or placement.unplaced or body is None:
-            outcome.amender.retract(ref)
+            full_plan.planner.retract(ref)
             if placement.unplaced or body is None:
                 raise RefusedError(409, placement.reason)
             return Answer(body, is_new=False)
@@ -184,8 +184,8 @@ class Desk:
         def ended(task: "asyncio.Task[set[Ref]]") -> None:
             del self._writing[ref], self._being_written[ref]
             is_sure = not (task.cancelled() or task.exception() or task.result())
-            if is_sure and request.record is None and self._outcome:
-                self._outcome.amender.retract(ref)
+            if is_sure and request.record is None and self._full_plan:
+                self._full_plan.planner.retract(ref)
             if request.record is None and self._journal is not None:
                 self._journal[ref] = request  # It may have been replayed while its slots were still taken.
             self._changed(is_sure)

@@ -1,21 +1,21 @@
-"""Asking an API server itself, where a watch that is a moment behind would do harm."""
+"""Checks with an API server itself before a write that a lagging watch would make harmful."""
 
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 
-from moorage.delivery.change_sets import Round
+from moorage.delivery.change_sets import ChangeSet
 from moorage.delivery.hook_progress import progress_ref
 from moorage.delivery.steps import Stage
 from moorage.engine.decision import Decision
 from moorage.hub.cache.store import Store
-from moorage.hub.loops.cluster_registry import Seat
+from moorage.hub.loops.cluster_registry import ClusterConnection
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import together
 from moorage.model.api.placements import Record
 from moorage.model.core.objects import GROUP, Manifest, Ref
 
 
-async def ahead_of_followers(store: Store, decision: Decision, found: Round, known: Container[Ref]) -> set[Ref]:
+async def ahead_of_followers(store: Store, decision: Decision, found: ChangeSet, known: Container[Ref]) -> set[Ref]:
     """The workloads about to be sent that name a follower which the hub has, and that is not `known`."""
     leaders: dict[Ref, set[Ref]] = {}
     for ref in {step.leader for steps in found.steps.values() for step in steps if step.leader and step.body}:
@@ -33,7 +33,9 @@ async def ahead_of_followers(store: Store, decision: Decision, found: Round, kno
     return {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}
 
 
-async def ahead_of_hooks(store: Store, decision: Decision, found: Round, planned: Mapping[Ref, Manifest]) -> set[Ref]:
+async def ahead_of_hooks(
+    store: Store, decision: Decision, found: ChangeSet, planned: Mapping[Ref, Manifest]
+) -> set[Ref]:
     """The workloads of releases that are about to enter a phase, while the hub has another version than was planned."""
     noted = {step.ref for steps in found.steps.values() for step in steps if step.stage is Stage.HOOK and step.is_made}
     releases = [release for release in decision.resolver.releases if noted and progress_ref(release) in noted]
@@ -49,25 +51,25 @@ async def ahead_of_hooks(store: Store, decision: Decision, found: Round, planned
     return {ref for release, same in zip(releases, answers, strict=True) if not all(same) for ref in release.workloads}
 
 
-async def may_linger(records: Iterable[Record], seats: Mapping[str, Seat]) -> set[Ref]:
+async def may_linger(records: Iterable[Record], connections: Mapping[str, ClusterConnection]) -> set[Ref]:
     """The workloads whose records must not go yet: a copy that no watch has shown is there, or is being made."""
 
-    async def may_hold(ref: Ref, seat: Seat) -> bool:
-        if not (seat.member and seat.courier):
+    async def may_hold(ref: Ref, connection: ClusterConnection) -> bool:
+        if not (connection.member and connection.applier):
             return False  # The plan has already kept the record for a member that does not answer.
-        if (ref, "create") in seat.courier.acknowledgement.pending:
+        if (ref, "create") in connection.applier.acknowledgement.pending:
             return True
         with suppress(KubeError):
-            copy = await seat.member.fetch(ref)
-            return bool(copy and copy.fleet == seat.member.fleet)
+            copy = await connection.member.fetch(ref)
+            return bool(copy and copy.fleet == connection.member.fleet)
         return True
 
     asked = [
-        (record.workload, seats[entry.name])
+        (record.workload, connections[entry.name])
         for record in records
         if record.spec.removed and not record.spec.reserved and record.workload.group != GROUP
         for entry in record.spec.entries
-        if entry.name in seats
+        if entry.name in connections
     ]
     answers = await together(may_hold(*pair) for pair in asked)
     return {ref for (ref, _), holds in zip(asked, answers, strict=True) if holds}

@@ -1,4 +1,4 @@
-"""What the statuses of Shards and ShardPools say.
+"""Works out the statuses of Shards and ShardPools, from which the next plan and the next leader start.
 
 They also carry the count of others' slots from one leader to the next.
 """
@@ -12,7 +12,7 @@ from moorage.engine.decision import Decision
 from moorage.hub.kinds import HOME
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.placements import Record
-from moorage.model.api.shard_pools import POOL, PodSet
+from moorage.model.api.shard_pools import POOL, StatefulSetRef
 from moorage.model.api.targets import ShardSpec, Target
 from moorage.model.core.objects import GROUP, Json, Ref
 from moorage.model.core.units import format_time
@@ -23,7 +23,7 @@ from moorage.sources.pool_shards import PodShards
 
 class ShardOutcome(NamedTuple):
     statuses: Mapping[Ref, Json]
-    sizes: Mapping[PodSet, tuple[int, int]]
+    sizes: Mapping[StatefulSetRef, tuple[int, int]]
 
 
 def is_pin(ref: Ref) -> bool:

@@ -1,4 +1,4 @@
-"""When to plan next, and whether the last plan can be amended instead."""
+"""The scheduling loop's queue: the objects that have changed, and when the next full plan is due."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,19 +11,19 @@ PROMPT, LEISURELY = 3, 20
 _LEAST_WAIT = {PROMPT: 0.02, LEISURELY: 1.0}
 
 
-class Agenda:
+class WorkQueue:
     """`touched` objects are new or changed. If nothing else on the hub is, amending may do for now."""
 
     def __init__(self, resync_seconds: float, begun: Callable[[], None]) -> None:
         self._clock, self._resync_seconds = asyncio.get_running_loop().time, resync_seconds
-        self._news, self._begun = asyncio.Event(), begun
+        self._wake, self._begun = asyncio.Event(), begun
         self._due = self._ended = self._took = 0.0
         self.touched: dict[Ref, None] = {}
         self.may_amend = False
 
     def touch(self, ref: Ref) -> None:
         self.touched[ref] = None
-        self._news.set()
+        self._wake.set()
 
     def take_touched(self) -> dict[Ref, None]:
         touched, self.touched = self.touched, {}
@@ -40,15 +40,15 @@ class Agenda:
     def ask_at(self, moment: float) -> None:
         if moment < self._due:
             self._due = moment
-            self._news.set()
+            self._wake.set()
 
-    async def next_is_whole(self) -> bool:
+    async def next_is_full(self) -> bool:
         while (left := self._due - self._clock()) > 0:
             if self.touched and self.may_amend:
                 return False
             if self.touched:
                 self.ask(PROMPT)
-            await until(self._news, left)
+            await until(self._wake, left)
         return True
 
     def begin(self) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from moorage.delivery.change_sets import Round
+from moorage.delivery.change_sets import ChangeSet
 from moorage.engine.result.plan import Placement
 from moorage.hub.cache.node_groups import KEY, NodeGroups
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.store import Entry
-from moorage.hub.loops.cluster_registry import Roster
+from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.status.placement_status import Event, Told, conditions
 from moorage.hub.status.writer import Report
 from moorage.model.core.errors import listed
@@ -16,11 +16,11 @@ from moorage.model.core.units import format_time
 
 
 class ClusterReports:
-    def __init__(self, placements: Placements, roster: Roster, node_groups: NodeGroups) -> None:
-        self._placements, self._roster, self._node_groups = placements, roster, node_groups
+    def __init__(self, placements: Placements, registry: ClusterRegistry, node_groups: NodeGroups) -> None:
+        self._placements, self._registry, self._node_groups = placements, registry, node_groups
         self._left: dict[str, Json] = {}
 
-    def take_leftovers(self, placements: Iterable[Placement], found: Round) -> None:
+    def take_leftovers(self, placements: Iterable[Placement], found: ChangeSet) -> None:
         """What runs on each cluster and is in no other status."""
         orphans: dict[str, list[Ref]] = {}
         for placement in placements:
@@ -36,29 +36,33 @@ class ClusterReports:
         }
 
     def report(self, entry: Entry, told: list[Told], generation: int | None, now: int) -> Report | None:
-        seat, earlier = self._roster.seats.get(entry.manifest.ref.name), entry.status
+        connection, earlier = self._registry.connections.get(entry.manifest.ref.name), entry.status
         # One failed probe is no outage.
-        if not (seat and seat.tried.is_set()) or (seat.failing_since and not seat.down_since):
+        if not (connection and connection.tried.is_set()) or (connection.failing_since and not connection.down_since):
             return None
-        reason = "Ready" if not seat.trouble else "Unreachable" if seat.down_since else "Misconfigured"
-        reason = "HubCutOff" if seat.down_since and self._roster.is_cut_off else reason
-        unknown = "; ".join(found.reason for _, found in sorted(seat.unknown.items()))[:2000]
+        reason = "Ready" if not connection.trouble else "Unreachable" if connection.down_since else "Misconfigured"
+        reason = "HubCutOff" if connection.down_since and self._registry.is_cut_off else reason
+        unknown = "; ".join(found.reason for _, found in sorted(connection.unknown.items()))[:2000]
         listing: Told = ("Listed", not unknown, "KindsUnknown" if unknown else "Listed", unknown)
-        told = [("Ready", not seat.trouble, reason, seat.trouble), *told, *([] if seat.trouble else [listing])]
+        told = [
+            ("Ready", not connection.trouble, reason, connection.trouble),
+            *told,
+            *([] if connection.trouble else [listing]),
+        ]
         status: Json = earlier | {"conditions": conditions(earlier, now, *told)}
-        if (left := self._left.get(seat.name)) is not None:
+        if (left := self._left.get(connection.name)) is not None:
             status = {key: value for key, value in status.items() if key not in ("orphans", "leftovers")} | left
-        if (groups := self._node_groups.shown(seat.name)) is not None and (groups or KEY in status):
+        if (groups := self._node_groups.shown(connection.name)) is not None and (groups or KEY in status):
             status[KEY] = groups
         if generation:
             status["observedGeneration"] = generation
-        if seat.down_since:
-            status["conditions"][0]["lastTransitionTime"] = format_time(seat.down_since)
-        if member := seat.member:
+        if connection.down_since:
+            status["conditions"][0]["lastTransitionTime"] = format_time(connection.down_since)
+        if member := connection.member:
             kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in member.own} | set(earlier.get("kinds", ()))
-            status |= {"uid": member.uid, "nodes": len(member.observer.mirrors["Node"].items), "kinds": sorted(kinds)}
+            status |= {"uid": member.uid, "nodes": len(member.observer.informers["Node"].items), "kinds": sorted(kinds)}
         was = next((c.get("reason") for c in earlier.get("conditions", ()) if c.get("type") == "Ready"), "Ready")
         events: list[tuple[Manifest, Event]] = [
-            (entry.manifest, Event(reason, seat.trouble or "It answers again", bool(seat.trouble)))
+            (entry.manifest, Event(reason, connection.trouble or "It answers again", bool(connection.trouble)))
         ]
-        return entry, status, events * (reason != was)
+        return entry, status, events if reason != was else []

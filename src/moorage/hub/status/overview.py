@@ -9,7 +9,7 @@ import msgspec
 from moorage.hub.kinds import HOME, OWN_KINDS, fleet_label, object_name
 from moorage.hub.scheduling.brakes import Switches
 from moorage.kube.client import Client
-from moorage.kube.discovery import NAMESPACES, Resource, Served
+from moorage.kube.discovery import NAMESPACES, Discovery, Resource
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
 from moorage.model.core import catalog
@@ -189,7 +189,7 @@ class Overview:
         yield [Span(self._total(), "bold")]
 
 
-async def read_overview(client: Client, served: Served, fleet: str, namespace: str) -> Overview:
+async def read_overview(client: Client, served: Discovery, fleet: str, namespace: str) -> Overview:
     """With a namespace, what its user may not read is left out."""
     if (GROUP, "Placement") not in served.preferred:
         raise KubeError("this cluster is not a hub. Check --context, or run `moorage install`")

@@ -11,7 +11,7 @@ from moorage.model.core.units import format_time
 from moorage.model.core.warnings import Notice
 
 
-class Verdict(NamedTuple):
+class PlannedWorkload(NamedTuple):
     """What the last plan made of one workload. `generation` is the workload's, as it was planned."""
 
     placement: Placement | None
@@ -20,11 +20,11 @@ class Verdict(NamedTuple):
     warnings: Sequence[Notice] = ()
 
 
-class Standing(NamedTuple):
-    """One target as it is now. `lack` is empty if the copy there is as planned and ready."""
+class TargetReadiness(NamedTuple):
+    """One target as it is now. `blocker` is empty if the copy there is as planned and ready."""
 
     ready: int
-    lack: str = ""
+    blocker: str = ""
     is_conflict: bool = False
     has_failed: bool = False
     is_finished: bool = False
@@ -68,32 +68,35 @@ def reason_on_hub(placement: Placement) -> str:
     return orphan.reason("until its Placement has spec.removed: true") if orphan else placement.reason
 
 
-def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json, now: int) -> Json:
-    placement, fault = verdict.placement, verdict.fault
+def status_of(
+    planned: PlannedWorkload, readiness_by_target: Mapping[str, TargetReadiness], earlier: Json, now: int
+) -> Json:
+    placement, fault = planned.placement, planned.fault
     targets = placement.targets if placement else {}
     state: str = fault.reason.value if fault else placement.state if placement else "Unselected"
     reason = fault.message if fault else reason_on_hub(placement) if placement else ""
     is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
-    lacks = [f"{name}: {standing.lack}" for name, standing in standings.items() if standing.lack]
-    has_conflict = any(standing.is_conflict for standing in standings.values())
-    why = "Progressing" if lacks else "Ready" if is_scheduled else state
-    if has_conflict or any(standing.has_failed for standing in standings.values()):
+    blockers = [f"{name}: {target.blocker}" for name, target in readiness_by_target.items() if target.blocker]
+    has_conflict = any(target.is_conflict for target in readiness_by_target.values())
+    why = "Progressing" if blockers else "Ready" if is_scheduled else state
+    if has_conflict or any(target.has_failed for target in readiness_by_target.values()):
         why = "Conflict" if has_conflict else "Failed"
     scheduled = "Stranded" if state == "Placed" and not is_scheduled else state
-    if state == "Placed" and standings and all(standing.is_finished for standing in standings.values()):
+    if state == "Placed" and readiness_by_target and all(target.is_finished for target in readiness_by_target.values()):
         state = "Failed" if why == "Failed" else "Completed"
     wanted = sum(targets.values()) + (placement.unplaced if placement else 0)
     status = {
         "state": state,
         "reason": reason,
         "where": where(targets),
-        "ready": f"{sum(standings[name].ready for name in targets)}/{wanted}",
+        "ready": f"{sum(readiness_by_target[name].ready for name in targets)}/{wanted}",
         "targets": [
-            {"name": name, "replicas": count, "ready": standings[name].ready} for name, count in targets.items()
+            {"name": name, "replicas": count, "ready": readiness_by_target[name].ready}
+            for name, count in targets.items()
         ],
         "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
-        "warnings": [warning_line(notice) for notice in verdict.warnings],
-        "workloadGeneration": verdict.generation,
+        "warnings": [warning_line(notice) for notice in planned.warnings],
+        "workloadGeneration": planned.generation,
         "conditions": conditions(
             earlier,
             now,
@@ -101,14 +104,14 @@ def status_of(verdict: Verdict, standings: Mapping[str, Standing], earlier: Json
             (
                 "Ready",
                 why == "Ready",
-                scheduled if why == state and not lacks else why,
-                listed(lacks) or ("" if is_scheduled else reason),
+                scheduled if why == state and not blockers else why,
+                listed(blockers) or ("" if is_scheduled else reason),
             ),
         ),
     }
     # Argo CD needs this list even when it is empty. It has the retiring targets too, lest Argo empty them early.
     # Its generator takes every value for text, and panics on a number.
-    decisions = [{"clusterName": name, "replicas": str(targets.get(name, 0))} for name in standings]
+    decisions = [{"clusterName": name, "replicas": str(targets.get(name, 0))} for name in readiness_by_target]
     return {key: value for key, value in status.items() if value} | {"decisions": decisions}
 
 

@@ -2,24 +2,24 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from moorage.delivery.change_sets import Course, Round
-from moorage.delivery.placeholder_readiness import Warm, Warmth
+from moorage.delivery.change_sets import ChangeSet, SyncPlan
+from moorage.delivery.placeholder_readiness import PlaceholderReadiness, ReadyPlaceholders
 from moorage.delivery.readiness import readiness
-from moorage.delivery.steps import Lack, Prospect
+from moorage.delivery.steps import Blocker, Prospect
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Placement
 from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.store import Entry, Store
-from moorage.hub.loops.cluster_registry import CLUSTER, Roster
-from moorage.hub.scheduling.full_plan import Capture, Outcome
+from moorage.hub.loops.cluster_registry import CLUSTER, ClusterRegistry
+from moorage.hub.scheduling.full_plan import Capture, FullPlan
 from moorage.hub.settings import Settings
 from moorage.hub.status.cluster_status import ClusterReports
 from moorage.hub.status.placement_status import (
     Event,
-    Standing,
+    PlannedWorkload,
+    TargetReadiness,
     Told,
-    Verdict,
     conditions,
     events_of,
     status_of,
@@ -58,11 +58,16 @@ _UNSELECTED = Fault(Refusal.UNSELECTED, "no policy selects it, or no Grant lists
 
 class Reports:
     def __init__(
-        self, store: Store, placements: Placements, roster: Roster, node_groups: NodeGroups, settings: Settings
+        self,
+        store: Store,
+        placements: Placements,
+        registry: ClusterRegistry,
+        node_groups: NodeGroups,
+        settings: Settings,
     ) -> None:
-        self._store, self._placements, self._roster, self._settings = store, placements, roster, settings
+        self._store, self._placements, self._registry, self._settings = store, placements, registry, settings
         self.renames: dict[str, str] = {}
-        self.verdicts: dict[Ref, Verdict] = {}
+        self.planned_workloads: dict[Ref, PlannedWorkload] = {}
         self.faults: Mapping[Ref, Fault] = {}
         self.generations: dict[Ref, int] = {}
         self.never_granted: Collection[Ref] = ()
@@ -71,51 +76,57 @@ class Reports:
         self._shards: set[str] = set()
         self._situations: dict[Ref, Situation] = {}
         self.of_shards: Mapping[Ref, Json] = {}
-        self._warmth: Warmth = {}
+        self._placeholder_readiness: PlaceholderReadiness = {}
         self._conflicts: dict[Ref, dict[str, Ref]] = {}
-        self._lacks: dict[Ref, dict[str, Lack]] = {}
+        self._blockers: dict[Ref, dict[str, Blocker]] = {}
         # For each workload and target: the followers that the plan has to write there. Then the reverse.
         self._due: dict[Ref, dict[str, list[Ref]]] = {}
         self._leaders: dict[Ref, set[Ref]] = {}
         # The generation of each workload's Placement, as it was planned.
         self._planned: dict[Ref, int] = {}
-        self.clusters = ClusterReports(placements, roster, node_groups)
+        self.clusters = ClusterReports(placements, registry, node_groups)
 
-    def take_plan(self, capture: Capture, outcome: Outcome, withheld: Collection[Ref]) -> list[Ref]:
+    def take_plan(self, capture: Capture, full_plan: FullPlan, withheld: Collection[Ref]) -> list[Ref]:
         """Gives the objects whose status may have changed."""
-        decision = outcome.course.decision
-        self.verdicts, self._due, self._leaders, self._planned, self._lacks = {}, {}, {}, {}, {}
-        self.faults, self.generations, self.withheld = outcome.faults, dict(capture.generations), withheld
-        self.never_granted = set(filter(outcome.tenancy.is_idle, outcome.faults))
+        decision = full_plan.sync_plan.decision
+        self.planned_workloads, self._due, self._leaders, self._planned, self._blockers = {}, {}, {}, {}, {}
+        self.faults, self.generations, self.withheld = full_plan.faults, dict(capture.generations), withheld
+        self.never_granted = set(filter(full_plan.tenancy.is_idle, full_plan.faults))
         self.renames |= capture.renames
-        self.of_shards = outcome.shards.statuses
-        self._take(outcome.course, outcome.round, outcome.reported, outcome.unplaced)
-        self._take_reservations(decision, outcome.round)
-        self.clusters.take_leftovers(outcome.reported, outcome.round)
-        return [*self.verdicts, *(ref for ref in capture.objects if ref.group == GROUP)]
+        self.of_shards = full_plan.shards.statuses
+        self._take(full_plan.sync_plan, full_plan.change_set, full_plan.reported, full_plan.unplaced)
+        self._take_reservations(decision, full_plan.change_set)
+        self.clusters.take_leftovers(full_plan.reported, full_plan.change_set)
+        return [*self.planned_workloads, *(ref for ref in capture.objects if ref.group == GROUP)]
 
-    def take_amendment(self, course: Course, found: Round, generations: Mapping[Ref, int]) -> None:
-        self.generations |= {ref: generations[ref] for ref in course.decision.assignments if ref in generations}
-        self._take(course, found, course.decision.plan.placements)
+    def take_amendment(self, sync_plan: SyncPlan, found: ChangeSet, generations: Mapping[Ref, int]) -> None:
+        self.generations |= {ref: generations[ref] for ref in sync_plan.decision.assignments if ref in generations}
+        self._take(sync_plan, found, sync_plan.decision.plan.placements)
 
     def _take(
-        self, course: Course, found: Round, placements: Sequence[Placement], unplaced: Collection[Ref] = ()
+        self, sync_plan: SyncPlan, found: ChangeSet, placements: Sequence[Placement], unplaced: Collection[Ref] = ()
     ) -> None:
-        decision, resolver = course.decision, course.decision.resolver
+        decision, resolver = sync_plan.decision, sync_plan.decision.resolver
         self._kinds, self._shards = resolver.inputs.kinds, {t.name for t in resolver.inputs.targets if t.is_shard}
         self._take_due(decision, found)
         for ref in (*unplaced, *(placement.workload for placement in placements), *decision.reservations):
             if entry := self._placements.entry(ref):
                 self._planned[ref] = entry.generation
         for ref in unplaced:
-            self.verdicts[ref] = Verdict(None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0))
+            self.planned_workloads[ref] = PlannedWorkload(
+                None, self.faults.get(ref, _UNSELECTED), self.generations.get(ref, 0)
+            )
         for placement in placements:
             ref, assignment = placement.workload, decision.assignments.get(placement.workload)
             if assignment is None and ref in unplaced and not placement.targets:
                 continue
-            warnings = list(self._warnings(course, ref, found.unsent)) if assignment else []
-            self.verdicts[ref] = Verdict(placement, self.faults.get(ref), self.generations.get(ref, 0), warnings)
-            self._lacks[ref] = {n: lack for n in placement.targets if (lack := found.lacks.get(n, {}).get(ref))}
+            warnings = list(self._warnings(sync_plan, ref, found.unsent)) if assignment else []
+            self.planned_workloads[ref] = PlannedWorkload(
+                placement, self.faults.get(ref), self.generations.get(ref, 0), warnings
+            )
+            self._blockers[ref] = {
+                n: blocker for n in placement.targets if (blocker := found.blockers.get(n, {}).get(ref))
+            }
             self._conflicts.pop(ref, None)
             for name in placement.targets.keys() & found.conflicts.keys() if assignment else ():
                 assert assignment
@@ -123,7 +134,7 @@ class Reports:
                 if taken := sorted(found.conflicts[name].keys() & {ref, *followers}):
                     self._conflicts.setdefault(ref, {})[name] = ref if ref in taken else taken[0]
 
-    def _take_due(self, decision: Decision, found: Round) -> None:
+    def _take_due(self, decision: Decision, found: ChangeSet) -> None:
         resolver = decision.resolver
         for name, steps in found.steps.items():
             written = {step.ref for step in steps if step.body and not step.leader}
@@ -137,20 +148,22 @@ class Reports:
 
     def concerned_with(self, ref: Ref) -> list[Ref]:
         """The workloads whose status tells of a write to this object."""
-        return [found for found in (ref, *sorted(self._leaders.get(ref, ()))) if found in self.verdicts]
+        return [found for found in (ref, *sorted(self._leaders.get(ref, ()))) if found in self.planned_workloads]
 
     def on(self, cluster: str) -> list[Ref]:
         return [
-            ref for ref, verdict in self.verdicts.items() if verdict.placement and cluster in verdict.placement.targets
+            ref
+            for ref, planned in self.planned_workloads.items()
+            if planned.placement and cluster in planned.placement.targets
         ]
 
-    def _take_reservations(self, decision: Decision, found: Round) -> None:
-        self._situations, self._warmth = {}, found.warmth
+    def _take_reservations(self, decision: Decision, found: ChangeSet) -> None:
+        self._situations, self._placeholder_readiness = {}, found.placeholder_readiness
         for reserved in decision.plan.reservations:
             ref = reserved.reservation
             notices = [n for n in decision.warnings_about(ref) if n.reason in _OF_RESERVATIONS]
             held = decision.reservations[ref]
-            self._situations[ref] = Situation(reserved, held, found.warmth.get(ref, {}), notices)
+            self._situations[ref] = Situation(reserved, held, found.placeholder_readiness.get(ref, {}), notices)
             placement = Placement(
                 workload=ref,
                 api_version=API_VERSION,
@@ -159,32 +172,34 @@ class Reports:
                 unplaced=held.unplaced,
                 reason=reserved.reason,
             )
-            self.verdicts[ref] = Verdict(placement, None, self.generations.get(ref, 0))
+            self.planned_workloads[ref] = PlannedWorkload(placement, None, self.generations.get(ref, 0))
 
     @staticmethod
-    def _warnings(course: Course, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
-        assignment = course.decision.assignments[ref]
-        yield from (n for n in course.decision.warnings_about(ref) if n.reason in _OF_WORKLOADS)
+    def _warnings(sync_plan: SyncPlan, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
+        assignment = sync_plan.decision.assignments[ref]
+        yield from (n for n in sync_plan.decision.warnings_about(ref) if n.reason in _OF_WORKLOADS)
         for follower in sorted(
-            course.decision.resolver.out_of_reach(assignment.workload, assignment.policy) & unsent.keys()
+            sync_plan.decision.resolver.out_of_reach(assignment.workload, assignment.policy) & unsent.keys()
         ):
             yield Warn.NOT_SENT.about(follower, objects=follower, cause=unsent[follower])
         if assignment.workload.references and not assignment.reserved:
-            for absent, _ in course.decision.resolver.following(assignment.workload, assignment.policy, None).missing:
+            for absent, _ in sync_plan.decision.resolver.following(
+                assignment.workload, assignment.policy, None
+            ).missing:
                 yield Warn.FOLLOWER_NOT_ON_HUB.about(absent)
 
     def __call__(self, ref: Ref) -> Iterator[Report]:
         now = int(self._settings.now())
-        if (verdict := self.verdicts.get(ref)) and (entry := self._placements.entry(ref)):
-            status = status_of(verdict, self._standings(ref, verdict, entry.status), entry.status, now)
+        if (planned := self.planned_workloads.get(ref)) and (entry := self._placements.entry(ref)):
+            status = status_of(planned, self._readiness_by_target(ref, planned, entry.status), entry.status, now)
             status = with_generation(status, self._planned.get(ref))
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
-            events = [*events_of(entry.status, status, self.renames), *warning_events(entry.status, verdict.warnings)]
+            events = [*events_of(entry.status, status, self.renames), *warning_events(entry.status, planned.warnings)]
             yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
-        if verdict and ref.type == catalog.TENANT and (tenant := self._store.find(ref)):
+        if planned and ref.type == catalog.TENANT and (tenant := self._store.find(ref)):
             # An HPA demands a selector, though a Tenant has no pods.
-            placed = sum(verdict.placement.targets.values()) if verdict.placement else 0
+            placed = sum(planned.placement.targets.values()) if planned.placement else 0
             yield tenant, {"replicas": placed, "selector": f"{GROUP}/tenant={ref.digest}"}, []
         is_own = ref.group == GROUP and ref.type != catalog.TENANT
         if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):
@@ -215,68 +230,77 @@ class Reports:
         known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})
         return entry, known | generation | {"conditions": kept + conditions(earlier, now, *accepted)}, []
 
-    def _standings(self, ref: Ref, verdict: Verdict, earlier: Json) -> dict[str, Standing]:
-        placement, record = verdict.placement, self._placements.record(ref)
-        standings = {
-            name: self._standing(ref, name, count) for name, count in (placement.targets if placement else {}).items()
+    def _readiness_by_target(self, ref: Ref, planned: PlannedWorkload, earlier: Json) -> dict[str, TargetReadiness]:
+        placement, record = planned.placement, self._placements.record(ref)
+        readiness_by_target = {
+            name: self._readiness_on(ref, name, count)
+            for name, count in (placement.targets if placement else {}).items()
         }
         if record and record.spec.finished and earlier.get("state") == "Failed":
             # Its time to live may have taken the evidence away.
-            standings = {
-                n: s if s.lack else Standing(0, "it has failed", has_failed=True, is_finished=True)
-                for n, s in standings.items()
+            readiness_by_target = {
+                n: s if s.blocker else TargetReadiness(0, "it has failed", has_failed=True, is_finished=True)
+                for n, s in readiness_by_target.items()
             }
         why = "the deletion budget holds back its deletion" if ref in self.withheld else "it is retiring there"
         for entry in record.spec.retiring if record else ():
-            there = standings.get(entry.name, Standing(0))
-            is_gone = entry.name not in self._roster.seats and entry.name not in self._shards
-            lack = "it runs on there until that Cluster is back. Delete this Placement to forget it" if is_gone else why
-            standings[entry.name] = there._replace(lack=there.lack or lack)
-        return standings
+            there = readiness_by_target.get(entry.name, TargetReadiness(0))
+            is_gone = entry.name not in self._registry.connections and entry.name not in self._shards
+            blocker = (
+                "it runs on there until that Cluster is back. Delete this Placement to forget it" if is_gone else why
+            )
+            readiness_by_target[entry.name] = there._replace(blocker=there.blocker or blocker)
+        return readiness_by_target
 
-    def _standing(self, ref: Ref, name: str, count: int) -> Standing:
-        seat = self._roster.seats.get(name)
+    def _readiness_on(self, ref: Ref, name: str, count: int) -> TargetReadiness:
+        connection = self._registry.connections.get(name)
         if name in self._shards:
-            return Standing(count)
-        if not (seat and seat.member and seat.courier):
-            return Standing(0, "it does not answer" if seat else "it is not in the fleet")
+            return TargetReadiness(count)
+        if not (connection and connection.member and connection.applier):
+            return TargetReadiness(0, "it does not answer" if connection else "it is not in the fleet")
         record, kind = self._placements.record(ref), self._kinds.get(ref.type)
         if record and record.spec.reserved:
-            warm = self._warmth.get(ref, {}).get(name, Warm())
-            return Standing(min(count, warm.pods) if warm.lack else count * (ref in self._warmth), warm.lack)
-        if unknown := seat.member.unknown.get(ref.type):
-            return Standing(0, unknown.reason)
-        found = readiness(seat.member.own.get(ref), kind) if kind else None
+            warm = self._placeholder_readiness.get(ref, {}).get(name, ReadyPlaceholders())
+            if warm.blocker:
+                return TargetReadiness(min(count, warm.pods), warm.blocker)
+            return TargetReadiness(count if ref in self._placeholder_readiness else 0, warm.blocker)
+        if unknown := connection.member.unknown.get(ref.type):
+            return TargetReadiness(0, unknown.reason)
+        found = readiness(connection.member.own.get(ref), kind) if kind else None
         ready = found.replicas if found else 0
         if taken := self._conflicts.get(ref, {}).get(name):
-            return Standing(ready, f"{taken} exists and is not this fleet's; see {annotations.ADOPT}", is_conflict=True)
-        ack = seat.courier.acknowledgement
+            return TargetReadiness(
+                ready, f"{taken} exists and is not this fleet's; see {annotations.ADOPT}", is_conflict=True
+            )
+        ack = connection.applier.acknowledgement
         if delay := ack.delays.get(ref):
             cause = next((d for r in delay.step.needs if (d := ack.delays.get(r))), delay)
-            return Standing(ready, f"cannot {cause.step.verb} {cause.step.ref}: {cause.message}")
-        if lack := self._lacks.get(ref, {}).get(name):
-            if delay := ack.delays.get(lack.subject) if lack.subject else None:
-                return Standing(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
-            return Standing(ready, lack.message, has_failed=lack.prospect is Prospect.FAILED)
+            return TargetReadiness(ready, f"cannot {cause.step.verb} {cause.step.ref}: {cause.message}")
+        if blocker := self._blockers.get(ref, {}).get(name):
+            if delay := ack.delays.get(blocker.subject) if blocker.subject else None:
+                return TargetReadiness(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
+            return TargetReadiness(ready, blocker.message, has_failed=blocker.prospect is Prospect.FAILED)
         if ack.is_writing(ref):
-            return Standing(ready, "it is being sent")
+            return TargetReadiness(ready, "it is being sent")
         for follower in self._due.get(ref, {}).get(name, ()):
             if delay := ack.delays.get(follower):
-                return Standing(ready, f"cannot {delay.step.verb} {follower}: {delay.message}")
+                return TargetReadiness(ready, f"cannot {delay.step.verb} {follower}: {delay.message}")
             if ack.is_writing(follower):
-                return Standing(ready, f"{follower} is being sent")
+                return TargetReadiness(ready, f"{follower} is being sent")
         if found and found.has_failed:
-            return Standing(ready, found.lack, has_failed=True, is_finished=bool(record and record.spec.finished))
+            return TargetReadiness(
+                ready, found.blocker, has_failed=True, is_finished=bool(record and record.spec.finished)
+            )
         if record and record.spec.finished:
-            return Standing(count, is_finished=True)
-        return Standing(ready, found.lack if found else "it is of a kind that is not known")
+            return TargetReadiness(count, is_finished=True)
+        return TargetReadiness(ready, found.blocker if found else "it is of a kind that is not known")
 
 
-def lasting_faults(capture: Capture, outcome: Outcome) -> Iterator[tuple[Manifest, Event]]:
+def lasting_faults(capture: Capture, full_plan: FullPlan) -> Iterator[tuple[Manifest, Event]]:
     """Those that are told as events, since many kinds of object have no status of Moorage's."""
-    unsettled = {ref.namespace for ref in outcome.unreadable} | ({""} if outcome.unreadable else set())
-    unsent = outcome.round.unsent.items()
+    unsettled = {ref.namespace for ref in full_plan.unreadable} | ({""} if full_plan.unreadable else set())
+    unsent = full_plan.change_set.unsent.items()
     told = {ref: Fault(Refusal.NOT_SENT, why) for ref, why in unsent if ref.namespace not in unsettled}
-    told |= {ref: f for ref, f in outcome.faults.items() if f.reason not in (Refusal.HELD, Refusal.PENDING)}
+    told |= {ref: f for ref, f in full_plan.faults.items() if f.reason not in (Refusal.HELD, Refusal.PENDING)}
     for ref in (ref for ref in told if ref in capture.objects):
         yield capture.objects[ref], Event(told[ref].reason.value, told[ref].message, is_warning=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from moorage.delivery.placeholder_readiness import Warm
+from moorage.delivery.placeholder_readiness import ReadyPlaceholders
 from moorage.engine.result.assignments import ReservationAssignment
 from moorage.engine.result.plan import Reserved
 from moorage.hub.status.placement_status import Event, Told, conditions, warning_line, where
@@ -20,7 +20,7 @@ _SETTLING_SECONDS = 15
 class Situation(NamedTuple):
     reserved: Reserved
     assignment: ReservationAssignment
-    warmth: Mapping[str, Warm]
+    placeholder_readiness: Mapping[str, ReadyPlaceholders]
     notices: Sequence[Notice]
 
 
@@ -39,16 +39,24 @@ def _was_just_warm(earlier: Json, now: int) -> bool:
 
 def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[Told], now: int) -> Json:
     reserved, assignment, arriving = situation.reserved, situation.assignment, situation.assignment.arriving
-    held, warm = sum(reserved.targets.values()), (reserved.warm or 0) * reserved.active
+    held = sum(reserved.targets.values())
+    warm = (reserved.warm or 0) if reserved.active else 0
     silent = [
-        f"{name}: it does not answer" for name in reserved.targets if name not in situation.warmth and reserved.active
+        f"{name}: it does not answer"
+        for name in reserved.targets
+        if name not in situation.placeholder_readiness and reserved.active
     ]
-    lacks = listed([f"{name}: {found.lack}" for name, found in situation.warmth.items() if found.lack] + silent)
+    blockers = listed(
+        [f"{name}: {found.blocker}" for name, found in situation.placeholder_readiness.items() if found.blocker]
+        + silent
+    )
     is_short = bool(reserved.unplaced or reserved.stranded)
-    is_warm = reserved.active and not lacks and warm >= held
+    is_warm = reserved.active and not blockers and warm >= held
     # Units that were warm or claimed, and are neither any more, went to pods that did not claim them.
     secured = warm + reserved.claimed
-    peak = max(secured, earlier.get("mostSecured", 0)) if reserved.active and not is_warm else secured * reserved.active
+    peak = 0
+    if reserved.active:
+        peak = secured if is_warm else max(secured, earlier.get("mostSecured", 0))
     is_settling = reserved.claimed + arriving > 0 and _was_just_warm(earlier, now)
     lost = 0 if silent or is_settling else max(0, min(held - warm, peak - secured) - arriving)
     late = late_from(assignment, now)
@@ -60,7 +68,7 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
     elif lost:
         risk = "Lost", f"{lost} units were taken by pods that did not claim them, or lost their nodes"
     else:
-        risk = ("Late", f"{warm} of {held} units are warm. {lacks}") if is_late else ("OnTime", "")
+        risk = ("Late", f"{warm} of {held} units are warm. {blockers}") if is_late else ("OnTime", "")
     is_short_now = assignment.unplaced or assignment.stranded
     readiness = "Inactive" if not reserved.active else "Short" if is_short_now else "Warm" if is_warm else "Warming"
     shown = {
@@ -85,7 +93,7 @@ def reservation_status(situation: Situation, earlier: Json, accepted: Sequence[T
             earlier,
             now,
             *accepted,
-            ("Ready", readiness == "Warm", readiness, lacks),
+            ("Ready", readiness == "Warm", readiness, blockers),
             ("AtRisk", risk[0] != "OnTime", *risk),
         ),
     }

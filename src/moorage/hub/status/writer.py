@@ -1,4 +1,4 @@
-"""Writing statuses and events to the hub, and only those that say something new."""
+"""The status loop: writes the statuses and events that say something new."""
 
 import asyncio
 import hashlib
@@ -39,12 +39,12 @@ class StatusWriter:
         self._store, self._settings, self._check, self._report = store, settings, check, report
         self._stale: dict[Ref, None] = {}
         self._standing: dict[tuple[Ref, Event], Manifest | None] = {}
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
         self._is_behind = False
 
     def look_at(self, refs: Iterable[Ref]) -> None:
         self._stale |= dict.fromkeys(refs)
-        self._news.set()
+        self._wake.set()
 
     def look_at_plan(self, refs: Iterable[Ref]) -> None:
         """Those that are being written now are of the plan before."""
@@ -54,11 +54,11 @@ class StatusWriter:
     def warn(self, standing: Iterable[tuple[Manifest, Event]]) -> None:
         """All the lasting faults that have no status to stand in. Each is told once."""
         self._standing = {(m.ref, event): self._standing.get((m.ref, event), m) for m, event in standing}
-        self._news.set()
+        self._wake.set()
 
     async def run(self) -> None:
         while True:
-            await until(self._news, _RETRY_SECONDS)
+            await until(self._wake, _RETRY_SECONDS)
             await asyncio.sleep(_GATHERING_SECONDS)
             stale, self._stale = self._stale, {}
             self._is_behind = False

@@ -1,4 +1,4 @@
-"""Assignment a namespace's reservations to the budget of its Grants."""
+"""Holds a namespace's reservations to the budget of its Grants."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -45,7 +45,7 @@ def over_budget(inputs: Inputs, tenancy: Tenancy, faults: Collection[Ref]) -> di
 def _budgets(ref: Ref, tenancy: Tenancy) -> list[Budget]:
     """Empty if there is no limit."""
     budgets = [grant.reservations for grant in tenancy.grants.get(ref.namespace, ())]
-    return [budget for budget in budgets if budget is not None] * (None not in budgets)
+    return [budget for budget in budgets if budget is not None] if None not in budgets else []
 
 
 def _beyond(reservations: Sequence[Reservation], inputs: Inputs, tenancy: Tenancy) -> Iterator[tuple[Ref, Fault]]:

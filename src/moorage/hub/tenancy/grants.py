@@ -1,4 +1,4 @@
-"""Assignment each namespace of a hub to its Grants. Whoever writes there is not the administrator."""
+"""Checks each object against the Grants of its namespace, whose users are not administrators."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum

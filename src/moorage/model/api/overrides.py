@@ -194,7 +194,7 @@ class Rule(Strict, frozen=True):
                 container["env"] = env.applied(list(dig_maps(container, "/env/*")))
         for key, entries in (("command", self.command), ("args", self.args)):
             words = tuple(entry for entry in entries if isinstance(entry, str))
-            for edit in [ArgsEdit(set=words)] * bool(words) + [e for e in entries if isinstance(e, ArgsEdit)]:
+            for edit in ([ArgsEdit(set=words)] if words else []) + [e for e in entries if isinstance(e, ArgsEdit)]:
                 if edit.covers(container) and (edit.containers or not is_init):
                     container[key] = edit.applied(container[key] if isinstance(container.get(key), list) else [])
 

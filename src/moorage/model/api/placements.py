@@ -1,4 +1,4 @@
-"""Placement: the record of where one workload is."""
+"""The kind Placement: the stored record of where one workload is."""
 
 import re
 from collections.abc import Mapping

@@ -14,7 +14,7 @@ from moorage.model.core.units import Count, Duration, Positive, Time
 POOL = "moorage.dev/pool"
 
 
-class PodSet(Strict, frozen=True):
+class StatefulSetRef(Strict, frozen=True):
     namespace: str
     name: str
     cluster: str = "local"
@@ -42,7 +42,7 @@ class Kcp(Strict, frozen=True):
 
 class ShardPoolSpec(Strict, frozen=True):
     capacity: Positive
-    stateful_set: PodSet | None = None
+    stateful_set: StatefulSetRef | None = None
     autoscale: Autoscale | None = None
     kcp: Kcp | None = None
 

@@ -1,4 +1,4 @@
-"""The two kinds of target: a Cluster has nodes, a Shard has slots."""
+"""The kinds Cluster, which has nodes, and Shard, which has slots. Both are targets."""
 
 import re
 from typing import Annotated, Literal

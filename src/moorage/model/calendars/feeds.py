@@ -1,4 +1,4 @@
-"""The events of an iCalendar feed. One that cannot be read is told of, and spoils no other."""
+"""Reads the events of an iCalendar feed. An unreadable event is reported, and spoils no other."""
 
 import hashlib
 import json

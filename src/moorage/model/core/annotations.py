@@ -1,4 +1,4 @@
-"""The annotations by which users steer one object."""
+"""The `moorage.dev/` annotations and labels, and the checks for misspelt ones."""
 
 import re
 from collections.abc import Iterator

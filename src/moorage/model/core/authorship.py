@@ -1,4 +1,4 @@
-"""Which fields of an object that came from a cluster its user wrote, and which that cluster filled in."""
+"""Tells the fields that a user wrote from those that a cluster filled in, by `managedFields`."""
 
 import json
 import re

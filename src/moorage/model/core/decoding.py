@@ -1,4 +1,4 @@
-"""Plain data into Structs: at C speed when it is right, and with every fault named when it is not."""
+"""Decodes plain data into typed Structs, and reports every invalid field."""
 
 from collections.abc import Hashable
 from functools import cache

@@ -1,4 +1,4 @@
-"""What can be wrong with the input, and how it is told."""
+"""The errors for bad input, each with its file, line, cause and remedy."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches

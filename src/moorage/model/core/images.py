@@ -1,4 +1,4 @@
-"""Container image names."""
+"""Parses container image names."""
 
 import re
 from typing import NamedTuple

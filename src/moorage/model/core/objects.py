@@ -1,4 +1,4 @@
-"""Any Kubernetes object: its identity, its content and where it was read."""
+"""Any Kubernetes object: its identity, its content, and the file that it came from."""
 
 import hashlib
 import re

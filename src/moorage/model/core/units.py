@@ -1,4 +1,4 @@
-"""Quantities, durations and times."""
+"""Reads and writes quantities, counts, durations and times."""
 
 import math
 import re
@@ -146,7 +146,7 @@ def format_duration(seconds: int) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, rest = divmod(rest, size)
         if count or parts:
-            parts.append(f"{count}{unit}" * bool(count))
+            parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[: 1 if seconds >= 10 * 86400 else 2]) or "0s"
 
 

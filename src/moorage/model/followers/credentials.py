@@ -1,4 +1,4 @@
-"""What issuers, secret stores and trigger authentications log in with.
+"""Follower rules for the Secrets that issuers, secret stores and KEDA triggers log in with.
 
 They have hundreds of such fields, and each new provider adds some. So a field is known by its name and its shape.
 """

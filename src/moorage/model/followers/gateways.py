@@ -1,4 +1,4 @@
-"""Gateway API's rules for who may use a Gateway, and who may name an object in another namespace."""
+"""Follower rules of Gateway API: who may use a Gateway, and who may name an object in another namespace."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""Reading the fields by which one object names another, and whatever a user may have put in their place."""
+"""Helpers for reading the fields by which one object names another."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The objects that point at another, and so follow it."""
+"""Follower rules for the objects that name another, such as the Ingress of a Service."""
 
 from collections.abc import Iterator
 
@@ -52,7 +52,8 @@ def account_of(manifest: Manifest) -> list[Ref]:
 
 def backends_of(manifest: Manifest) -> list[Ref]:
     """All that an Ingress or a route sends requests to."""
-    return _refs(manifest, *_BACKENDS.get(manifest.ref.type, ()), *_FILTER_BACKENDS * (manifest.ref.type in ROUTES))
+    in_filters = _FILTER_BACKENDS if manifest.ref.type in ROUTES else ()
+    return _refs(manifest, *_BACKENDS.get(manifest.ref.type, ()), *in_filters)
 
 
 def pointed_at(manifest: Manifest) -> Iterator[Ref]:

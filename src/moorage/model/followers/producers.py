@@ -1,4 +1,4 @@
-"""The objects that have a controller write a Secret or a ConfigMap, which is then not among the inputs."""
+"""Follower rules for the objects that make a controller write a Secret or a ConfigMap."""
 
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto

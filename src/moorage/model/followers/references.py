@@ -1,4 +1,4 @@
-"""The objects that an object names."""
+"""Follower rules for the objects that an object names, such as a pod's ConfigMaps."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A pod's shape: everything that the scheduler weighs, and nothing else."""
+"""A pod's shape: its requests and its scheduling constraints, and nothing else."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence

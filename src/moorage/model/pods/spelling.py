@@ -1,4 +1,4 @@
-"""Fields in the wrong letter case. Other unknown fields are passed over, but these would make pods look free."""
+"""Finds pod fields in the wrong letter case, which a cluster would silently ignore."""
 
 from functools import cache, lru_cache
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""WorkloadKind: where an object of some kind says which pods it runs."""
+"""The kind WorkloadKind: where an object of some kind says which pods it runs."""
 
 from functools import cached_property
 

@@ -1,4 +1,4 @@
-"""Safety annotations on objects that would ship all the same. Each is an error."""
+"""Refuses a dry-run or hold annotation on an object that would be sent all the same."""
 
 from collections.abc import Iterable
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from moorage.engine.rehearsing.drill import Outcome
+from moorage.engine.rehearsing.drill import DrillResult
 from moorage.engine.result.plan import Placement, Plan, Usage, Window
 from moorage.model.core.errors import listed
 from moorage.model.core.units import approximate_amount, format_time
@@ -73,7 +73,7 @@ def plan_page(report: Report, *, is_live: bool = False) -> str:
     )
 
 
-def drill_page(outcomes: Sequence[Outcome], plan: Plan) -> str:
+def drill_page(outcomes: Sequence[DrillResult], plan: Plan) -> str:
     header, *rows = rehearsals.drill_table(outcomes)
     most = max(10, _MOST_SHORTFALLS // max(1, sum(not outcome.is_survivable for outcome in outcomes)))
     losses = [
@@ -105,7 +105,9 @@ def _bars(usage: Usage) -> Iterator[Bar]:
             words = [f"{approximate_amount(name, n)} {word}" for word, n in amounts.items() if n > 0]
             words.append(f"{approximate_amount(name, abs(free))} {'over' if free < 0 else 'free'}")
             freed = (before.used if before else 0) - kept
-            yield Bar(name, shares, ", ".join(words) + f" ({approximate_amount(name, freed)} released)" * (freed > 0))
+            yield Bar(
+                name, shares, ", ".join(words) + (f" ({approximate_amount(name, freed)} released)" if freed > 0 else "")
+            )
 
 
 def _stretches(windows: Sequence[Window], is_active: bool, now: int, end: int) -> Iterator[Stretch]:

@@ -1,4 +1,4 @@
-"""What a page can say of a workload whose decision kept no trace, and which workloads most deserve one."""
+"""Gathers what a page can say of each workload's targets, when the plan kept no trace."""
 
 from dataclasses import replace
 

@@ -1,1 +1,1 @@
-"""Other schedulers' policies into Moorage's."""
+"""Converts other schedulers' policies into Moorage's, for `moorage import`."""

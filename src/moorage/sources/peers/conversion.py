@@ -1,4 +1,4 @@
-"""Documents into Moorage's policies, with everything that did not carry over."""
+"""Converts documents into Moorage's policies, and lists everything that did not carry over."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

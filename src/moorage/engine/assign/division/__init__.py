@@ -1,1 +1,1 @@
-"""Which target gains or loses the next replica, and shortcuts to where many such steps end."""
+"""The rule that picks the next replica's target (`steps.py`), and shortcuts that take many steps at once."""

@@ -1,4 +1,4 @@
-"""Many steps at once. A leap only ever makes moves that `steps.pick` would make, so the result is the rule's."""
+"""Assigns many replicas at once. A batch only makes moves that `steps.pick` would make."""
 
 from itertools import pairwise
 
@@ -28,7 +28,7 @@ def advance(tally: Tally, amount: int, spreads: tuple[Spreading, ...] | None = N
     spreads = tally.spreads if spreads is None else spreads
     rest = amount
     while rest > 0 and len(able := tally.able(among)):
-        moved = _leap(tally, able, rest, spreads) if tally.outlook.ledger.shortcuts else 0
+        moved = _batch(tally, able, rest, spreads) if tally.outlook.ledger.shortcuts else 0
         if not moved:
             if (target := pick(tally, rest, spreads, among)) is None:
                 break
@@ -38,7 +38,7 @@ def advance(tally: Tally, amount: int, spreads: tuple[Spreading, ...] | None = N
     return amount - rest
 
 
-def _leap(tally: Tally, able: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
+def _batch(tally: Tally, able: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
     if tally.floor is None and tally.tier is None and tally.soft is None:
         group, room = able, tally.left()
     else:
@@ -51,7 +51,7 @@ def _leap(tally: Tally, able: Ints, rest: int, spreads: tuple[Spreading, ...]) -
         if sum(left.tolist()) <= rest:
             return tally.move(group, left)
     if spreads:
-        return _leap_with_spread(tally, able, group, room, rest, spreads, openings) if rest > 1 else 0
+        return _batch_with_spread(tally, able, group, room, rest, spreads, openings) if rest > 1 else 0
 
     if _fades(tally, group):
         return (_many if rest > MANY else _few)(tally, group, room, rest, openings)
@@ -99,7 +99,7 @@ def _sticks(tally: Tally) -> bool:
     return tally.sign < 0 if tally.packs else tally.weight is None and tally.scorer.sticks and tally.home is None
 
 
-def _leap_with_spread(
+def _batch_with_spread(
     tally: Tally, able: Ints, group: Ints, room: Ints, rest: int, spreads: tuple[Spreading, ...], openings: int | None
 ) -> int:
     hard, scorer = [spread.hard and tally.sign > 0 for spread in spreads], tally.scorer
@@ -128,7 +128,7 @@ def _leap_with_spread(
 
 
 def _by_domain_within_max(tally: Tally, group: Ints, left: Ints, rest: int, spreads: tuple[Spreading, ...]) -> int:
-    """Domains know nothing of each other's targets, so a leap that uses too many is taken back and made shorter."""
+    """Domains know nothing of each other's targets, so a batch that uses too many is taken back and made shorter."""
     limit, start = tally.max_targets, tally.count.copy()
     tally.max_targets = None
     allowed = max(limit or len(start), int(np.count_nonzero(start)))

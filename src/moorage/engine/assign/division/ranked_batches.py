@@ -1,4 +1,4 @@
-"""Leaps that list the targets' next turns as seats, and take the best seats."""
+"""Batches that rank every target's next turns, and take the best."""
 
 from functools import lru_cache
 
@@ -68,8 +68,8 @@ def by_rank(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _layout(seats: int, targets: int) -> tuple[Ints, Ints, Mask]:
-    depth = seats // np.arange(1, targets + 1) + 1
+def _layout(picks: int, targets: int) -> tuple[Ints, Ints, Mask]:
+    depth = picks // np.arange(1, targets + 1) + 1
     rank, turn = _seats(depth)
     return rank, turn, turn == depth[rank] - 1
 
@@ -108,9 +108,9 @@ def _turns(depth: int) -> tuple[Ints, Floats]:
 
 
 def by_stride(tally: Tally, group: Ints, left: Ints, rest: int, *, scored: bool) -> int:
-    """Many steps, without spread. A seat is a stride of turns, and ranks as the last of them."""
+    """Many steps, without spread. A pick is a stride of turns, and ranks as the last of them."""
     stride = max(1, rest // (8 * len(group)))
-    # A seat is sure only while enough steps remain for all other targets' turns that may come before it.
+    # A pick is sure only while enough steps remain for all other targets' turns that may come before it.
     sure = rest - len(group) * (stride - scored)
     depth = np.minimum(_depth(tally, group, rest // stride, stride), -(-left // stride))
     owner, turn = _seats(depth)
@@ -126,7 +126,7 @@ def by_stride(tally: Tally, group: Ints, left: Ints, rest: int, *, scored: bool)
 def by_turn(
     tally: Tally, group: Ints, left: Ints, rest: int, spreads: tuple[Spreading, ...], openings: int | None
 ) -> int:
-    """With spread of skew 1, or a limit on targets. Domains take turns, each with its own best seat."""
+    """With spread of skew 1, or a limit on targets. Domains take turns, each with its own best pick."""
     count, sign = tally.count, tally.sign
     if rest <= len(group) and tally.weight is not None:
         depth = np.minimum(left, 3)
@@ -154,7 +154,7 @@ def by_turn(
 
 
 def _seats(depth: Ints) -> tuple[Ints, Ints]:
-    """For each seat, whose it is, and which of that one's turns."""
+    """For each pick, whose it is, and which of that one's turns."""
     owner = np.arange(len(depth)).repeat(depth)
     return owner, np.arange(len(owner)) - (depth.cumsum() - depth)[owner]
 
@@ -164,17 +164,17 @@ def _sorted(keys: list[Numbers], size: int) -> Ints:
 
 
 def _until(order: Ints, stops: Mask) -> Ints:
-    """Past a target's last listed seat, its unlisted ones might come first."""
+    """Past a target's last listed pick, its unlisted ones might come first."""
     return order[: stops.argmax() + 1] if np.count_nonzero(stops) else order
 
 
-def _depth(tally: Tally, group: Ints, seats: int, stride: int) -> Ints:
-    """A guess at how many seats each target will take, and one to look ahead. Too few only costs another leap."""
+def _depth(tally: Tally, group: Ints, picks: int, stride: int) -> Ints:
+    """A guess at how many picks each target will take, and one to look ahead. Too few only costs another batch."""
     counts = tally.count[group]
     if tally.weight is not None and (total := (weights := tally.weight[group]).sum()) > 0:
-        due = (weights * ((counts.sum() + tally.sign * seats * stride) / total) - counts) * (tally.sign / stride)
-        depth: Ints = np.minimum(np.maximum(due + 2, 2), seats).astype(np.int64)
+        due = (weights * ((counts.sum() + tally.sign * picks * stride) / total) - counts) * (tally.sign / stride)
+        depth: Ints = np.minimum(np.maximum(due + 2, 2), picks).astype(np.int64)
         return depth
     ranks = np.empty(len(group), np.int64)
     ranks[_sorted(tally.keys(group, counts), len(group))] = np.arange(1, len(group) + 1)
-    return seats // ranks + 1
+    return picks // ranks + 1

@@ -1,4 +1,4 @@
-"""The rule itself: the target that gains or loses the next replica. Each step narrows what the one before left."""
+"""The rule that chooses which target gains or loses the next replica."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -71,14 +71,14 @@ class Tally(Struct):
         return [counts] if self.packs and self.sign < 0 else []
 
     def buys_by_score(self) -> bool:
-        """Whether scores alone decide where nodes are bought. A bought node then fills before the next is bought."""
+        """Whether scores alone decide where nodes are added. A new node then fills before the next is added."""
         return self.outlook.per_new_node is not None and self.scorer.is_default and self.weight is None
 
     def keys(self, index: Ints, counts: Ints) -> list[Numbers]:
         """The order of future turns: the mode's and the scores' columns for targets at these counts."""
         if self.outlook.per_new_node is None or not self.buys_by_score():
             return self.mode_key(index, counts) + self.score_keys(index, counts)
-        # Every turn on a node that is yet to be bought ranks as the turn that buys it.
+        # Every turn on a node that is yet to be added ranks as the turn that adds it.
         beyond = np.maximum(counts - self.outlook.warm_now()[index], 0)
         return self.score_keys(index, counts - beyond % self.outlook.per_new_node[index])
 

@@ -1,4 +1,4 @@
-"""A few steps with one spread of skew 1, a limit on targets, or both. Turns are ranked at once and taken one by one."""
+"""A batch of a few steps under one spread of skew 1, a limit on targets, or both."""
 
 from functools import lru_cache
 from heapq import heapify, heappop, heapreplace
@@ -74,5 +74,5 @@ def by_walk(tally: Tally, group: Ints, room: Ints, rest: int, spread: Spreading 
 
 @lru_cache(maxsize=1024)
 def _table(targets: int, depth: int) -> tuple[Ints, Ints]:
-    """For each seat, whose it is, and which of that one's turns."""
+    """For each pick, whose it is, and which of that one's turns."""
     return np.divmod(np.arange(targets * depth), depth)

@@ -11,9 +11,9 @@ from moorage.model.workloads.pod_sets import PodSet, Source
 
 
 class Progress(NamedTuple):
-    """What an object's status says. `lack` is empty if it is ready."""
+    """What an object's status says. `blocker` is empty if it is ready."""
 
-    lack: str = ""
+    blocker: str = ""
     has_failed: bool = False
     finished: bool = False
 
