@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: chart docs setup demo test lint soak bench lock
+.PHONY: reference docs setup demo test lint soak bench lock
 
 setup: $(READY)
 
@@ -35,9 +35,10 @@ BENCH ?= planner growth command large drill shards page observing delivery sched
 bench: $(READY)
 	@for name in figures $(BENCH); do OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/$$name.py || exit; done
 
-# The chart's generated files. A test fails while they are out of date.
-chart: $(READY)
-	MOORAGE_UPDATE_DOCS=1 $(BIN)/pytest tests/hub/test_installation.py -k generated
+# What is generated from the code. A test fails while any of it is out of date.
+reference: $(READY)
+	MOORAGE_UPDATE_DOCS=1 $(BIN)/pytest -q tests/hub/test_installation.py::test_the_charts_generated_files_are_current \
+		tests/test_generated_reference.py tests/released/test_surface.py
 
 # Pins what is installed in .venv. Upgrade there first.
 lock:

@@ -1,4 +1,4 @@
-# Written by `make chart`.
+# Written by `make reference`.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,4 +1,4 @@
-# Written by `make chart`.
+# Written by `make reference`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

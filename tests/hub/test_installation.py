@@ -16,7 +16,7 @@ CHART = Path(__file__).parents[2] / "chart"
 
 @pytest.mark.parametrize(("file", "objects"), [("crds/definitions.yaml", definitions), ("shared.yaml", shared_objects)])
 def test_the_charts_generated_files_are_current(file, objects):
-    text = "# Written by `make chart`.\n" + write_documents(objects())
+    text = "# Written by `make reference`.\n" + write_documents(objects())
     if os.environ.get("MOORAGE_UPDATE_DOCS"):
         (CHART / file).write_text(text)
     assert (CHART / file).read_text() == text

@@ -78,16 +78,18 @@ class Pool:
         seen = {"facts": self.facts(), "served": [("v1", "ConfigMap")], "inventory": Inventory(dict(self.copies))}
         views = {"a": ClusterView(TargetStatus(), **(seen if self.answers else {}))}
         objects = {found.ref: found for found in map(manifest, bodies)}
-        outcome = plan_fleet(Capture(fleet="fleet", now=self.now, objects=objects, records=records, clusters=views))
-        assert outcome.faults == {}
-        self.plan, steps = outcome.sync_plan.decision.plan, outcome.round.steps.get("a", [])
-        self.records = {r: Record(manifest(b), decode(RecordSpec, b["spec"])) for r, b in outcome.round.records.items()}
-        self.status = outcome.shards.statuses[manifest(bodies[1]).ref]
+        full_plan = plan_fleet(Capture(fleet="fleet", now=self.now, objects=objects, records=records, clusters=views))
+        assert full_plan.faults == {}
+        self.plan, steps = full_plan.sync_plan.decision.plan, full_plan.change_set.steps.get("a", [])
+        self.records = {
+            r: Record(manifest(b), decode(RecordSpec, b["spec"])) for r, b in full_plan.change_set.records.items()
+        }
+        self.status = full_plan.shards.statuses[manifest(bodies[1]).ref]
         for step in (step for step in steps if step.ref.name not in self.deaf):
             had = self.totals
             self.write(step)
             assert not (had & Counter(self.tenants)) - self.totals, "a replica that is still wanted was unassigned"
-        for _, size in outcome.shards.sizes.values():
+        for _, size in full_plan.shards.sizes.values():
             self.sizes += [size] * (size != self.size)
             self.size = size
 
