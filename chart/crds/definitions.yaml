@@ -88,7 +88,7 @@ spec:
                   - key
                   - effect
               nodeGroups:
-                description: The kinds of node that the cluster has or may buy.
+                description: The kinds of node that the cluster has or may add.
                 type: array
                 items:
                   type: object

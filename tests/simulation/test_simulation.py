@@ -43,6 +43,6 @@ def test_every_promise_holds_whatever_an_administrator_revokes_renames_or_delete
     assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-a")
 
 
-@pytest.mark.parametrize("seed", [130, 540])
+@pytest.mark.parametrize("seed", [130, 540, 1533, 2236, 6359])
 def test_renames_beside_a_deletion_or_a_stale_list(seed):
     assert "0 failed" in simulate(seed, 1, "-a")

@@ -78,7 +78,7 @@ name: The name.
 names: Targets, by name.
 namespace: The namespace.
 namespaceSelector: Other namespaces that may claim, by their labels.
-nodeGroups: The kinds of node that the cluster has or may buy.
+nodeGroups: The kinds of node that the cluster has or may add.
 nodeSelector: Labels that the reserved nodes must have.
 nodes: How many nodes there are.
 op: The operation.

@@ -41,8 +41,8 @@ def _change(change: Change) -> Json:
     return data
 
 
-def new_nodes_data(bought: Iterable[NewNodes]) -> list[Json]:
-    return [{"cluster": n.cluster, "group": n.group, "count": n.nodes, "hourlyCost": n.hourly_cost} for n in bought]
+def new_nodes_data(added: Iterable[NewNodes]) -> list[Json]:
+    return [{"cluster": n.cluster, "group": n.group, "count": n.nodes, "hourlyCost": n.hourly_cost} for n in added]
 
 
 def _node_group(state: NodeGroupState) -> Json:

@@ -217,11 +217,11 @@ def _percent(use: Use) -> str:
     return "<1%" if 0 < share < 1 else "99%" if 99 < share < 100 else f"{share:.0f}%"
 
 
-def new_nodes(bought: Sequence[NewNodes]) -> list[str]:
+def new_nodes(added: Sequence[NewNodes]) -> list[str]:
     return [
         f"{entry.cluster}: {entry.nodes} in {entry.group}"
         + (f", {entry.hourly_cost:,.2f} an hour" if entry.hourly_cost else "")
-        for entry in bought
+        for entry in added
     ]
 
 

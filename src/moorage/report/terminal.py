@@ -85,8 +85,8 @@ def _targets(report: Report) -> Iterator[Iterator[Line]]:
             yield table_lines(summary.usage_table(usages), indent=0)
     if table := summary.node_group_table(report):
         yield table_lines(table, indent=0)
-    if bought := summary.new_nodes(report.plan.new_nodes):
-        yield iter([[Span("New nodes", "bold")], *([Span(f"  + {entry}", STYLES["+"])] for entry in bought)])
+    if added := summary.new_nodes(report.plan.new_nodes):
+        yield iter([[Span("New nodes", "bold")], *([Span(f"  + {entry}", STYLES["+"])] for entry in added)])
 
 
 def table_lines(table: Sequence[Sequence[str]], *, indent: int) -> Iterator[Line]:

@@ -40,7 +40,7 @@ def up(
     pull_delay: Annotated[
         int, flag.duration("How long a node takes to pull an init container's image.")
     ] = flag.seconds("0s"),
-    idle_after: Annotated[int, flag.duration("How long a bought node may stay empty.")] = flag.seconds("1m"),
+    idle_after: Annotated[int, flag.duration("How long an added node may stay empty.")] = flag.seconds("1m"),
     dense_scheduler: Annotated[
         bool, typer.Option("--dense-scheduler", help="Add the scheduler moorage-dense, which packs.")
     ] = False,

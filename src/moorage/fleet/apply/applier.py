@@ -1,6 +1,6 @@
 """The applier of one member: it carries out the desired state stage by stage, and acknowledges it.
 
-Each member has its own courier, so none waits for another.
+Each member has its own applier, so none waits for another.
 """
 
 import asyncio

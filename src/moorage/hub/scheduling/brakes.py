@@ -32,7 +32,7 @@ def switches(store: Store, fleet: str) -> Switches:
 
 
 class DeletionBudget:
-    """Replicas objects that lose copies which nothing replaces. If more are due than are left, none goes."""
+    """Counts the objects that lose copies which nothing replaces. If more are due than are left, none goes."""
 
     def __init__(self) -> None:
         self._spent: dict[Ref, float] = {}

@@ -62,7 +62,7 @@ class PlacementService:
     async def take_over(self, full_plan: FullPlan) -> set[Ref] | None:
         """Replays on the new plan's ledger what was requested since `begin_plan`, and gives those Tenants.
 
-        None if the plan has given their slots away. It must then be dropped, and the desk is shut until the next.
+        None if the plan has given their slots away. It must then be dropped, and callers wait for the next.
         """
         replayed: set[Ref] = set()
         if full_plan.shrinking:

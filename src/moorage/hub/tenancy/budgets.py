@@ -37,7 +37,7 @@ def over_budget(inputs: Inputs, tenancy: Tenancy, faults: Collection[Ref]) -> di
     for ref in (reservation.ref for reservation in bound if reservation.ref not in settled):
         if other := stuck.get(ref.namespace):
             refused.setdefault(
-                ref, Fault(Refusal.NOT_GRANTED, f"{other} holds room and is not accepted: mend or delete it")
+                ref, Fault(Refusal.NOT_GRANTED, f"{other} holds room and is not accepted: fix or delete it")
             )
     return refused
 
