@@ -39,11 +39,11 @@ def leaves(command, path):
 
 def flag_row(param):
     choices = getattr(param.type, "choices", None)
-    value = "" if getattr(param, "is_flag", False) else param.metavar or (choices and "FORMAT") or ""
+    value = "" if getattr(param, "is_flag", False) else param.metavar or (choices and "CHOICE") or ""
     names = [name for name in (*param.opts, *param.secondary_opts) if name.startswith("-")]
     meaning = f"{param.help} One of: {', '.join(choices)}." if choices else param.help or ""
     default = getattr(param.default, "value", param.default)
-    shown = "required" if param.required else "" if default in (None, False, (), []) else f"`{default}`"
+    shown = "required" if param.required else "" if default in (None, False, "", (), []) else f"`{default}`"
     return [f"`{' '.join([', '.join(names), value]).strip() or param.name.upper()}`", shown, meaning]
 
 
@@ -131,7 +131,8 @@ def fields_page():
 def warnings_page():
     return [
         "# Warnings",
-        "A warning does not stop a plan. Programs should read its code, since its sentence may change.",
+        "A warning does not stop a plan. It goes to standard error, as in `warning [UnusedPolicy] PlacementPolicy "
+        "shop/web governs no object`. Programs should read its code from `-o json`, since its sentence may change.",
         table(["Code", "What it means, and what to do"], ([f"`{code}`", ADVICE[code]] for code in sorted(ADVICE))),
     ]
 

@@ -44,7 +44,7 @@ spec:
                 type: object
                 properties:
                   context:
-                    description: A context of the kubeconfig that Moorage runs with. Default, the Cluster's name.
+                    description: A context of the kubeconfig that Moorage runs with. For a Cluster, the default is its name.
                     type: string
                   secretRef:
                     description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
@@ -122,7 +122,7 @@ spec:
                       additionalProperties:
                         type: string
                     taints:
-                      description: NoSchedule keeps what is there and takes no more. NoExecute drains.
+                      description: Taints of its nodes, which pods must tolerate.
                       type: array
                       items:
                         type: object
@@ -294,7 +294,7 @@ spec:
                         type: object
                         properties:
                           context:
-                            description: A context of the kubeconfig that Moorage runs with. Default, the Cluster's name.
+                            description: A context of the kubeconfig that Moorage runs with. For a Cluster, the default is its name.
                             type: string
                           secretRef:
                             description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
@@ -426,7 +426,7 @@ spec:
                         type: object
                         properties:
                           context:
-                            description: A context of the kubeconfig that Moorage runs with. Default, the Cluster's name.
+                            description: A context of the kubeconfig that Moorage runs with. For a Cluster, the default is its name.
                             type: string
                           secretRef:
                             description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
@@ -566,7 +566,7 @@ spec:
                     type: object
                     properties:
                       context:
-                        description: A context of the kubeconfig that Moorage runs with. Default, the Cluster's name.
+                        description: A context of the kubeconfig that Moorage runs with. For a Cluster, the default is its name.
                         type: string
                       secretRef:
                         description: A Secret on the hub whose key kubeconfig holds a kubeconfig.
@@ -930,7 +930,7 @@ spec:
                       items:
                         type: string
                     weight:
-                      description: Its share, or a plugin's part in the sum.
+                      description: Its share, relative to the others.
                       type: integer
                       minimum: 0
                       maximum: 2147483647
@@ -983,7 +983,7 @@ spec:
                           description: The name.
                           type: string
                         weight:
-                          description: Its share, or a plugin's part in the sum.
+                          description: What the plugin's scores are multiplied by in the sum.
                           type: number
                           minimum: 0
                           maximum: 1000000
@@ -1003,7 +1003,7 @@ spec:
                           description: The name.
                           type: string
                         weight:
-                          description: Its share, or a plugin's part in the sum.
+                          description: What the plugin's scores are multiplied by in the sum.
                           type: number
                           minimum: 0
                           maximum: 1000000
@@ -1023,7 +1023,7 @@ spec:
                           description: The name.
                           type: string
                         weight:
-                          description: Its share, or a plugin's part in the sum.
+                          description: What the plugin's scores are multiplied by in the sum.
                           type: number
                           minimum: 0
                           maximum: 1000000
@@ -1341,7 +1341,7 @@ spec:
                       items:
                         type: string
                     weight:
-                      description: Its share, or a plugin's part in the sum.
+                      description: Its share, relative to the others.
                       type: integer
                       minimum: 0
                       maximum: 2147483647
@@ -1394,7 +1394,7 @@ spec:
                           description: The name.
                           type: string
                         weight:
-                          description: Its share, or a plugin's part in the sum.
+                          description: What the plugin's scores are multiplied by in the sum.
                           type: number
                           minimum: 0
                           maximum: 1000000
@@ -1414,7 +1414,7 @@ spec:
                           description: The name.
                           type: string
                         weight:
-                          description: Its share, or a plugin's part in the sum.
+                          description: What the plugin's scores are multiplied by in the sum.
                           type: number
                           minimum: 0
                           maximum: 1000000
@@ -1434,7 +1434,7 @@ spec:
                           description: The name.
                           type: string
                         weight:
-                          description: Its share, or a plugin's part in the sum.
+                          description: What the plugin's scores are multiplied by in the sum.
                           type: number
                           minimum: 0
                           maximum: 1000000
@@ -2087,7 +2087,7 @@ spec:
                       description: The number of pods, or the JSON Pointer to it. A * makes a component for each entry.
                       x-kubernetes-preserve-unknown-fields: true
                     template:
-                      description: The pod template, or in a WorkloadKind the JSON Pointer to it.
+                      description: The JSON Pointer to the pod template.
                       type: string
                     resources:
                       description: The containers' resources, or JSON Pointers to them.
@@ -2282,7 +2282,7 @@ spec:
                           description: The name.
                           type: string
                         template:
-                          description: The pod template, or in a WorkloadKind the JSON Pointer to it.
+                          description: The pod template.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         replicas:
@@ -2544,7 +2544,7 @@ spec:
                       items:
                         type: string
                     weight:
-                      description: Its share, or a plugin's part in the sum.
+                      description: Its share, relative to the others.
                       type: integer
                       minimum: 0
                       maximum: 2147483647

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from builders import CORDONED, cluster, config_map, deployment, policy, record, shard, tenant, using
+from builders import CORDONED, cluster, config_map, deployment, policy, record, shard, tenant, thing, using
 
 from moorage.sources.yaml_reader import read_documents
 
@@ -186,3 +186,9 @@ def test_the_entry_points_and_completion():
     assert subprocess.run([scripts / "moorage"], env=env, capture_output=True, text=True).stdout.split() == [
         "--rebalance"
     ]
+
+
+def test_a_cluster_of_which_no_nodes_are_known_is_named(cli):
+    objects = [thing("Cluster", "a", {}), cluster("b", 1), policy(), deployment(replicas=2)]
+    for command in ("plan", "explain Deployment/web"):
+        assert "no nodes are known of a. Add --live" in cli.on(command, objects).err

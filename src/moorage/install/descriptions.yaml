@@ -32,7 +32,7 @@ components: The sets of like pods.
 condition: The type of the condition that is True when the object is ready.
 connection: How the cluster is reached.
 containers: The containers to edit. Default, all.
-context: A context of the kubeconfig that Moorage runs with. Default, the Cluster's name.
+context: A context of the kubeconfig that Moorage runs with. For a Cluster, the default is its name.
 count: How many units, or nodes.
 cron: When each window starts, as a cron expression.
 digest: The image's new digest.
@@ -124,7 +124,7 @@ stranded: Replicas that should move and cannot.
 tag: The image's new tag.
 taints: NoSchedule keeps what is there and takes no more. NoExecute drains.
 targets: Which clusters or shards.
-template: The pod template, or in a WorkloadKind the JSON Pointer to it.
+template: The pod template.
 tier: Lower tiers fill first and empty last.
 timeAdded: When the taint was added.
 timeZone: An IANA or Windows time zone, such as Europe/Berlin.
@@ -143,7 +143,7 @@ used: Slots taken by what Moorage did not place.
 value: The value.
 valueFrom: Where the value comes from, as in a container.
 values: The values.
-weight: Its share, or a plugin's part in the sum.
+weight: Its share, relative to the others.
 when: The component exists only if this JSON Pointer leads to a value.
 whenUnsatisfiable: Whether the skew is a wish or a limit.
 windows: When the capacity is needed. Left out, always.
@@ -160,6 +160,9 @@ FollowerSpec.name: The JSON Pointer to its name.
 MemberSpec.name: The JSON Pointer to its name.
 Claimants.namespaces: Other namespaces that may claim.
 GrantSpec.namespaces: The namespaces in which policies and reservations then act.
+ComponentSpec.template: The JSON Pointer to the pod template.
+PluginUse.weight: What the plugin's scores are multiplied by in the sum.
+NodeGroup.taints: Taints of its nodes, which pods must tolerate.
 NodeGroup.labels: Labels of its nodes. They also match observed nodes to the group.
 Plugins.remove: Plugins that choose where the next replica is taken away.
 PolicyTargets.max: The most targets that one workload may use.

@@ -8,6 +8,7 @@ import typer
 from moorage.cli.shared import options as flag
 from moorage.cli.shared import output
 from moorage.model.core.errors import InputError, Problem, suggest
+from moorage.model.core.warnings import Warn
 
 EXAMPLES = (
     "moorage explain Deployment/web -f fleet.yaml -f apps/",
@@ -54,6 +55,7 @@ def explain(
             )
         explanation = explanation._replace(verdicts=(explanation.verdicts[names.index(target)],))
     if form is flag.PlainFormat.TABLE:
+        output.warn(notice for notice in decision.plan.warnings if notice.reason is Warn.NOT_OBSERVED)
         output.show(explanation_lines(placement, explanation))
     else:
         output.show_data(explanation_data(placement, explanation), as_yaml=form is flag.PlainFormat.YAML)

@@ -72,7 +72,10 @@ def _gates(given: list[str] | None) -> list[str]:
 
 
 _FILES = Option(
-    "-f", "--filename", metavar="PATH", help="A file, a folder, - for standard input, or NAMESPACE=PATH. Repeatable."
+    "-f",
+    "--filename",
+    metavar="PATH",
+    help="A file, a folder, or - for standard input. NAMESPACE=PATH gives its objects a default namespace. Repeatable.",
 )
 Files = Annotated[list[str], _FILES]
 OptionalFiles = Annotated[list[str] | None, _FILES]
@@ -97,14 +100,14 @@ Output = Annotated[Format, Option("-o", "--output", help="The form of the result
 PlainOutput = Annotated[PlainFormat, Option("-o", "--output", help="The form of the result.")]
 Workload = Annotated[str, Argument(metavar="KIND/NAME", help="The workload. NAMESPACE/KIND/NAME tells twins apart.")]
 WithSecrets = Annotated[bool, Option("--with-secrets", help="Include Secrets, in the clear.")]
-GrowOnly = Annotated[bool, Option("--grow-only", help="Add, but take nothing away: the first commit of a safe move.")]
+GrowOnly = Annotated[bool, Option("--grow-only", help="Add, but take nothing away: the first half of a move.")]
 Live = Annotated[bool, Option("--live", help="Read the clusters first. Nothing is written to them.")]
 Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="In place of KUBECONFIG and ~/.kube/config.")]
 State = Annotated[Path, Option(metavar="FILE", help="Where apply keeps its records.")]
 STATE = Path(".moorage-state.json")
 Fleet = Annotated[
     str | None,
-    Option(metavar="NAME", callback=_fleet, help="The label that tells this fleet's objects from another's."),
+    Option(metavar="NAME", callback=_fleet, help="The label of this fleet's objects. Default: random, and kept."),
 ]
 Adopt = Annotated[bool, Option("--adopt", help="Take over objects that exist and are not this fleet's.")]
 Context = Annotated[str | None, Option(metavar="HUB", help="The kubeconfig's context. Default: the current one.")]

@@ -10,6 +10,7 @@ from moorage.engine.state.settled_tenants import Settled, SettledTenants
 from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.policies import TargetSelector
 from moorage.model.api.reserved_units import mirrored
+from moorage.model.api.targets import ClusterSpec
 from moorage.model.core import annotations, catalog
 from moorage.model.core.errors import closest, listed
 from moorage.model.core.objects import Ref
@@ -96,6 +97,9 @@ def _unknown_names(state: CycleState, owner: Ref, selectors: Iterable[TargetSele
 def _about_targets(state: CycleState) -> Iterator[Notice]:
     for pool in () if state.inputs.are_pools_read else state.inputs.pools:
         yield Warn.POOL_NOT_READ.about(pool.manifest.ref)
+    undeclared = (t for t in state.inputs.targets if isinstance(t.spec, ClusterSpec) and not t.spec.node_groups)
+    if unread := [t.name for t in undeclared if t.name not in state.inputs.snapshots and not t.status.outage]:
+        yield Warn.NOT_OBSERVED.about(clusters=listed(unread))
     for name, snapshot in state.inputs.snapshots.items():
         if (age := state.options.now - snapshot.time) > _STALE_SECONDS:
             yield Warn.STALE_SNAPSHOT.about(name, age=format_duration(age))

@@ -65,6 +65,7 @@ class Warn(Enum):
         "NeedsController",
         "only the controller can start windows on time, and shrink a Booking as pods arrive: {reservations}",
     )
+    NOT_OBSERVED = "NotObserved", "no nodes are known of {clusters}. Add --live, a Snapshot or nodeGroups"
     NO_REQUESTS = "NoRequests", "pods without requests count only as pod slots: {workloads}"
     NO_STATE = (
         "NoState",
@@ -177,7 +178,7 @@ ADVICE = {
     "ClaimRefused": "The reservation does not admit this namespace. Add it to `claimants`.",
     "ClaimantQuota": "A ResourceQuota would refuse claimants before they use the reserved room. Raise the quota.",
     "Conflict": "An object of that name is on the cluster and is not this fleet's. Rename yours, or use `--adopt`.",
-    "CountDropped": "A rendered copy no longer sets `replicas`, so a sync would reset it. Give up the field first.",
+    "CountDropped": "A rendered copy no longer sets `replicas`, so a sync would reset it. See the GitOps guide.",
     "DaemonSetShort": "Some nodes have no room for the DaemonSet's pod. Lower its requests, or free those nodes.",
     "DryRunSkipped": "A dry run is for a workload that is not placed yet. Use `moorage.dev/hold` to preview a change.",
     "EmptyFile": "An input file is empty, as after a failed export. `--prune` refuses to run with one.",
@@ -191,6 +192,7 @@ ADVICE = {
     "Leftover": "A copy is no longer sent and stays. Remove it with `--prune`, or `--delete` if it holds data.",
     "MissingFollower": "A workload names an object that Moorage cannot send. Add it, unless the clusters have it.",
     "NeedsController": "Windows start on time only under the controller. Use it, or run the command on a schedule.",
+    "NotObserved": "A Cluster declares no nodes, and was not read. Add `--live`, a Snapshot or `nodeGroups`.",
     "NoRequests": "Pods without requests seem to fit anywhere. Set requests, or add a LimitRange to the inputs.",
     "NoState": "There is no state file and a cluster does not answer. Restore the file, or wait for the cluster.",
     "NodeGroupDiffers": "A declared node group is unlike its real nodes, which win. Correct the declaration.",
@@ -203,7 +205,7 @@ ADVICE = {
     "ReleaseHeld": "A release is not changed while one of its workloads or hooks is on hold.",
     "Renamed": "A cluster was recognised under a new name, and its Placements follow it. Nothing moves.",
     "ReservedSkipped": "`moorage.dev/reserved` has no effect on a workload that runs. Remove the annotation.",
-    "SecretsLeftOut": "Secrets are not written to a folder by default. Deliver them otherwise, or add the flag.",
+    "SecretsLeftOut": "Secrets are not written to a folder by default. Add `--with-secrets`, or deliver them apart.",
     "ShortLeadTime": "Nodes have taken longer to start than `leadTime` allows. Raise it, or leave it out.",
     "SkippedContext": "`init` left out a context that is a hub, or that leads to the same server as another.",
     "SkippedFile": "A file was not read as manifests. The message says why.",
