@@ -121,6 +121,8 @@ rules:
   - reservations
   - grants
   - placements
+  - rolloutapprovals
+  - rolloutrequests
   verbs:
   - get
   - list
@@ -140,6 +142,8 @@ rules:
   - reservations/status
   - grants/status
   - placements/status
+  - rolloutapprovals/status
+  - rolloutrequests/status
   verbs:
   - update
 - apiGroups:
@@ -149,6 +153,13 @@ rules:
   verbs:
   - create
   - update
+  - delete
+- apiGroups:
+  - moorage.dev
+  resources:
+  - rolloutapprovals
+  - rolloutrequests
+  verbs:
   - delete
 - apiGroups:
   - authentication.k8s.io
@@ -279,6 +290,8 @@ rules:
   - overridepolicies
   - reservations
   - placements
+  - rolloutapprovals
+  - rolloutrequests
   verbs:
   - get
   - list
@@ -298,6 +311,7 @@ rules:
   - placementpolicies
   - overridepolicies
   - reservations
+  - rolloutrequests
   - tenants/scale
   verbs:
   - get
@@ -307,6 +321,29 @@ rules:
   - patch
   - delete
   - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: moorage-approver
+rules:
+- apiGroups:
+  - moorage.dev
+  resources:
+  - rolloutapprovals
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+- apiGroups:
+  - moorage.dev
+  resources:
+  - placements
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -427,6 +464,37 @@ metadata:
   name: moorage-placements
 spec:
   policyName: moorage-placements
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-rollouts
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - moorage.dev
+      apiVersions:
+      - '*'
+      resources:
+      - rolloutapprovals
+      - rolloutrequests
+      operations:
+      - CREATE
+      - UPDATE
+  validations:
+  - expression: object.spec.user == request.userInfo.username
+    message: spec.user must be the name by which the hub knows you.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-rollouts
+spec:
+  policyName: moorage-rollouts
   validationActions:
   - Deny
 ---

@@ -23,6 +23,8 @@ reservations: []
 calendars: {}
 # Further hosts that calendars may be fetched from. Those of the addresses in reservations are allowed already.
 calendarHosts: []
+# The Prometheus servers that the checks of rollouts may ask, as HOST or HOST:PORT.
+checkHosts: []
 # A second scheduler for this cluster, named moorage-dense, that fills node after node.
 denseScheduler:
   enabled: false

@@ -1051,14 +1051,15 @@ spec:
                 description: Sends selected objects that run no pods to every eligible cluster.
                 type: boolean
               failover:
-                description: Empties a target that is not Ready. Left out, none is.
+                description: Moves replicas off a target that is not Ready, or on which they are unhealthy. Left out, none move.
                 type: object
                 properties:
                   after:
                     description: How long a target must have been not Ready before it is emptied.
                     type: string
-                required:
-                - after
+                  unhealthyAfter:
+                    description: How long replicas must have been unhealthy on a cluster before they move.
+                    type: string
               priority:
                 description: The higher gets scarce room first.
                 type: integer
@@ -1072,6 +1073,122 @@ spec:
               claim:
                 description: The Reservation that these workloads use, as NAME or NAMESPACE/NAME.
                 type: string
+              rollout:
+                description: How a change reaches the clusters. By default one gets it first, and a failure stops it.
+                type: object
+                properties:
+                  strategy:
+                    description: Staged sends a change in waves. AllAtOnce sends it to every cluster at once, and never rolls back.
+                    type: string
+                    enum:
+                    - AllAtOnce
+                    - Staged
+                  stages:
+                    description: A cluster is in the first stage that matches it. The others form a last stage.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        names:
+                          description: Targets, by name.
+                          type: array
+                          items:
+                            type: string
+                          minItems: 1
+                        selector:
+                          description: Targets, by their labels.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be there.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    description: The label's or taint's key.
+                                    type: string
+                                  operator:
+                                    description: How the value is compared.
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                  values:
+                                    description: The values.
+                                    type: array
+                                    items:
+                                      type: string
+                                required:
+                                - key
+                                - operator
+                        exclude:
+                          description: Targets to leave out, by name.
+                          type: array
+                          items:
+                            type: string
+                        name:
+                          description: The name.
+                          type: string
+                        soak:
+                          description: How long the stage must stay healthy before the next begins.
+                          type: string
+                        maxConcurrent:
+                          description: The most clusters in one wave, as a number or a share such as 25%. Default, the whole stage.
+                          x-kubernetes-preserve-unknown-fields: true
+                        approval:
+                          description: Wait for a person before this stage.
+                          type: boolean
+                        checks:
+                          description: Queries that must stay within their bounds all through the soak.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              prometheus:
+                                description: An instant query to Prometheus.
+                                type: object
+                                properties:
+                                  url:
+                                    description: Its address, without /api/v1. On a hub, its host must be given with --check-host.
+                                    type: string
+                                  query:
+                                    description: The PromQL expression. $cluster stands for each cluster of the stage.
+                                    type: string
+                                  min:
+                                    description: The least that any series may be.
+                                    type: number
+                                  max:
+                                    description: The most that any series may be.
+                                    type: number
+                                required:
+                                - url
+                                - query
+                            required:
+                            - prometheus
+                      required:
+                      - name
+                  deadline:
+                    description: How long a cluster may take to become ready, or a check go unanswered, before the rollout fails.
+                    type: string
+                  onFailure:
+                    description: Default, Rollback. It is Halt for stateful workloads, upgrade hooks, and changes to CRDs or claims.
+                    type: string
+                    enum:
+                    - Halt
+                    - Rollback
+                  restartOnConfigChange:
+                    description: Stamps the pod templates with a digest of their ConfigMaps, so that a change restarts the pods.
+                    type: boolean
             required:
             - select
             - divide
@@ -1462,14 +1579,15 @@ spec:
                 description: Sends selected objects that run no pods to every eligible cluster.
                 type: boolean
               failover:
-                description: Empties a target that is not Ready. Left out, none is.
+                description: Moves replicas off a target that is not Ready, or on which they are unhealthy. Left out, none move.
                 type: object
                 properties:
                   after:
                     description: How long a target must have been not Ready before it is emptied.
                     type: string
-                required:
-                - after
+                  unhealthyAfter:
+                    description: How long replicas must have been unhealthy on a cluster before they move.
+                    type: string
               priority:
                 description: The higher gets scarce room first.
                 type: integer
@@ -1483,6 +1601,122 @@ spec:
               claim:
                 description: The Reservation that these workloads use, as NAME or NAMESPACE/NAME.
                 type: string
+              rollout:
+                description: How a change reaches the clusters. By default one gets it first, and a failure stops it.
+                type: object
+                properties:
+                  strategy:
+                    description: Staged sends a change in waves. AllAtOnce sends it to every cluster at once, and never rolls back.
+                    type: string
+                    enum:
+                    - AllAtOnce
+                    - Staged
+                  stages:
+                    description: A cluster is in the first stage that matches it. The others form a last stage.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        names:
+                          description: Targets, by name.
+                          type: array
+                          items:
+                            type: string
+                          minItems: 1
+                        selector:
+                          description: Targets, by their labels.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be there.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    description: The label's or taint's key.
+                                    type: string
+                                  operator:
+                                    description: How the value is compared.
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                  values:
+                                    description: The values.
+                                    type: array
+                                    items:
+                                      type: string
+                                required:
+                                - key
+                                - operator
+                        exclude:
+                          description: Targets to leave out, by name.
+                          type: array
+                          items:
+                            type: string
+                        name:
+                          description: The name.
+                          type: string
+                        soak:
+                          description: How long the stage must stay healthy before the next begins.
+                          type: string
+                        maxConcurrent:
+                          description: The most clusters in one wave, as a number or a share such as 25%. Default, the whole stage.
+                          x-kubernetes-preserve-unknown-fields: true
+                        approval:
+                          description: Wait for a person before this stage.
+                          type: boolean
+                        checks:
+                          description: Queries that must stay within their bounds all through the soak.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              prometheus:
+                                description: An instant query to Prometheus.
+                                type: object
+                                properties:
+                                  url:
+                                    description: Its address, without /api/v1. On a hub, its host must be given with --check-host.
+                                    type: string
+                                  query:
+                                    description: The PromQL expression. $cluster stands for each cluster of the stage.
+                                    type: string
+                                  min:
+                                    description: The least that any series may be.
+                                    type: number
+                                  max:
+                                    description: The most that any series may be.
+                                    type: number
+                                required:
+                                - url
+                                - query
+                            required:
+                            - prometheus
+                      required:
+                      - name
+                  deadline:
+                    description: How long a cluster may take to become ready, or a check go unanswered, before the rollout fails.
+                    type: string
+                  onFailure:
+                    description: Default, Rollback. It is Halt for stateful workloads, upgrade hooks, and changes to CRDs or claims.
+                    type: string
+                    enum:
+                    - Halt
+                    - Rollback
+                  restartOnConfigChange:
+                    description: Stamps the pod templates with a digest of their ConfigMaps, so that a change restarts the pods.
+                    type: boolean
             required:
             - select
             - divide
@@ -3016,10 +3250,191 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+              rollout:
+                description: Its revisions, and how far their rollout has come.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              stablePods:
+                description: What its pods asked for before the rollout that is under way.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              failover:
+                description: Where it is unhealthy, and which clusters it has left for that.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - workload
             - targets
             x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            description: What the controller makes of it.
+            properties:
+              conditions:
+                type: array
+                description: What is true of it, and since when.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+                items:
+                  type: object
+                  required:
+                  - type
+                  properties:
+                    type:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutapprovals.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: RolloutApproval
+    plural: rolloutapprovals
+    singular: rolloutapproval
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Placement
+      type: string
+      jsonPath: .spec.placement
+    - name: Stage
+      type: string
+      jsonPath: .spec.stage
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Lets a rollout go on to one stage. `moorage rollout approve` makes it, and the controller deletes it.
+        properties:
+          spec:
+            type: object
+            properties:
+              placement:
+                description: The name of the workload's Placement.
+                type: string
+              rolloutId:
+                description: The Placement's spec.rollout.id. If another rollout has begun since, nothing is done.
+                type: string
+              stage:
+                description: The stage's name.
+                type: string
+              user:
+                description: Who asks. The hub accepts only the name by which it knows the sender.
+                type: string
+            required:
+            - placement
+            - rolloutId
+            - stage
+            - user
+          status:
+            type: object
+            description: What the controller makes of it.
+            properties:
+              conditions:
+                type: array
+                description: What is true of it, and since when.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+                items:
+                  type: object
+                  required:
+                  - type
+                  properties:
+                    type:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutrequests.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: RolloutRequest
+    plural: rolloutrequests
+    singular: rolloutrequest
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Placement
+      type: string
+      jsonPath: .spec.placement
+    - name: Action
+      type: string
+      jsonPath: .spec.action
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Pauses, resumes, retries or undoes a rollout. `moorage rollout` makes it, and the controller deletes it.
+        properties:
+          spec:
+            type: object
+            properties:
+              placement:
+                description: The name of the workload's Placement.
+                type: string
+              action:
+                description: What to do.
+                type: string
+                enum:
+                - Pause
+                - Resume
+                - Retry
+                - Undo
+              user:
+                description: Who asks. The hub accepts only the name by which it knows the sender.
+                type: string
+              rolloutId:
+                description: The Placement's spec.rollout.id. If another rollout has begun since, nothing is done.
+                type: string
+              toRevision:
+                description: For Undo, the revision's number. Default, the last good one.
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+            required:
+            - placement
+            - action
+            - user
           status:
             type: object
             description: What the controller makes of it.

@@ -20,6 +20,9 @@
 {{- range uniq $hosts }}
 {{- $args = append $args (printf "--calendar-host=%s" .) }}
 {{- end }}
+{{- range .Values.checkHosts }}
+{{- $args = append $args (printf "--check-host=%s" .) }}
+{{- end }}
 {{- $args = concat $args .Values.extraArgs }}
 {{- $scheme := join " " $args | contains " --tls-cert" | ternary ", scheme: HTTPS" "" }}
 {{- if .Values.shared }}

@@ -81,7 +81,7 @@ class Promises:
         self.has_late_tenant |= is_late and plural == "placements" and name.endswith("-tenant")
         if server is self.world.hub:
             assert (
-                plural in ("leases", "events", "placements")
+                plural in ("leases", "events", "placements", "rolloutapprovals", "rolloutrequests")
                 or namespace == "moorage-system"
                 or request.path.endswith("/status")
             )

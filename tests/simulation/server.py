@@ -99,6 +99,8 @@ class Server:
         self.version, self._waiting, self.changed = 1, {}, lambda plural: None
         # By plural, the status with which lists and watches are refused.
         self.refused = {}
+        # Pods whose images have one of these in their names are not ready here.
+        self.bad_images = set()
 
     def get(self, plural, namespace, name):
         return self.objects[plural].get((namespace, name))

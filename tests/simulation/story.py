@@ -1,7 +1,8 @@
 """One seed: what a fleet's users do, with and without what goes wrong meanwhile.
 
 `PYTHONPATH=tests python -m simulation.story FIRST [COUNT] [-w] [-v]` runs seeds, and replays one that failed. With
-`-w` the users are those of whims.py and callers.py, and with `-a` the administrator of chores.py.
+`-w` the users are those of whims.py and callers.py, with `-a` the administrator of chores.py, and with `-r` they roll
+out the releases of releasing.py.
 """
 
 import asyncio
@@ -13,27 +14,17 @@ import sys
 from collections import Counter
 
 from builders import config_map, container, deployment, policy, thing
-from simulation import chores
+from simulation import chores, releasing
 from simulation.callers import Callers
 from simulation.promises import SECRET, Promises, is_ours
 from simulation.whims import Whims
-from simulation.world import MEMBERS, VirtualLoop, World
+from simulation.world import MEMBERS, SHOP, World, run, set_up
 
 from moorage.kube.tasks import stop
 from moorage.model.core.objects import dig
 
 ODDS = {"crash": 0.03, "freeze": 0.02, "lost reply": 0.06, "stale list": 0.15, "lag": 0.03, "dropped events": 0.015}
 FAULTS = (*ODDS, "partition", "impostor", "recreation")
-SHOP = {"namespace": "shop"}
-
-
-def set_up(world):
-    world.put(
-        world.hub,
-        thing("Namespace", "shop", api="v1", labels={"moorage.dev/fleet": "true"}),
-        thing("Grant", "shop", {"namespaces": ["shop"]}),
-        *(thing("Cluster", name, {}) for name in MEMBERS),
-    )
 
 
 def placing(dice, name, replicas):
@@ -163,30 +154,11 @@ async def live(seed, faults, *, whimsical=False):
         await stop(list(world.tasks))
 
 
-class _Raising(logging.Handler):
-    """The controller outlives its own bugs, and only logs them."""
-
-    def emit(self, record):
-        if record.exc_info:
-            self.failure = self.failure or record.exc_info[1]
-
-    failure = None
-
-
-def run(job):
-    random.seed(0)
-    logging.getLogger("moorage").addHandler(handler := _Raising())
-    try:
-        with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-            return runner.run(job)
-    finally:
-        logging.getLogger("moorage").removeHandler(handler)
-        if handler.failure:
-            raise handler.failure
-
-
-def check(seed, *, whimsical, administered):
+def check(seed, *, whimsical, administered, released):
     dice = random.Random(f"faults {seed}")
+    if released:
+        odds = {fault: ODDS[fault] for fault in dice.sample(sorted(ODDS), dice.randint(0, 4))}
+        return run(releasing.live(seed, odds, with_partitions=dice.random() < 0.4))
     if administered:
         return run(chores.live(seed, {fault: ODDS[fault] for fault in dice.sample(sorted(ODDS), dice.randint(0, 3))}))
     faults = dice.sample(FAULTS, dice.randint(1, 5))
@@ -229,5 +201,6 @@ if __name__ == "__main__":
             *(int(word) for word in sys.argv[1:] if word[0] != "-"),
             whimsical="-w" in sys.argv,
             administered="-a" in sys.argv,
+            released="-r" in sys.argv,
         )
     )

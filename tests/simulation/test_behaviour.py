@@ -5,8 +5,7 @@ import random
 from contextlib import nullcontext
 
 from builders import DRAINING, booking, config_map, deployment, on, override, policy, reservation, thing, using
-from simulation.story import SHOP, run, set_up
-from simulation.world import World
+from simulation.world import SHOP, World, run, set_up
 
 from moorage.kube.tasks import stop
 from moorage.model.core.objects import dig

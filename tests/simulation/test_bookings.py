@@ -2,9 +2,8 @@
 
 import pytest
 from builders import bare_pod, booking, claiming, deployment, on, thing
-from simulation.story import SHOP
 from simulation.test_behaviour import declare, simulated
-from simulation.world import now
+from simulation.world import SHOP, now
 
 from moorage.model.core.objects import dig
 from moorage.model.core.units import format_time

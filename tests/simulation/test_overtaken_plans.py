@@ -1,8 +1,8 @@
 """The hub changes while a whole plan is being made."""
 
 from builders import deployment, on, record, thing
-from simulation.story import SHOP
 from simulation.test_behaviour import copies, declare, simulated
+from simulation.world import SHOP
 
 WEB = deployment(**SHOP)
 

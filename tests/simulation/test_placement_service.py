@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 from builders import policy, shard, tenant
-from simulation.story import SHOP
 from simulation.test_behaviour import declare, simulated
+from simulation.world import SHOP
 
 import moorage
 from moorage.hub.scheduling import loop as scheduling_loop

@@ -1,8 +1,8 @@
 """A Cluster that comes back under another name is the same cluster."""
 
 from builders import deployment, on, policy, thing
-from simulation.story import SHOP
 from simulation.test_behaviour import copies, declare, reasons, simulated, status
+from simulation.world import SHOP
 
 
 def rename(world):

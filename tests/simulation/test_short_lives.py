@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 from builders import deployment, on
-from simulation.story import SHOP, run, set_up
-from simulation.world import World
+from simulation.world import SHOP, World, run, set_up
 
 from moorage.hub.cache.placements import MADE
 from moorage.kube.tasks import stop

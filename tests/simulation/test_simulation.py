@@ -46,3 +46,8 @@ def test_every_promise_holds_whatever_an_administrator_revokes_renames_or_delete
 @pytest.mark.parametrize("seed", [130, 540, 1533, 2236, 6359])
 def test_renames_beside_a_deletion_or_a_stale_list(seed):
     assert "0 failed" in simulate(seed, 1, "-a")
+
+
+@pytest.mark.parametrize("batch", seeds(1))
+def test_no_cluster_gets_a_revision_before_its_gate_opens_and_a_failed_one_never_spreads(batch):
+    assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-r")

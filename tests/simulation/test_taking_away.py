@@ -2,8 +2,8 @@
 
 import pytest
 from builders import deployment, policy
-from simulation.story import SHOP
 from simulation.test_behaviour import copies, declare, simulated
+from simulation.world import SHOP
 
 
 def shares(**counts):

@@ -1,6 +1,8 @@
 """Virtual time, members that run pods, and controller processes on a network that misbehaves."""
 
 import asyncio
+import logging
+import random
 import selectors
 from contextlib import aclosing, suppress
 
@@ -18,6 +20,7 @@ from moorage.model.core.objects import dig
 
 EPOCH = 1_800_000_000
 MEMBERS = ("a", "b", "c")
+SHOP = {"namespace": "shop"}
 GPUS = 3
 SHARDS, SLOTS = ("s1", "s2"), 3
 
@@ -65,9 +68,18 @@ async def run_pods(server):
             if pod["metadata"]["labels"]["owner"] not in owners or (is_leaving and clock() > since[uid] + 1):
                 server.store("pods", pod, None)
                 since.pop(uid, None)
-            elif not is_leaving and clock() > since.get(uid, clock()) + 2:
+            elif not is_leaving and _fails(server, pod):
+                since.pop(uid, None)
+                server.write("pods", pod, {key: value for key, value in pod.items() if key != "status"})
+            elif not is_leaving and "status" not in pod and clock() > since.setdefault(uid, clock()) + 2:
                 del since[uid]
                 server.write("pods", pod, pod | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+
+
+def _fails(server, pod):
+    """By its image's name, or because its cluster is bad for that image."""
+    image = pod["spec"]["containers"][0]["image"]
+    return any(word in image for word in ("bad", *server.bad_images))
 
 
 def _run_job(server, job, since, now):
@@ -95,7 +107,8 @@ def _control(server, deployment, since, now):
         pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{metadata['name']}-h"}]
         since[server.write("pods", None, pod)["metadata"]["uid"]] = now
     ranked = sorted([*current, *(pod for pod in running if pod not in current)], key=lambda pod: "status" not in pod)
-    staying = current[:wanted] + [pod for pod in ranked[:wanted] if pod not in current]
+    is_recreated = dig(deployment, "/spec/strategy/type") == "Recreate"
+    staying = current[:wanted] + [pod for pod in ranked[:wanted] if pod not in current and not is_recreated]
     for pod in running:
         if pod not in staying:
             since[pod["metadata"]["uid"]] = now
@@ -209,6 +222,8 @@ class Process:
             dial=lambda access: Link(self, world.servers[access.server.server]),
             offload=offload,
             recovery_seconds=10,
+            check_hosts=frozenset(["prometheus"]),
+            ask=world.ask,
         )
         self.controller = Controller(Client(Link(self, world.hub)), settings)
         self.task = world.spawn(self.controller.run())
@@ -229,16 +244,17 @@ class Process:
 class World:
     """`odds` has the chance of each fault at each opportunity. `watching` wraps every write of a controller."""
 
-    def __init__(self, dice, watching, more=()):
+    def __init__(self, dice, watching, more=(), members=MEMBERS):
+        self.metrics = {}
         self.dice, self.watching, self.odds, self.struck = dice, watching, {}, set()
         self.hub, self.members = (
             Server("hub", [*HUB, *more], now),
-            {name: Server(name, [*MEMBER, *more]) for name in MEMBERS},
+            {name: Server(name, [*MEMBER, *more]) for name in members},
         )
         self.servers, self.partitioned, self.tasks, self.failures = self.members | {"hub": self.hub}, set(), set(), []
         self.kubeconfig, self.processes = Kubeconfig(), []
-        config = {"clusters": [{"name": name, "cluster": {"server": name}} for name in MEMBERS]}
-        config["contexts"] = [{"name": name, "context": {"cluster": name}} for name in MEMBERS]
+        config = {"clusters": [{"name": name, "cluster": {"server": name}} for name in members]}
+        config["contexts"] = [{"name": name, "context": {"cluster": name}} for name in members]
         self.kubeconfig.add(yaml.safe_dump(config).encode(), "kubeconfig")
         for server in self.servers.values():
             for name in ("default", "kube-system", "moorage-system"):
@@ -247,6 +263,10 @@ class World:
         self.put(self.hub, *(thing("CustomResourceDefinition", name, api="apiextensions.k8s.io/v1") for name in names))
         for server in self.members.values():
             self.spawn(run_pods(server))
+
+    async def ask(self, address, expression):
+        await asyncio.sleep(self.latency())
+        return self.metrics.get(expression, "the query gives no series")
 
     def start(self, count):
         self.processes += [Process(self, f"controller-{len(self.processes) + number}") for number in range(count)]
@@ -303,3 +323,34 @@ class World:
                 return
             await self.pass_time(1)
         raise AssertionError("the condition never held")
+
+
+def set_up(world):
+    world.put(
+        world.hub,
+        thing("Namespace", "shop", api="v1", labels={"moorage.dev/fleet": "true"}),
+        thing("Grant", "shop", {"namespaces": ["shop"]}),
+        *(thing("Cluster", name, {}) for name in world.members),
+    )
+
+
+class _Raising(logging.Handler):
+    """The controller outlives its own bugs, and only logs them."""
+
+    def emit(self, record):
+        if record.exc_info:
+            self.failure = self.failure or record.exc_info[1]
+
+    failure = None
+
+
+def run(job):
+    random.seed(0)
+    logging.getLogger("moorage").addHandler(handler := _Raising())
+    try:
+        with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+            return runner.run(job)
+    finally:
+        logging.getLogger("moorage").removeHandler(handler)
+        if handler.failure:
+            raise handler.failure

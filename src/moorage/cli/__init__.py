@@ -21,6 +21,7 @@ from moorage.cli.commands import (
     install,
     plan,
     render,
+    rollout,
     sandbox,
     schema,
     snapshot,
@@ -31,6 +32,10 @@ from moorage.kube.errors import KubeError
 from moorage.model.core.errors import MoorageError
 
 _OUT_OF_MEMORY = b"error: Moorage ran out of memory. Give it more, or give it fewer inputs at a time.\n"
+_EXIT_STATUS = (
+    "Exit status: 0 all fits, 1 error, 2 usage, 3 something is unplaced or stranded, 4 --fail-on, "
+    "5 a rollout waits for a person."
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,6 +50,7 @@ for module in _COMMANDS:
     command = getattr(module, module.__name__.rpartition(".")[2])
     examples = "\b\nExamples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES)
     app.command(command.__name__.rstrip("_"), epilog=examples)(command)
+app.add_typer(rollout.app, name="rollout")
 app.add_typer(sandbox.app, name="sandbox")
 
 
@@ -56,7 +62,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(epilog="Exit status: 0 all fits, 1 error, 2 usage, 3 something is unplaced or stranded, 4 --fail-on.")
+@app.callback(epilog=_EXIT_STATUS)
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")

@@ -1,32 +1,37 @@
 """Works out the set of writes that is safe now. `apply` and the controller ask again until it is empty."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from itertools import groupby
+from operator import attrgetter
 
 from msgspec import structs
 
 from moorage.delivery.copies import Copy, Inventory, Listing, listings
-from moorage.delivery.deletion_costs import STEERABLE, spread_keys
 from moorage.delivery.desired_objects import Delivery, deliver
 from moorage.delivery.differences import differences
-from moorage.delivery.moves import Awaited, Move, moves_of, tenant_moves
+from moorage.delivery.moves import Move, moves_of, tenant_moves
 from moorage.delivery.ordering import Ordering
 from moorage.delivery.placeholder_readiness import PlaceholderReadiness, placeholder_readiness_of, still_warming
+from moorage.delivery.rollouts.evidence import Evidence
+from moorage.delivery.rollouts.gates import Delivered
+from moorage.delivery.rollouts.records import add_rollouts
+from moorage.delivery.rollouts.status import Rollouts, rollout_notices
+from moorage.delivery.rollouts.tracker import Tracker
+from moorage.delivery.rollouts.views import View
 from moorage.delivery.sending import Sender
+from moorage.delivery.stepping import Stepper
 from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Change
-from moorage.manifests.placeholders import FIXTURES, KINDS
+from moorage.manifests.placeholders import KINDS
 from moorage.manifests.placements import records_by_workload
-from moorage.model.api.reservations import NAMESPACE, OWNER
+from moorage.model.api.reservations import OWNER
 from moorage.model.core import catalog
-from moorage.model.core.objects import GROUP, Json, Ref, dig, with_value
+from moorage.model.core.objects import GROUP, Json, Ref, with_value
 from moorage.model.core.warnings import Warn
 from moorage.model.workloads.workload import runs_to_completion
-
-_CROWDED = 0.6
 
 
 @dataclass
@@ -43,6 +48,7 @@ class ChangeSet:
     unsent: dict[Ref, str]
     # By cluster: the objects that are no longer sent, and stay until a person says otherwise.
     leftovers: dict[str, list[Ref]]
+    rollouts: Rollouts
 
     @cached_property
     def awaited(self) -> set[Ref]:
@@ -57,6 +63,37 @@ class ChangeSet:
 
 
 @dataclass
+class _Draft:
+    """All that differs on the members, under one choice of revisions and of the sources that stay."""
+
+    delivery: Delivery
+    sender: Sender
+    # The members, by the decision as they get it.
+    parts: Sequence[tuple[Collection[str], Decision]]
+    retry: Collection[tuple[str, int]]
+
+    @cached_property
+    def orderings(self) -> list[Ordering]:
+        return [Ordering(view, self.delivery, self.sender, names, retry=self.retry) for names, view in self.parts]
+
+    @cached_property
+    def blockers(self) -> dict[str, dict[Ref, Blocker]]:
+        found: dict[str, dict[Ref, Blocker]] = {}
+        for (names, view), ordering in zip(self.parts, self.orderings, strict=True):
+            withheld = _withheld(view, self.delivery, {name: self.sender.members[name] for name in names})
+            found |= {name: withheld.get(name, {}) | ordering.blockers[name] for name in names}
+        return found
+
+    @cached_property
+    def _unwritten(self) -> dict[str, frozenset[Ref]]:
+        writes = (change for change in self.delivery.changes if change.action != "delete")
+        return {name: frozenset(c.object for c in changes) for name, changes in groupby(writes, attrgetter("target"))}
+
+    def delivered(self, cluster: str) -> Delivered:
+        return Delivered(self._unwritten.get(cluster, frozenset()), self.blockers[cluster])
+
+
+@dataclass
 class SyncPlan:
     """A decision on its way to the members of one fleet. `delete` names the precious objects that may go."""
 
@@ -68,23 +105,41 @@ class SyncPlan:
     shares_namespaces: bool = False
     # The failed runs of hooks that are tried again.
     retry: Collection[tuple[str, int]] = ()
+    # The stored revisions, by digest.
+    revisions: Mapping[str, str] = field(default_factory=dict)
+    # It outlives one change set, since `apply` takes a rollout through all its waves on one decision.
+    _tracker: Tracker | None = None
 
-    def _order(self, decision: Decision, delivery: Delivery, sender: Sender) -> Ordering:
-        return Ordering(decision, delivery, sender, retry=self.retry)
+    def _tracking(self, members: Mapping[str, Inventory], evidence: Evidence) -> Tracker:
+        self._tracker = self._tracker or Tracker(self.decision, members, self.revisions, evidence, adopts=self.adopt)
+        return self._tracker
 
-    def _deliver(self, decision: Decision, members: Mapping[str, Inventory]) -> tuple[Delivery, Sender]:
-        sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces)
-        baseline = {name: held.seen_by_ref for name, held in members.items()}
-        unlisted = {name: held.unknown for name, held in members.items()}
-        return deliver(
-            decision, baseline, with_secrets=True, delete=self.delete, send=sender, unlisted=unlisted
-        ), sender
+    def _draft(self, decision: Decision, members: Mapping[str, Inventory], views: Sequence[View]) -> _Draft:
+        assert self._tracker
+        tracker, deleted = self._tracker, decision.options.deleted
+        revised = [(names, view.of(decision)) for view in views if (names := view.clusters.intersection(members))]
+        decision_on = {name: view for names, view in revised for name in names}
+        sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces, decision_on)
+        delivery = deliver(
+            decision,
+            {name: held.seen_by_ref for name, held in members.items()},
+            with_secrets=True,
+            delete=self.delete,
+            send=sender,
+            unlisted={name: held.unknown for name, held in members.items()},
+            revised=revised,
+            keeps_secret=lambda ref, cluster: tracker.needs_secret(ref, cluster, is_revoked=ref in deleted),
+        )
+        others = dict.fromkeys(name for name in members if name not in decision_on)
+        return _Draft(delivery, sender, [(others, decision), *revised], {*self.retry, *tracker.retried_runs()})
 
-    def preview(self, members: Mapping[str, Inventory]) -> Delivery:
+    def preview(self, members: Mapping[str, Inventory], evidence: Evidence) -> Delivery:
         """Every change up to the end, with the fields that differ."""
-        delivery, sender = self._deliver(self.decision, members)
+        tracker = self._tracking(members, evidence)
+        draft = self._draft(self.decision, members, tracker.final_views())
+        delivery = draft.delivery
         delivery.add_changes(
-            change for sync in self._order(self.decision, delivery, sender).syncs for change in sync.coming()
+            change for ordering in draft.orderings for sync in ordering.syncs for change in sync.coming()
         )
         for index, change in enumerate(delivery.changes):
             if change.action == "update" and (seen := _seen(members, change)):
@@ -92,7 +147,7 @@ class SyncPlan:
                 delivery.changes[index] = structs.replace(
                     change, fields=differences(seen, body), adopts=seen.fleet != self.fleet
                 )
-        for name, found in sender.conflicts.items():
+        for name, found in draft.sender.conflicts.items():
             for ref, copy in found.items():
                 reason = Warn.OF_ANOTHER_FLEET if copy.fleet else Warn.OF_NO_FLEET
                 delivery.notices.append(reason.about(ref, cluster=name, fleet=copy.fleet))
@@ -101,64 +156,41 @@ class SyncPlan:
                 held = members[name].of([placement.workload.type])
                 if isinstance(held, Listing) and placement.workload in held.foreign:
                     delivery.notices.append(Warn.NOT_OURS.about(placement.workload, cluster=name))
+        statuses = tracker.look(members).statuses
+        delivery.waves = {ref: status.coming for ref, status in statuses.items() if status.coming}
+        delivery.notices += rollout_notices(statuses)
         return delivery
 
-    def next_change_set(self, members: Mapping[str, Inventory]) -> ChangeSet:
+    def next_change_set(self, members: Mapping[str, Inventory], evidence: Evidence) -> ChangeSet:
+        tracker = self._tracking(members, evidence)
         moves = moves_of(self.decision, members) | tenant_moves(self.decision, members)
-        waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.blockers})
-        delivery, sender = self._deliver(waiting, members)
-        ordering = self._order(waiting, delivery, sender)
-        blockers = self._withheld(delivery, members)
-        for name, found in ordering.blockers.items():
-            blockers[name] = blockers.get(name, {}) | found
+        waiting, views, assigned = self._waiting_for(moves), tracker.views(), tracker.assigned()
+        before = cache(lambda: self._draft(waiting, members, views))
+        rollouts = tracker.advance(members, evidence, lambda cluster: before().delivered(cluster))
+        draft = before() if tracker.assigned() == assigned else self._draft(waiting, members, views := tracker.views())
+        blockers = draft.blockers
         if (delayed := _until_whole(moves, blockers)) != moves:
-            moves = delayed
-            waiting = self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.blockers})
-            delivery, sender = self._deliver(waiting, members)
-            ordering = self._order(waiting, delivery, sender)
-        placeholder_readiness = placeholder_readiness_of(delivery, members)
+            moves, waiting = delayed, self._waiting_for(delayed)
+            draft = self._draft(waiting, members, views)
+        placeholder_readiness = placeholder_readiness_of(draft.delivery, members)
         if warming := still_warming(waiting, placeholder_readiness, members):
-            delivery, sender = self._deliver(waiting := replace(waiting, warming=warming), members)
-        steps: dict[str, list[Step]] = {name: [] for name in members}
-        stepper = _Stepper(waiting, delivery, moves)
-        for change in delivery.changes:
-            if change.target in members:
-                steps[change.target] += stepper.steps(change, _seen(members, change))
-        for name, held in members.items():
-            kept = (copy for copy in held.seen() if copy.is_retiring and copy.ref in delivery.objects[name])
-            steps[name] += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
-            steps[name] = ordering.arrange(name, steps[name])
+            draft = self._draft(replace(waiting, warming=warming), members, views)
+        records = self._records(moves, members)
+        add_rollouts(records, self.decision, rollouts, members, evidence)
         return ChangeSet(
-            self._records(moves, members),
-            steps,
+            records,
+            _steps(draft, moves),
             moves,
-            sender.conflicts,
+            draft.sender.conflicts,
             placeholder_readiness,
             blockers,
-            delivery.unsent,
-            delivery.leftovers,
+            draft.delivery.unsent,
+            draft.delivery.leftovers,
+            rollouts,
         )
 
-    def _withheld(self, delivery: Delivery, members: Mapping[str, Inventory]) -> dict[str, dict[Ref, Blocker]]:
-        """The workloads that lack a follower which Moorage has and may not send."""
-        blockers: dict[str, dict[Ref, Blocker]] = {}
-        for ref, assignment in self.decision.assignments.items():
-            withheld = (
-                {}
-                if assignment.paused or assignment.reserved
-                else self.decision.resolver.withheld(assignment.workload, assignment.policy)
-            )
-            for name in assignment.counts if withheld else ():
-                if name in members:
-                    for follower, why in withheld.items():
-                        held = members[name].of([follower.type])
-                        if not (
-                            follower in delivery.sent[name] or (isinstance(held, Listing) and follower in held.foreign)
-                        ):
-                            blockers.setdefault(name, {})[ref] = Blocker(
-                                Prospect.FAILED, f"{follower} is withheld: {why}"
-                            )
-        return blockers
+    def _waiting_for(self, moves: Mapping[Ref, Move]) -> Decision:
+        return self.decision.keeping({ref: move.sources for ref, move in moves.items() if move.blockers})
 
     def _records(self, moves: Mapping[Ref, Move], members: Mapping[str, Inventory]) -> dict[Ref, Json]:
         decision, resolver = self.decision, self.decision.resolver
@@ -195,6 +227,36 @@ class SyncPlan:
         return not resolver.is_shard(name)
 
 
+def _steps(draft: _Draft, moves: Mapping[Ref, Move]) -> dict[str, list[Step]]:
+    delivery, members = draft.delivery, draft.sender.members
+    changes = {name: list(found) for name, found in groupby(delivery.changes, attrgetter("target"))}
+    steps: dict[str, list[Step]] = {name: [] for name in members}
+    for (names, view), ordering in zip(draft.parts, draft.orderings, strict=True):
+        stepper = Stepper(view, delivery, moves)
+        for name in names:
+            due = [step for change in changes.get(name, ()) for step in stepper.steps(change, _seen(members, change))]
+            kept = (copy for copy in members[name].seen() if copy.is_retiring and copy.ref in delivery.objects[name])
+            due += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
+            steps[name] = ordering.arrange(name, due)
+    return steps
+
+
+def _withheld(
+    decision: Decision, delivery: Delivery, members: Mapping[str, Inventory]
+) -> dict[str, dict[Ref, Blocker]]:
+    """The workloads that lack a follower which Moorage has and may not send."""
+    blockers: dict[str, dict[Ref, Blocker]] = {}
+    for ref, assignment in decision.assignments.items():
+        if assignment.paused or assignment.reserved or members.keys().isdisjoint(assignment.counts):
+            continue
+        for follower, why in decision.resolver.withheld(assignment.workload, assignment.policy).items():
+            for name in members.keys() & assignment.counts.keys():
+                held = members[name].of([follower.type])
+                if not (follower in delivery.sent[name] or (isinstance(held, Listing) and follower in held.foreign)):
+                    blockers.setdefault(name, {})[ref] = Blocker(Prospect.FAILED, f"{follower} is withheld: {why}")
+    return blockers
+
+
 def _until_whole(moves: dict[Ref, Move], blockers: Mapping[str, Mapping[Ref, Blocker]]) -> dict[Ref, Move]:
     """A destination whose pods are ready may still have hooks to run."""
 
@@ -210,82 +272,3 @@ def _until_whole(moves: dict[Ref, Move], blockers: Mapping[str, Mapping[Ref, Blo
 def _seen(members: Mapping[str, Inventory], change: Change) -> Copy | None:
     held = members[change.target].of([change.object.type]) if change.target in members else None
     return held.find(change.object) if isinstance(held, Listing) else None
-
-
-class _Stepper:
-    def __init__(self, decision: Decision, delivery: Delivery, moves: Mapping[Ref, Move]) -> None:
-        self._decision, self._resolver, self._delivery, self._moves = decision, decision.resolver, delivery, moves
-        self._owner_of = {
-            m.ref: ref for ref, assignment in decision.assignments.items() for m in assignment.workload.members
-        }
-        self._crowded = {
-            usage.target
-            for usage in decision.plan.usage
-            if any(use.used > _CROWDED * use.capacity for use in usage.after.values())
-        }
-
-    @cached_property
-    def _waves(self) -> dict[Ref, int]:
-        """Where room is tight, pods fit as planned only if they come as planned: large ones before small."""
-        assignments = self._decision.assignments
-        runs = groupby(self._decision.order, lambda ref: max(pods.shape.size for pods in assignments[ref].pod_sets))
-        return {ref: wave for wave, (_, refs) in enumerate(runs, 1) for ref in refs}
-
-    def steps(self, change: Change, seen: Copy | None) -> Iterator[Step]:
-        ref, target = change.object, change.target
-        owner = self._owner_of.get(ref, ref)
-        move, kind = self._moves.get(owner), self._resolver.inputs.kinds.get(ref.type)
-        awaits = move.awaited if move and target in move.sources and not move.blockers else ()
-        if seen and seen.is_deleting:
-            return
-        if change.action != "delete" and (shipment := self._delivery.sent[change.target][ref]).is_made:
-            body = self._delivery.objects[change.target][ref]
-            # It waits for the Job that is to own it: without that it could outlive its window.
-            if not shipment.expiry or shipment.expiry[0] == ref or "ownerReferences" in body["metadata"]:
-                needs = list(FIXTURES)[:2] if ref.namespace == NAMESPACE else []
-                yield Step(
-                    Stage.FOLLOWER if ref.namespace else Stage.FOUNDATION,
-                    change.action,
-                    ref,
-                    seen,
-                    body,
-                    needs,
-                    is_made=True,
-                )
-        elif change.action != "delete":
-            yield self._write(change, seen, owner, awaits)
-        elif move or (kind and kind.components):
-            yield Step(Stage.SHRINK, "delete", ref, seen, awaits=awaits)
-        elif seen and not seen.is_retiring:
-            yield Step(Stage.MARK, "retire", ref, seen)
-        else:
-            stage = Stage.PRECIOUS if ref.type in catalog.PRECIOUS else Stage.SWEEP
-            yield Step(stage, "delete", ref, seen, staying=self._delivery.objects[change.target])
-
-    def _write(self, change: Change, seen: Copy | None, owner: Ref, awaits: tuple[Awaited, ...]) -> Step:
-        ref, sent = change.object, self._delivery.sent[change.target]
-        body = self._delivery.objects[change.target][ref]
-        home = [Ref("", ref.namespace, "Namespace", "")] if ref.namespace else []
-        step = Step(Stage.FOLLOWER, change.action, ref, seen, body, [found for found in home if found in sent])
-        if ref.type == catalog.SECRET and (account := dig(body, "/metadata/annotations").get(catalog.ACCOUNT_NAME)):
-            # The cluster deletes a token Secret whose account is not there.
-            needed = Ref(ref.namespace, account, "ServiceAccount", "")
-            return step._replace(needs=[*step.needs, needed]) if needed in sent else step
-        if (assignment := self._decision.assignments.get(owner)) is None:
-            return step._replace(stage=Stage.FOUNDATION) if ref.type in (catalog.NAMESPACE, catalog.CRD) else step
-        policy, target = assignment.policy, change.target
-        followers = self._resolver.following(assignment.workload, policy, target).found
-        step = step._replace(
-            stage=Stage.WORKLOAD, leader=owner, needs=[found for found in (*home, *followers) if found in sent]
-        )
-        pointers = [c.pointer for c in assignment.workload.components if c.pointer and c.holder == ref]
-        if seen and any(0 <= _count(body, at) < _count(seen.body, at) for at in pointers):
-            spread = spread_keys(policy.spec) if ref.type in STEERABLE else ()
-            return step._replace(stage=Stage.SHRINK, awaits=awaits, spread=spread)
-        if change.target in self._crowded and not assignment.workload.is_daemon:
-            return step._replace(wave=self._waves[owner])
-        return step
-
-
-def _count(body: Json, pointer: str) -> int:
-    return count if isinstance(count := dig(body, pointer), int) else -1

@@ -1,6 +1,6 @@
 """Works out what each cluster should hold, and the creations, updates and deletions that lead there."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -9,7 +9,7 @@ from msgspec import structs
 
 from moorage.delivery.pruning import Fate, PruneCandidates
 from moorage.engine.decision import Decision
-from moorage.engine.result.plan import Action, Change
+from moorage.engine.result.plan import Action, Change, Wave
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, Shipments, copy_of, shipments_of
 from moorage.manifests.unsent import field_notices, unsent_notices, unsent_objects
@@ -23,6 +23,8 @@ from moorage.model.core.warnings import Notice, Warn
 Baseline = Mapping[str, Mapping[Ref, Manifest]]
 # For a shipment to a target: the copy, and what must be done for the target to hold it.
 Send = Callable[[Shipment, str], tuple[Json, Action | None] | None]
+# Sets of clusters that are to have other revisions than the inputs describe, each with the decision as they get it.
+Revised = Sequence[tuple[frozenset[str], Decision]]
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Delivery:
     # Why each of these goes to no cluster.
     unsent: dict[Ref, str] = field(default_factory=dict)
     leftovers: dict[str, list[Ref]] = field(default_factory=dict)
+    # For each changed workload: the order in which its clusters get the change.
+    waves: Mapping[Ref, Sequence[Wave]] = field(default_factory=dict)
 
     def add_changes(self, changes: Iterable[Change]) -> None:
         if more := list(changes):
@@ -54,22 +58,28 @@ def deliver(
     delete: Collection[Ref] = (),
     send: Send | None = None,
     unlisted: Mapping[str, Collection[tuple[str, str]]] = {},
+    revised: Revised = (),
+    keeps_secret: Callable[[Ref, str], bool] = lambda ref, cluster: False,
 ) -> Delivery:
     """`unlisted` are the kinds that the baseline lacks, because a cluster did not list them.
 
     Raises InputError if an override does not apply.
     """
     resolver, delivery = decision.resolver, Delivery()
+    decision_on = {name: view for names, view in revised for name in names}
 
     def as_file(shipment: Shipment, target: str) -> tuple[Json, Action | None]:
         there = baseline.get(target, {}).get(shipment.manifest.ref)
-        body = copy_of(decision, shipment, target, there)
+        body = copy_of(decision_on.get(target, decision), shipment, target, there)
         return body, "create" if there is None else "update" if there.body != body else None
 
     present = {name: held for name, held in baseline.items() if name in resolver.targets}
     shipments = shipments_of(decision, present=present, is_live=send is not None)
     _check_overrides(decision, shipments)
     delivery.account_for(decision, shipments)
+    for names, view in revised:
+        earlier = shipments_of(view, present=present, is_live=send is not None, only=names)
+        shipments |= {name: earlier.get(name, {}) for name in names}
     for ref in (ref for ref, hook in decision.inputs.hooks.items() if send and not hook.runs):
         delivery.notices.append(Warn.ARGO_HOOK.about(ref))
     placements = {placement.workload: placement for placement in decision.plan.placements}
@@ -80,7 +90,7 @@ def deliver(
 
     for name in sorted(clusters.keys() | baseline.keys(), key=natural):
         held, sent = baseline.get(name, {}), clusters.get(name, {})
-        candidates = PruneCandidates(decision, placements, name, held)
+        candidates = PruneCandidates(decision_on.get(name, decision), placements, name, held)
         objects, fresh = delivery.objects.setdefault(name, {}), delivery.sent.setdefault(name, {})
         for ref, shipment in sent.items():
             withheld = ref.type == catalog.SECRET and not with_secrets
@@ -97,7 +107,9 @@ def deliver(
                 if ref in placements and placements[ref].state == "Held":
                     delivery.notices.append(Warn.HOLD_WITHOUT_COPY.about(ref, cluster=name))
         for ref, fate in candidates.fates(sent, named=delete, unlisted=unlisted.get(name, ())).items():
-            if fate is Fate.DELETE:
+            if ref.type == catalog.SECRET and keeps_secret(ref, name):
+                objects[ref] = held[ref].body
+            elif fate is Fate.DELETE:
                 delivery.changes.append(Change(name, "delete", ref))
             else:
                 objects[ref] = held[ref].body

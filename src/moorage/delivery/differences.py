@@ -47,10 +47,10 @@ def _paired(wanted: list[Any], live: Any, owned: Json) -> Iterator[tuple[Any, An
     live = live if isinstance(live, list) else []
 
     def twin(key: Any) -> Any:
-        return next((item for item in live if _has_key(item, key)), None)
+        return next((item for item in live if has_key(item, key)), None)
 
     for item in wanted:
-        if found := next((pair for pair in entries if _has_key(item, pair[0])), None):
+        if found := next((pair for pair in entries if has_key(item, pair[0])), None):
             entries.remove(found)
             yield item, twin(found[0]), found[1]
         else:
@@ -58,7 +58,7 @@ def _paired(wanted: list[Any], live: Any, owned: Json) -> Iterator[tuple[Any, An
     yield from ((None, twin(key), entry) for key, entry in entries)
 
 
-def _has_key(item: Any, key: Any) -> bool:
+def has_key(item: Any, key: Any) -> bool:
     """A part of the key that the item leaves out is one that the server fills in, as a port's protocol."""
     if isinstance(item, dict) and isinstance(key, dict):
         return all(item.get(name, value) == value for name, value in key.items())

@@ -24,24 +24,25 @@ from moorage.model.workloads.hooks import Hook, Phase
 
 
 class Ordering:
-    """`blockers` says, by cluster, why each workload is not whole there yet."""
+    """For these `clusters`. `blockers` says, by cluster, why each workload is not whole there yet."""
 
     def __init__(
         self,
         decision: Decision,
         delivery: Delivery,
         sender: Sender,
+        clusters: Collection[str],
         *,
         retry: Collection[tuple[str, int]],
     ) -> None:
         self._decision, self._delivery, self._members, self._sender = decision, delivery, sender.members, sender
-        self.blockers: dict[str, dict[Ref, Blocker]] = {name: {} for name in self._members}
-        self._waiting = {name: set(self._late_webhooks(name)) for name in self._members}
+        self.blockers: dict[str, dict[Ref, Blocker]] = {name: {} for name in clusters}
+        self._waiting = {name: set(self._late_webhooks(name)) for name in clusters}
         self.syncs: list[Sync] = []
         for release in (release for release in decision.resolver.releases if release.is_ordered):
-            clusters = self._clusters_of(release.workloads)
-            sources = self._sources_of(release, clusters)
-            for name in clusters:
+            staying = self._clusters_of(release.workloads)
+            sources = self._sources_of(release, staying)
+            for name in (name for name in staying if name in clusters):
                 # Whether it has changed can be told only from all of it.
                 if isinstance(held := self._members[name].of(self._kinds_of(release, name)), Unknown):
                     self.blockers[name] |= dict.fromkeys(release.workloads, Blocker(Prospect.FAILED, held.reason))
@@ -62,14 +63,14 @@ class Ordering:
                         sources=sources,
                     )
                 )
-        in_use: dict[str, set[Ref]] = {name: set() for name in self._members}
+        in_use: dict[str, set[Ref]] = {name: set() for name in clusters}
         for sync in self.syncs:
             in_use[sync.cluster].update(hook.ref for hook in sync.due())
         self._turns = [(sync, sync.turn(in_use[sync.cluster])) for sync in self.syncs]
         for sync, turn in self._turns:
             if turn.blocker:
                 self.blockers[sync.cluster] |= {assignment.workload.ref: turn.blocker for assignment in sync.workloads}
-        self._blocked = {name: set(self._without_followers(name)) for name in self._members}
+        self._blocked = {name: set(self._without_followers(name)) for name in clusters}
 
     def _sources_of(self, release: Release, staying: Collection[str]) -> list[Progress]:
         ref = progress_ref(release)

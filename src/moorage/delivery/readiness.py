@@ -21,6 +21,8 @@ class Readiness(NamedTuple):
     has_failed: bool = False
     # Whether it only lacks ready or updated pods, which can then say why.
     awaits_pods: bool = False
+    # Whether, though some are not ready, all its pods are of its present spec.
+    is_updated: bool = False
 
 
 def readiness(copy: Manifest | None, kind: WorkloadKind) -> Readiness:
@@ -80,7 +82,7 @@ def _left_as_they_are(copy: Manifest, pods: int) -> int:
 
 def _counted(wanted: int, ready: int, old: int) -> Readiness:
     if ready < wanted:
-        return Readiness(ready, f"{ready} of {wanted} ready", awaits_pods=True)
+        return Readiness(ready, f"{ready} of {wanted} ready", awaits_pods=True, is_updated=old <= 0)
     return Readiness(ready, f"{old} not yet updated", awaits_pods=True) if old > 0 else Readiness(ready)
 
 

@@ -196,7 +196,9 @@ class Sync:
         )
         if progress.failed:
             return Turn(
-                cleaning, self._waiting(progress.phase), Blocker(Prospect.FAILED, f"its hook {progress.failed}")
+                cleaning,
+                self._waiting(progress.phase),
+                Blocker(Prospect.FAILED, f"its hook {progress.failed}", self._ref),
             )
         if cleaning:
             blocker = Blocker(Prospect.WAITING, f"its hook {cleaning[0].ref} is being cleaned up")

@@ -29,6 +29,8 @@ class Sender:
     fleet: str
     adopt: bool = False
     shares_namespaces: bool = False
+    # For the clusters that are to have other revisions.
+    decision_on: Mapping[str, Decision] = field(default_factory=dict)
     conflicts: dict[str, dict[Ref, Copy]] = field(default_factory=dict)
     unknown: dict[str, dict[Ref, Unknown]] = field(default_factory=dict)
 
@@ -56,7 +58,7 @@ class Sender:
         ):
             self.conflicts.setdefault(name, {})[ref] = other
             return None
-        body = copy_of(self.decision, shipment, target, copy or other)
+        body = copy_of(self.decision_on.get(target, self.decision), shipment, target, copy or other)
         if shipment.expiry:
             body = self._expiring(body, ref, *shipment.expiry, held.own)
         body = stamped(

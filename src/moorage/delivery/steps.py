@@ -65,3 +65,8 @@ class Blocker(NamedTuple):
     message: str
     # The object that it waits for.
     subject: Ref | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether a hook or a sync wave has failed, as against something that is missing or in the way."""
+        return self.prospect is Prospect.FAILED and self.subject is not None

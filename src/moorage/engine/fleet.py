@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask
-from moorage.model.api.policies import TARGET_KEY, TargetSelector
+from moorage.model.api.policies import TARGET_KEY
+from moorage.model.api.target_selectors import TargetSelector
 from moorage.model.api.targets import ClusterSpec, Target
 from moorage.model.core.objects import natural
 from moorage.model.core.selectors import LabelSelector

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from moorage.delivery.copies import Copy
 from moorage.delivery.hook_progress import is_progress
+from moorage.delivery.readiness import readiness
 from moorage.delivery.steps import Step
 from moorage.hub.cache.arrivals import Arrivals
 from moorage.hub.cache.placements import KIND, Placements
@@ -74,6 +75,8 @@ class EventHandlers:
             or (new and (POOL in new.labels or is_hook(new) or is_progress(new)))
         ):
             self._queue.ask(PROMPT)
+        if new and self._may_open_a_gate(old, new):
+            self._queue.ask(PROMPT)
         if new and new.is_like(old):
             if self._term.full_plan and ref in self._term.full_plan.change_set.moves:
                 self._queue.ask(PROMPT)
@@ -87,6 +90,20 @@ class EventHandlers:
         )
         is_moving = self._term.full_plan and ref in self._term.full_plan.change_set.moves
         self._queue.ask(LEISURELY if is_sent and not is_moving else PROMPT)
+
+    def _may_open_a_gate(self, old: Copy | None, new: Copy) -> bool:
+        """Whether a rollout or an application failover may decide otherwise for this change of a copy."""
+        if (full_plan := self._term.full_plan) is None:
+            return False
+        rollouts = full_plan.change_set.rollouts
+        if (assignment := full_plan.sync_plan.decision.assignments.get(new.ref)) is None:
+            return new.ref in rollouts.running and not new.is_like(old)
+        failover = assignment.policy.spec.failover
+        if not (new.ref in rollouts.running or (failover and failover.unhealthy_after)):
+            return False
+        before, after = (readiness(copy, assignment.workload.kind) for copy in (old, new))
+        is_done = new.ref in rollouts.running and (not after.blocker or after.has_failed or after.is_updated)
+        return is_done or bool(before.blocker) != bool(after.blocker)
 
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
         """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler add a node."""

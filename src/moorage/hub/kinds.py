@@ -9,6 +9,7 @@ from moorage.model.api.overrides import OverrideSpec
 from moorage.model.api.placements import RecordSpec
 from moorage.model.api.policies import PolicySpec
 from moorage.model.api.reservations import ReservationSpec
+from moorage.model.api.rollout_requests import ApprovalSpec, RequestSpec
 from moorage.model.api.shard_pools import ShardPoolSpec
 from moorage.model.api.targets import ClusterSpec, ShardSpec
 from moorage.model.core.objects import API_VERSION
@@ -18,6 +19,8 @@ DEFAULT_FLEET = "default"
 HOME = "moorage-system"
 # How the names of the ConfigMaps start in which the controller notes what the hub has held.
 INVENTORY = "moorage-inventory-"
+# And of those that hold revisions.
+REVISION = "moorage-revision-"
 
 
 class OwnKind(NamedTuple):
@@ -44,8 +47,12 @@ OWN_KINDS = dict(
         _own("Reservation", ReservationSpec, namespaced=True),
         _own("Grant", GrantSpec, namespaced=False),
         _own("Placement", RecordSpec, namespaced=True),
+        _own("RolloutApproval", ApprovalSpec, namespaced=True),
+        _own("RolloutRequest", RequestSpec, namespaced=True),
     ]
 )
+# Orders to the controller, and not inputs of a plan.
+REQUEST_KINDS = ("RolloutApproval", "RolloutRequest")
 PLACEMENTS = OWN_KINDS["Placement"].resource
 
 # The manifests that are always read, by API group: each kind with its plural. Others are read where the administrator

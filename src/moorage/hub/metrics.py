@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from moorage.engine.result.plan import Placement, Reserved, Usage, Use
 from moorage.model.api.loads import LoadStatus
+from moorage.model.api.rollout_states import Phase
 from moorage.model.pods.shapes import SLOTS
 
 
@@ -28,6 +29,7 @@ class Metrics:
         self.invalid = gauge("objects_not_accepted", "Objects that are invalid or not granted.")
         self.cluster_ready = gauge("cluster_ready", "Whether a cluster answers.", "cluster")
         self.workloads = gauge("workloads", "Workloads by state.", "state")
+        self.rollouts = gauge("rollouts", "Workloads by the phase of their rollout.", "phase")
         self.short = gauge("replicas_short", "Replicas that are unplaced or stranded.", "cause")
         self.slots = gauge("shard_slots", "A shard's slots: used, capacity, and as last reported.", "shard", "state")
         self.report_age = gauge("shard_report_age_seconds", "Time since a shard's load was last read.", "shard")
@@ -47,6 +49,11 @@ class Metrics:
         show(self.workloads, Tally(placement.state for placement in placements))
         show(self.short, {cause: sum(getattr(p, cause) for p in placements) for cause in ("unplaced", "stranded")})
         show(self.cluster_ready, ready)
+
+    def show_rollouts(self, phases: Iterable[Phase]) -> None:
+        """Every phase has a series, so that an alert can wait for one to leave zero."""
+        counts = Tally(phases)
+        show(self.rollouts, {phase.value: counts[phase] for phase in Phase})
 
     def show_shards(self, usage: Iterable[Usage], loads: Mapping[str, LoadStatus], now: Callable[[], float]) -> None:
         """`loads` are kept current by whoever reads them."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from moorage.fleet.observe.prometheus import Ask, ask_prometheus
 from moorage.hub.kinds import DEFAULT_FLEET
 from moorage.kube.config import Access, Kubeconfig
 from moorage.kube.http import HttpTransport
@@ -27,6 +28,9 @@ class Settings:
     resync_seconds: float = 30
     calendar_seconds: float = 60
     calendar_hosts: frozenset[str] = frozenset()
+    # Where the checks of rollouts may ask, and how.
+    check_hosts: frozenset[str] = frozenset()
+    ask: Ask = ask_prometheus
     # The only files that Shards may name.
     shard_credentials_dir: Path | None = None
     # How the hub is reached, for when it is a member too.

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.steps import Step
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
+from moorage.fleet.observe.prometheus import Checks
 from moorage.hub.cache.deletions import Deletions
 from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.renames import Renames
+from moorage.hub.cache.revisions import Revisions
 from moorage.hub.cache.store import Store
 from moorage.hub.event_handlers import EventHandlers
 from moorage.hub.loops.calendars import Calendars
@@ -52,6 +54,10 @@ class Term:
         self._calendars = Calendars(settings, queue.upset)
         self._shards = ShardWatch(registry, settings, check, lambda is_big: queue.ask(PROMPT if is_big else LEISURELY))
         self.placement_service = PlacementService(placements, settings.now, handlers.placement_written)
+        self._checks = Checks(
+            settings.now, lambda: queue.ask(PROMPT), ask=settings.ask, is_allowed=settings.check_hosts.__contains__
+        )
+        revisions = Revisions(store, check)
         capturer = Capturer(
             settings=settings,
             store=store,
@@ -63,13 +69,15 @@ class Term:
             deletions=Deletions(store, check),
             renames=Renames(store, check),
             node_groups=node_groups,
+            revisions=revisions,
+            checks=self._checks,
         )
         self.scheduling = SchedulingLoop(
             settings,
             metrics,
             queue,
             capturer,
-            HubDelivery(store, placements, registry, delivery),
+            HubDelivery(store, placements, revisions, registry, delivery, check),
             self.placement_service,
             self,
         )
@@ -82,7 +90,7 @@ class Term:
         try:
             await self.store.open()
             loops = [self.status_writer.run(), self._calendars.run(), self._shards.run(), self._shards.run_resizing()]
-            await alongside(self.scheduling.run(), [*loops, self.registry.failure])
+            await alongside(self.scheduling.run(), [*loops, self._checks.run(), self.registry.failure])
         finally:
             await self._deletion_costs.close()
             await self.registry.close()
@@ -101,6 +109,7 @@ class Term:
         self._deletion_costs.assign(full_plan.sync_plan.decision)
         self._shards.resize({} if delivered.unrecorded else full_plan.shards.sizes)
         self._calendars.want(full_plan.feeds)
+        self._checks.want(full_plan.change_set.rollouts.queries)
         self._measure(full_plan, len(delivered.withheld))
 
     def amended(self, sync_plan: SyncPlan, found: ChangeSet, generations: Mapping[Ref, int]) -> None:
@@ -111,6 +120,7 @@ class Term:
         self.status_writer.look_at(self.reports.planned_workloads)
         self._deletion_costs.assign(None)
         self._shards.resize({})
+        self._checks.want(())
 
     def _measure(self, full_plan: FullPlan, withheld: int) -> None:
         metrics, plan = self._metrics, full_plan.sync_plan.decision.plan
@@ -119,6 +129,7 @@ class Term:
         )
         metrics.show_reservations(plan.reservations, asyncio.get_running_loop().time())
         metrics.show_shards(plan.usage, self._shards.loads, self._settings.now)
+        metrics.show_rollouts(status.phase for status in full_plan.change_set.rollouts.statuses.values())
         metrics.cut_off.set(self.registry.is_cut_off)
         metrics.invalid.set(len(full_plan.faults))
         metrics.withheld.set(withheld)

@@ -58,6 +58,8 @@ _COLUMNS = {
         "At risk": _condition("AtRisk"),
         "Window": ".status.next",
     },
+    "RolloutApproval": {"Placement": ".spec.placement", "Stage": ".spec.stage", "User": ".spec.user"},
+    "RolloutRequest": {"Placement": ".spec.placement", "Action": ".spec.action", "User": ".spec.user"},
     "Placement": {
         "State": ".status.state",
         "Ready": ".status.ready",

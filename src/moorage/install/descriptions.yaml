@@ -11,6 +11,8 @@ WorkloadKind: Teaches Moorage which pods a custom resource runs.
 Reservation: Capacity that is held, and kept warm, for work that has not arrived.
 Grant: What the users of some namespaces of the hub may do.
 Placement: The record of where one workload or reservation is. Moorage writes it.
+RolloutApproval: Lets a rollout go on to one stage. `moorage rollout approve` makes it, and the controller deletes it.
+RolloutRequest: Pauses, resumes, retries or undoes a rollout. `moorage rollout` makes it, and the controller deletes it.
 Snapshot: One cluster's observed nodes and usage. Moorage writes it, and only to a file.
 
 after: How long a target must have been not Ready before it is emptied.
@@ -42,7 +44,7 @@ duration: How long each window lasts.
 effect: What the taint does.
 end: When the window ends. That moment is outside it.
 env: Environment variables, as a mapping or a list of edits.
-failover: Empties a target that is not Ready. Left out, none is.
+failover: Moves replicas off a target that is not Ready, or on which they are unhealthy. Left out, none move.
 filter: Plugins that rule targets out.
 finished: Whether the Job has ended.
 followers: Whether ConfigMaps, Secrets and the like go with a workload.
@@ -201,3 +203,30 @@ EndpointSource.secretRef: &forShards A Secret in moorage-system, labelled moorag
 MetricsSource.labels: Labels that a series must have.
 MetricsSource.secretRef: *forShards
 Tls.key: The file of the client's key.
+
+# Rollouts.
+PolicySpec.rollout: How a change reaches the clusters. By default one gets it first, and a failure stops it.
+RolloutSpec.strategy: Staged sends a change in waves. AllAtOnce sends it to every cluster at once, and never rolls back.
+RolloutSpec.stages: A cluster is in the first stage that matches it. The others form a last stage.
+RolloutSpec.deadline: How long a cluster may take to become ready, or a check go unanswered, before the rollout fails.
+RolloutSpec.onFailure: Default, Rollback. It is Halt for stateful workloads, upgrade hooks, and changes to CRDs or claims.
+RolloutSpec.restartOnConfigChange: Stamps the pod templates with a digest of their ConfigMaps, so that a change restarts the pods.
+StageSpec.soak: How long the stage must stay healthy before the next begins.
+StageSpec.maxConcurrent: The most clusters in one wave, as a number or a share such as 25%. Default, the whole stage.
+StageSpec.approval: Wait for a person before this stage.
+StageSpec.checks: Queries that must stay within their bounds all through the soak.
+Check.prometheus: An instant query to Prometheus.
+PrometheusCheck.url: Its address, without /api/v1. On a hub, its host must be given with --check-host.
+PrometheusCheck.query: The PromQL expression. $cluster stands for each cluster of the stage.
+PrometheusCheck.min: The least that any series may be.
+PrometheusCheck.max: The most that any series may be.
+Failover.unhealthyAfter: How long replicas must have been unhealthy on a cluster before they move.
+RecordSpec.rollout: Its revisions, and how far their rollout has come.
+RecordSpec.stablePods: What its pods asked for before the rollout that is under way.
+RecordSpec.failover: Where it is unhealthy, and which clusters it has left for that.
+placement: The name of the workload's Placement.
+rolloutId: The Placement's spec.rollout.id. If another rollout has begun since, nothing is done.
+stage: The stage's name.
+user: Who asks. The hub accepts only the name by which it knows the sender.
+action: What to do.
+toRevision: For Undo, the revision's number. Default, the last good one.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, object_name
+from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, REQUEST_KINDS, object_name
 from moorage.install.definitions import definitions
 from moorage.manifests.placeholders import FIXTURES
 from moorage.model.api.reservations import NAMESPACE
@@ -70,6 +70,7 @@ def shared_objects() -> list[Json]:
         _rule(GROUP, plurals.values(), _READ),
         _rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update"]),
         _rule(GROUP, ["placements"], ["create", "update", "delete"]),
+        _rule(GROUP, [plurals[kind] for kind in REQUEST_KINDS], ["delete"]),
         _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
         _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
         _rule("", ["events"], ["get", "create"]),
@@ -79,7 +80,7 @@ def shared_objects() -> list[Json]:
         _rule("coordination.k8s.io", ["leases"], ["get", "create", "update"]),
         _rule("", ["configmaps"], ["create", "update", "delete"]),
     ]
-    written = [plural for plural in namespaced if plural != "placements"] + ["tenants/scale"]
+    written = [plural for plural in namespaced if plural not in ("placements", "rolloutapprovals")] + ["tenants/scale"]
     return [
         *_account("moorage", rules),
         _role("moorage", own_namespace, HOME),
@@ -91,6 +92,11 @@ def shared_objects() -> list[Json]:
         _role("moorage-view", [_rule(GROUP, namespaced, _READ)], labels={f"{RBAC}/aggregate-to-view": "true"}),
         _role(
             "moorage-edit", [_rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}
+        ),
+        # No default role includes it: whoever may edit a workload may not for that reason approve it.
+        _role(
+            "moorage-approver",
+            [_rule(GROUP, ["rolloutapprovals"], [*_READ, "create"]), _rule(GROUP, ["placements"], _READ)],
         ),
         *_admission_policies(),
         *_own_cluster_objects(),
@@ -168,6 +174,12 @@ def _admission_policies() -> list[Json]:
             [writes(GROUP, ["placements", "placements/status"], "CREATE", "UPDATE", "DELETE")],
             may(GROUP, "placements", "request.operation == 'DELETE' ? 'delete' : 'update'"),
             "Only Moorage and the hub's administrators write Placements.",
+        ),
+        *policy(
+            "moorage-rollouts",
+            [writes(GROUP, ["rolloutapprovals", "rolloutrequests"], "CREATE", "UPDATE")],
+            "object.spec.user == request.userInfo.username",
+            "spec.user must be the name by which the hub knows you.",
         ),
         *policy(
             "moorage-namespaces",

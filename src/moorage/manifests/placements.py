@@ -104,6 +104,7 @@ def _record(decision: Decision, assignment: Assignment, placement: Placement) ->
         "unplaced": placement.unplaced or None,
         "stranded": placement.stranded or None,
     }
+    spec |= {key: dig(old, f"/spec/{key}") for key in ("rollout", "stablePods", "failover")}  # Delivery keeps these.
     return (old or envelope_for(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}
 
 

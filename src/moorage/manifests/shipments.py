@@ -1,12 +1,13 @@
 """Lists the objects that go to each target: workloads, their followers, and what else policies select."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from moorage.engine.decision import Decision
 from moorage.engine.inputs.releases import Release
 from moorage.engine.result.assignments import Assignment, Replicas, summed
 from moorage.manifests.cleaning import filled_in, portable, without
+from moorage.manifests.config_stamps import config_stamps
 from moorage.manifests.placeholders import FIXTURES, Placeholders
 from moorage.manifests.pool_config_maps import mailboxes_of
 from moorage.manifests.reserved_pods import is_reserved, placeholders_of
@@ -40,6 +41,8 @@ class Shipment(NamedTuple):
     # On a live cluster: the Job that owns it, or that it is, and that Job's deadline.
     expiry: tuple[Ref, int] | None = None
     hook: Hook | None = None
+    # Digests of its ConfigMaps for its pod templates, by JSON Pointer, if its policy asks for them.
+    stamps: tuple[tuple[str, str], ...] = ()
 
 
 Shipments = dict[str, dict[Ref, Shipment]]
@@ -61,6 +64,8 @@ def copy_of(decision: Decision, shipment: Shipment, target: str, there: Manifest
         body = keeping_completions(with_shares(without(body, *unwritten), shared, manifest.ref.type), shared, there)
     for index, (pointer, count) in enumerate(shipment.counts):
         body = with_value(body, pointer, None if shipment.autoscaled and not index else count)
+    for pointer, digest in shipment.stamps:
+        body = with_value(body, pointer, digest)
     return body
 
 
@@ -69,10 +74,14 @@ def shipments_of(
     *,
     recorded: bool = False,
     is_live: bool = False,
-    present: Mapping[str, Iterable[Ref]] | None = None,
+    present: Mapping[str, Container[Ref]] | None = None,
+    only: Set[str] | None = None,
 ) -> Shipments:
-    """With `recorded`, what the records imply instead of what the plan decided. `present` is what targets hold."""
-    shipper = _Shipper(decision, {target: set(refs) for target, refs in (present or {}).items()})
+    """With `recorded`, what the records imply instead of what the plan decided. `present` is what targets hold.
+
+    With `only`, the result holds only for those targets.
+    """
+    shipper = _Shipper(decision, present or {}, decision.resolver.targets.keys() if only is None else only)
     for assignment in decision.assignments.values():
         shipper.add_workload(assignment, recorded=recorded or bool(assignment.paused))
     shipper.add_budgets()
@@ -90,7 +99,8 @@ def shipments_of(
 
 
 class _Shipper:
-    def __init__(self, decision: Decision, present: Mapping[str, set[Ref]]) -> None:
+    def __init__(self, decision: Decision, present: Mapping[str, Container[Ref]], only: Set[str]) -> None:
+        self.only = only
         self.decision, self.resolver, self.present = decision, decision.resolver, present
         self.passive = decision.inputs.passive
         self.unknown = decision.resolver.missing
@@ -129,7 +139,8 @@ class _Shipper:
         is_alike = len(counts) == 1 and not assignment.foreign_hpa and not (divided and workload.ref.group == "batch")
         made: dict[object, dict[Ref, Shipment]] = {}
         stands, view_of = bool(assignment.paused) or assignment.finished, resolver.view_of
-        for target, replicas in running.items():
+        for target in filter(self.only.__contains__, running):
+            replicas = running[target]
             here = self.shipments.setdefault(target, {})
             standing = stands or target not in staying or target in self.unknown
             if (key := (replicas, standing, view_of(target)) if is_alike else target) not in made:
@@ -156,7 +167,7 @@ class _Shipper:
 
     def add_budgets(self) -> None:
         for ref, selected in self.budgets.items():
-            for target in summed(selected.values()):
+            for target in summed(selected.values()).keys() & self.only:
                 if shipment := self.shipments[target].get(ref):
                     shares = budget(shipment.manifest, list(selected.items()), target)
                     self.shipments[target][ref] = shipment._replace(shares=shares)
@@ -164,7 +175,8 @@ class _Shipper:
     def _targets_of(self, release: Release) -> dict[str, bool]:
         """For each target that has some of it: whether it only stands there."""
         active = summed(self.active.get(ref, {}) for ref in release.workloads).keys() - self.unknown
-        return {t: t not in active for t in summed(self.running.get(ref, {}) for ref in release.workloads)}
+        running = summed(self.running.get(ref, {}) for ref in release.workloads)
+        return {target: target not in active for target in running if target in self.only}
 
     def add_hooks(self, *, is_live: bool) -> None:
         """Argo CD runs its hooks for deletions and failures itself, so a folder gets those too."""
@@ -225,12 +237,14 @@ class _Shipper:
             assignment.has_hpa or (assignment.foreign_hpa and target in assignment.autoscaled)
         )
         is_free = assignment.autoscaler is not None or workload.leaves_count
-        free_count = (pointer, counts[components[0].name].get(target, 0)) if pointer and is_free else None
+        # An earlier revision may have a component that the plan has not counted. That keeps its own count.
+        first = counts.get(components[0].name)
+        free_count = (pointer, first.get(target, 0)) if pointer and is_free and first is not None else None
         for manifest in (workload.manifest, *workload.members):
             edits = tuple(
                 (component.pointer, count)
                 for component in components
-                if component.pointer and component.holder == manifest.ref
+                if component.pointer and component.holder == manifest.ref and component.name in counts
                 if (count := counts[component.name].get(target, 0)) != component.replicas
                 or divided
                 or autoscaled
@@ -239,6 +253,8 @@ class _Shipper:
             shipment = Shipment(
                 manifest, edits, standing=standing, tentative=assignment.finished and not assignment.record
             )
+            if assignment.policy.spec.rollout.restart_on_config_change:
+                shipment = shipment._replace(stamps=config_stamps(self.resolver, assignment, manifest, target))
             if manifest.ref == components[0].holder and free_count:
                 shipment = shipment._replace(autoscaled=autoscaled, free_count=free_count)
             yield manifest.ref, shipment
@@ -273,7 +289,7 @@ class _Shipper:
                 if target not in rules.evicts:
                     targets.setdefault(target, target not in rules.reachable)
             needed: dict[Hashable, set[Ref]] = {}
-            for target, tentative in targets.items():
+            for target, tentative in (item for item in targets.items() if item[0] in self.only):
                 if (view := self.resolver.view_of(target)) not in needed:
                     graph, wide = self.resolver.graph(target), not policy.ref.namespace
                     named = (graph.of_object(ref, cluster_wide=wide).found for ref in refs if policy.spec.followers)

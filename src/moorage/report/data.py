@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from moorage.engine.result.plan import Change, Explanation, NewNodes, NodeGroupState, Placement, Reserved, Usage, Use
+from moorage.engine.result.plan import (
+    Change,
+    Explanation,
+    NewNodes,
+    NodeGroupState,
+    Placement,
+    Reserved,
+    Usage,
+    Use,
+    Wave,
+)
 from moorage.model.core.objects import Json
 from moorage.model.core.units import format_time
 from moorage.report.summary import Report
@@ -14,7 +24,9 @@ def plan_data(report: Report) -> Json:
     plan = report.plan
     return {
         "format": FORMAT,
-        "placements": [placement_data(placement) for placement in plan.placements],
+        "placements": [
+            placement_data(p) | {"waves": _waves(report.waves.get(p.workload, ()))} for p in plan.placements
+        ],
         "reservations": [reservation_data(reserved) for reserved in plan.reservations],
         "newNodes": new_nodes_data(plan.new_nodes),
         "nodeGroups": [_node_group(state) for state in plan.node_groups],
@@ -22,6 +34,10 @@ def plan_data(report: Report) -> Json:
         "usage": [_usage(usage) for usage in plan.usage],
         "warnings": [{"code": warning.code, "message": warning.message} for warning in report.warnings],
     }
+
+
+def _waves(waves: Iterable[Wave]) -> list[list[str]]:
+    return [list(wave.clusters) for wave in waves]
 
 
 def _change(change: Change) -> Json:

@@ -8,7 +8,7 @@ from moorage.report.summary import Report
 from moorage.report.text import counted, printable
 
 # With these limits a comment stays below GitHub's 65,536 characters.
-_SECTION_CHARACTERS = 7_500
+_SECTION_CHARACTERS = 6_500
 _WORDS = {"+": "new", "~": "changed", "-": "**removed**", "!": "**short**", "?": "preview", "": ""}
 _OBJECT_WORDS = {"+": "create", "~": "update", "-": "**delete**"}
 
@@ -36,6 +36,8 @@ def plan_markdown(report: Report) -> str:
     lines += table(["", "Object", "Targets"], objects)
     fields = [[code(title), code(line)] for title, found in summary.differences(report) for line in found]
     lines += table(["Object", "Field"], fields)
+    waves = [[code(title), code(wave)] for title, found in summary.rollouts(report) for wave in found]
+    lines += table(["Rollout", "Wave"], waves)
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             header, *body = ([code(cell) for cell in row] for row in summary.usage_table(usages))

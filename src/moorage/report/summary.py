@@ -15,6 +15,7 @@ from moorage.engine.result.plan import (
     Reserved,
     Usage,
     Use,
+    Wave,
     is_move,
 )
 from moorage.model.api.reservations import DEFAULT_LEAD
@@ -48,6 +49,7 @@ class Report(NamedTuple):
     explanations: Mapping[Ref, Explanation] = {}
     # Where each workload's policy lets it go, in words. A page shows this for want of an explanation.
     allowances: Mapping[Ref, str] = {}
+    waves: Mapping[Ref, Sequence[Wave]] = {}
 
 
 class Row(NamedTuple):
@@ -61,7 +63,7 @@ class Row(NamedTuple):
 
 
 def rows(report: Report) -> list[Row]:
-    updated = {change.object for change in report.changes}
+    updated = {change.object for change in report.changes} | report.waves.keys()
     return [row_of(placement, updated=placement.workload in updated) for placement in report.plan.placements]
 
 
@@ -93,6 +95,21 @@ def action(placement: Placement) -> str:
     if placement.state == "Removed":
         return "-"
     return "" if placement.targets == placement.previous else "~" if placement.previous else "+"
+
+
+def rollouts(report: Report) -> Iterator[tuple[str, list[str]]]:
+    """The workloads that have the same waves, and a line for each wave. A change that takes one step is left out."""
+    alike: dict[tuple[Wave, ...], list[str]] = {}
+    for ref, waves in report.waves.items():
+        if len(waves) > 1 or any(wave.needs_approval for wave in waves):
+            alike.setdefault(tuple(waves), []).append(str(ref))
+    for waves, names in alike.items():
+        yield listed(names), [f"{number}. {_wave(wave)}" for number, wave in enumerate(waves, 1)]
+
+
+def _wave(wave: Wave) -> str:
+    notes = ", ".join(filter(None, (wave.stage.strip("()"), "after an approval" if wave.needs_approval else "")))
+    return listed(list(wave.clusters), most=MOST_TARGETS) + (f"  ({notes})" if notes else "")
 
 
 def moves(placement: Placement) -> bool:

@@ -17,6 +17,7 @@ def plan_lines(report: Report) -> Iterator[Line]:
         _reservations(report),
         _objects(report),
         _differences(report),
+        _rollouts(report),
         *_targets(report),
     ):
         if lines := list(section):
@@ -77,6 +78,14 @@ def _differences(report: Report) -> Iterator[Line]:
             yield [Span("Differences", "bold")]
         yield [Span(f"  {title}")]
         yield from ([Span(f"    {line}", STYLES.get(line[0], "dim"))] for line in lines)
+
+
+def _rollouts(report: Report) -> Iterator[Line]:
+    for number, (title, waves) in enumerate(summary.rollouts(report)):
+        if not number:
+            yield [Span("Waves", "bold")]
+        yield [Span(f"  {title}")]
+        yield from ([Span(f"    {wave}")] for wave in waves)
 
 
 def _targets(report: Report) -> Iterator[Iterator[Line]]:

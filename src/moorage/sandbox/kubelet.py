@@ -15,6 +15,8 @@ CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 _VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 _NEVER = float("inf")
 _JOB_SECONDS = 2
+_FAILURES = ("ImagePullBackOff", "CrashLoopBackOff", "OOMKilled")
+_MOST_RESTARTS = 5
 
 
 def seconds_of(pod: Json, name: str, default: float = 0) -> float:
@@ -23,6 +25,13 @@ def seconds_of(pod: Json, name: str, default: float = 0) -> float:
     with suppress(FieldError):
         return default if given is None else _NEVER if given == "never" else parse_duration(given)
     return default
+
+
+def failure_of(pod: Json) -> str:
+    """By the annotation `fail-with`, or by an image's tag, so that a change of image alone can go wrong."""
+    tags = (str(container.get("image")).rpartition(":")[2] for container in pod["spec"]["containers"])
+    given = (pod["metadata"].get("annotations") or {}).get("sandbox.moorage.dev/fail-with")
+    return next((reason for word in (given, *tags) for reason in _FAILURES if str(word).lower() == reason.lower()), "")
 
 
 class Kubelet:
@@ -72,6 +81,9 @@ class Kubelet:
     async def _run(self, pod: Json) -> None:
         if pod["status"].get("phase") in ("Succeeded", "Failed"):
             return
+        if reason := failure_of(pod):
+            await self._fail(pod, reason)
+            return
         if not any(c["type"] == "Ready" and c["status"] == "True" for c in dig_maps(pod, "/status/conditions/*")):
             await self._pull(pod)
             if delay := seconds_of(pod, "ready-after"):
@@ -87,6 +99,18 @@ class Kubelet:
             await asyncio.sleep(lifetime)
             await self._report(pod, "Succeeded", ready=False)
 
+    async def _fail(self, pod: Json, reason: str) -> None:
+        """A container that crashes is started again every second, where a kubelet would back off for longer."""
+        if reason == "ImagePullBackOff":
+            waiting = {"reason": reason, "message": f'Back-off pulling image "{pod["spec"]["containers"][0]["image"]}"'}
+            await self._report(pod, "Pending", ready=False, state={"waiting": waiting})
+            return
+        ended = {"reason": reason, "exitCode": 137} if reason == "OOMKilled" else {"reason": "Error", "exitCode": 1}
+        for restarts in range(1, _MOST_RESTARTS + 1):
+            crashing = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": ended}}
+            await self._report(pod, "Running", ready=False, restartCount=restarts, **crashing)
+            await asyncio.sleep(1)
+
     async def _pull(self, pod: Json) -> None:
         pulled, now = self._pulled.setdefault(pod["spec"]["nodeName"], {}), time.monotonic()
         for container in pod["spec"].get("initContainers", ()) if self._pull_delay else ():
@@ -100,7 +124,7 @@ class Kubelet:
         version = Version(metadata["uid"])
         await self._client.delete(PODS, metadata["namespace"], metadata["name"], version, gracePeriodSeconds=0)
 
-    async def _report(self, pod: Json, phase: str, *, ready: bool) -> None:
+    async def _report(self, pod: Json, phase: str, *, ready: bool, **of_containers: object) -> None:
         metadata, now = pod["metadata"], format_time(int(time.time()))
         facts = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
         since = {c["type"]: c.get("lastTransitionTime") for c in dig_maps(pod, "/status/conditions/*")}
@@ -123,6 +147,7 @@ class Kubelet:
                     "restartCount": 0,
                     "state": state,
                 }
+                | of_containers
                 for c in pod["spec"]["containers"]
             ],
         }

@@ -43,7 +43,7 @@ async def sync_plan_of(
     held = {name: inventory.seen_by_ref for name, inventory in survey.inventory().items()}
     options, named = planning.sparing(options, choices["delete"], held, choices["namespace"])
     sync_plan = SyncPlan(planning.run(start, options, say), survey.state.fleet, choices["adopt"], named)
-    sync_plan.retry = failed_runs(survey.inventory())
+    sync_plan.retry, sync_plan.revisions = failed_runs(survey.inventory()), dict(survey.state.revisions)
     return sync_plan, await survey.preview(sync_plan)
 
 

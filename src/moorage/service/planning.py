@@ -91,7 +91,9 @@ def run(inputs: Inputs, options: Options, say: Say) -> Decision:
 
 def report_of(decision: Decision, delivery: Delivery) -> Report:
     warnings = in_order([*decision.plan.warnings, *delivery.notices])
-    return Report(decision.plan, delivery.changes, warnings, decision.options.now, decision.explanations)
+    return Report(
+        decision.plan, delivery.changes, warnings, decision.options.now, decision.explanations, waves=delivery.waves
+    )
 
 
 def find(given: str, among: Collection[Ref], namespace: str, *, flag: str = "") -> Ref:

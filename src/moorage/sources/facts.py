@@ -4,6 +4,7 @@ The readers raise msgspec.DecodeError, FieldError or InvalidFieldsError.
 """
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,8 +17,10 @@ from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError
 from moorage.model.core.objects import Json, dig_maps
 from moorage.model.core.units import MAX_AMOUNT, VastQuantityError, parse_quantity
+from moorage.model.pods.failures import PodFailure
 from moorage.model.pods.shapes import Shape, shape_of
 from moorage.model.pods.specs import NodeTerm, PodSpec
+from moorage.sources.pod_failures import pod_failure
 
 Pairs = tuple[tuple[str, str], ...]
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -153,6 +156,7 @@ class PodFact(NamedTuple):
     waited: tuple[float, float] | None = None
     # Of a pod that pulls images for a reservation.
     pull_seconds: float = 0
+    failure: PodFailure | None = None
 
 
 class ControllerFact(NamedTuple):
@@ -190,10 +194,11 @@ def pod_fact(raw: bytes | Raw) -> PodFact | None:
     bound = times.get("PodScheduled", 0)
     made = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else bound
     is_puller = metadata.namespace == NAMESPACE and (COMPONENT, PULLER) in labels
+    is_ready = any(condition.type == "Ready" and condition.status == "True" for condition in conditions)
     return PodFact(
         kind,
         node,
-        any(condition.type == "Ready" and condition.status == "True" for condition in conditions),
+        is_ready,
         bool(metadata.deletion_timestamp),
         refused.timestamp() if refused else None,
         metadata.uid,
@@ -201,7 +206,18 @@ def pod_fact(raw: bytes | Raw) -> PodFact | None:
         is_gated,
         (made, bound) if bound - made > 1 else None,
         times.get("Initialized", bound) - bound if is_puller and bound else 0,
+        None if is_ready or metadata.deletion_timestamp else pod_failure(raw),
     )
+
+
+def failures_by_owner(pods: Iterable[PodFact | None]) -> dict[str, list[PodFailure]]:
+    """By NAMESPACE/KIND/NAME of each of the pod's owners."""
+    found: dict[str, list[PodFailure]] = {}
+    for pod in pods:
+        if pod and pod.failure:
+            for owner in pod.kind.owners:
+                found.setdefault(f"{pod.kind.namespace}/{owner}", []).append(pod.failure)
+    return found
 
 
 def _wants(spec: Raw, *, with_affinity: bool = True) -> bytes:

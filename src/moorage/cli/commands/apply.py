@@ -25,7 +25,7 @@ EXAMPLES = (
     "moorage apply -f fleet.yaml -f apps/ --drain eu-1",
     "moorage apply -f fleet.yaml -f apps/ --state prod.json --prune --yes --timeout 15m",
 )
-_INCOMPLETE = (Warn.NOT_SENT, Warn.SCALES_A_TENANT, Warn.UNSELECTED)
+_INCOMPLETE = (Warn.NOT_SENT, Warn.SCALES_A_TENANT, Warn.UNSELECTED, Warn.ROLLOUT_UNDONE)
 _DONE = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
 
 
@@ -37,7 +37,9 @@ def apply(
     fleet: flag.Fleet = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     adopt: flag.Adopt = False,
-    timeout: Annotated[int, flag.duration("How long to wait for readiness.")] = flag.seconds("5m"),
+    timeout: Annotated[
+        int | None, flag.duration("How long to wait for readiness. Default: 5m, counted from the end of any rollout.")
+    ] = None,
     now: flag.Now = None,
     prune: flag.Prune = False,
     rebalance: flag.Rebalance = False,
@@ -49,7 +51,7 @@ def apply(
     form: flag.Output = flag.Format.TABLE,
     is_live: Annotated[bool, typer.Option("--live", hidden=True)] = True,
 ) -> None:
-    """Show the plan, ask, and carry it out on the clusters. Destinations are ready before sources shrink."""
+    """Show the plan, ask, and carry it out on the clusters. Changes go in waves, and moves lose no replica."""
     import asyncio
 
     from moorage.cli.shared import presenting
@@ -103,10 +105,10 @@ def _confirm() -> None:
             raise MoorageError("the plan was not confirmed. Nothing was changed.")
 
 
-async def _carry_out(sync_plan: "SyncPlan", survey: "Survey", report: "Report", timeout: int) -> None:
+async def _carry_out(sync_plan: "SyncPlan", survey: "Survey", report: "Report", timeout: int | None) -> None:
     from moorage.delivery.steps import Stage, Step
+    from moorage.fleet.apply.apply_run import ApplyRun, Unfinished
     from moorage.fleet.apply.desired_state import Cause
-    from moorage.fleet.apply.rollout import Rollout, Unfinished
 
     made = Counter[str]()
 
@@ -119,22 +121,38 @@ async def _carry_out(sync_plan: "SyncPlan", survey: "Survey", report: "Report", 
         return ": ".join(str(part) for part in entry[:3] if part)
 
     approved = {(change.target, change.object) for change in report.changes if change.action == "delete"}
+    # A rollback takes away what its rollout has brought, other than workloads.
+    changing = {name for waves in report.waves.values() for wave in waves for name in wave.clusters}
+    created = (c for c in report.changes if c.action == "create" and c.target in changing)
+    approved |= {(c.target, c.object) for c in created if c.object not in sync_plan.decision.assignments}
     with output.progress() as say:
-        rollout = Rollout(sync_plan, survey, approved, done, lambda left: say(f"{len(left)} to go. {told(left[0])}"))
-        unfinished = await rollout.run(timeout)
+
+        def waiting(left: list[Unfinished]) -> None:
+            say(f"{len(left)} to go. {told(left[0])}")
+
+        run = ApplyRun(sync_plan, survey, approved, done, waiting, lambda text: output.tell(text, "bold"))
+        unfinished = await run.run(timeout)
     output.warn(
         Warn.IN_USE.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.IN_USE
     )
     output.warn(
         Warn.RELEASE_HELD.about(entry.object, message=told(entry)) for entry in unfinished if entry.cause is Cause.HELD
     )
-    excused = (Cause.IN_USE, Cause.HELD) if timeout else (Cause.IN_USE, Cause.HELD, Cause.WAITING)
+    excused = (Cause.IN_USE, Cause.HELD, Cause.STOPPED, *([Cause.WAITING] if timeout == 0 else []))
     faults = [entry for entry in unfinished if entry.cause not in excused]
     for entry in faults:
         output.tell(f"  ! {told(entry)}", "red")
     counts = ", ".join(f"{made[verb]} {verb}d" for verb in _DONE)
+    stopped = [entry for entry in unfinished if entry.cause is Cause.STOPPED]
+    for entry in stopped:
+        output.tell(f"  ? {told(entry)}", "cyan")
+    if any(entry.is_failed_rollout for entry in faults):
+        raise MoorageError(f"a rollout has failed ({counts}). Change the inputs, or use `moorage rollout retry`.")
     if faults:
         raise MoorageError(f"the apply is not finished ({counts}). The next one goes on from here.")
+    if stopped:
+        output.tell(f"Applied: {counts}. Use `moorage rollout approve` or `resume`, and then apply again.", "bold")
+        raise typer.Exit(5)
     output.tell(f"Applied: {counts}. {_outcome(report, {entry.cause for entry in unfinished})}", "bold")
 
 

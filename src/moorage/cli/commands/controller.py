@@ -35,6 +35,10 @@ def controller(
     calendar_host: Annotated[
         list[str] | None, typer.Option(metavar="HOST[:PORT]", help="A host that calendars may come from. Repeatable.")
     ] = None,
+    check_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST[:PORT]", help="A Prometheus that the checks of rollouts may ask. Repeatable."),
+    ] = None,
     shard_credentials_dir: Annotated[
         Path | None,
         typer.Option(
@@ -68,6 +72,7 @@ def controller(
         lease_seconds=lease,
         probe_seconds=probe,
         calendar_hosts=frozenset(name.lower() for name in calendar_host or ()),
+        check_hosts=frozenset(name.lower() for name in check_host or ()),
         shard_credentials_dir=shard_credentials_dir,
         hub=access,
     )

@@ -35,6 +35,7 @@ def plan(
     """Show where everything would run, and what that would change. Writes nothing."""
     from moorage.cli.shared import presenting
     from moorage.delivery.desired_objects import deliver, presumed_delivery
+    from moorage.delivery.rollouts.folders import FolderRollouts
     from moorage.service import planning
 
     with output.progress() as say:
@@ -59,6 +60,7 @@ def plan(
                 delivery = deliver(
                     decision, folder.objects, with_secrets=with_secrets or folder.has_secrets, delete=named
                 )
+                delivery.waves = FolderRollouts(decision, delivery, folder.objects).waves()
             else:
                 delivery = presumed_delivery(decision)
         report = planning.report_of(decision, delivery)

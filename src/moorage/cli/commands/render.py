@@ -12,6 +12,7 @@ from moorage.cli.shared import output
 EXAMPLES = (
     "moorage render -f fleet.yaml -f apps/ --out rendered",
     "moorage render -f fleet.yaml -f apps/ --out rendered --drain eu-1 --grow-only",
+    "moorage render -f fleet.yaml -f apps/ --out rendered --through canary",
 )
 
 
@@ -33,12 +34,16 @@ def render(
         bool, Option("--kustomize", help="List each cluster's files in a kustomization.yaml, from now on.")
     ] = False,
     grow_only: flag.GrowOnly = False,
+    through: Annotated[
+        str | None, Option(metavar="STAGE", help="Change only this stage and those before it. Later ones only scale.")
+    ] = None,
     fail_on: flag.FailOn = None,
     form: flag.Output = flag.Format.TABLE,
 ) -> None:
     """Write each cluster's manifests to a folder, for Argo CD, Flux or kubectl."""
     from moorage.cli.shared import presenting
     from moorage.delivery.desired_objects import deliver
+    from moorage.delivery.rollouts.folders import FolderRollouts
     from moorage.fleet.files.folder import Folder
     from moorage.manifests.placements import records_of
     from moorage.manifests.reserved_pods import controller_notices
@@ -54,6 +59,9 @@ def render(
         options, named = planning.sparing(replace(options, with_nodes=True), delete, start.objects, namespace)
         decision = planning.run(planning.observe(inputs, kubeconfig, options, say) if is_live else inputs, options, say)
         delivery = deliver(decision, start.objects, with_secrets=with_secrets, delete=named)
+        rollouts = FolderRollouts(decision, delivery, start.objects)
+        delivery = delivery if through is None else rollouts.through(through)
+        delivery.waves = rollouts.waves()
         delivery.notices += controller_notices(decision)
         report = planning.report_of(decision, delivery)
         if not tripped(fail_on or (), report, inputs.records):

@@ -33,6 +33,7 @@ def assignment_of(info: WorkloadInfo, placement: Placement, group: Ref | None, s
         has_data=info.has_data,
         rebalancing=info.rebalancing,
         is_moving=charged > sum(counts.values()),
+        counts_two_revisions=info.counts_two_revisions,
         autoscaler=info.autoscaler,
         has_hpa=info.has_hpa,
         foreign_hpa=info.foreign_hpa,

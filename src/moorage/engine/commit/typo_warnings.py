@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.workload_info import WorkloadInfo
-from moorage.model.api.policies import TARGET_KEY, ObjectSelector, Spread
+from moorage.model.api.policies import TARGET_KEY, ObjectSelector, Policy, Spread
 from moorage.model.api.targets import ClusterSpec
 from moorage.model.core.errors import closest, listed
 from moorage.model.core.objects import Ref
@@ -21,6 +21,7 @@ def slip_notices(state: CycleState, infos: Mapping[Ref, WorkloadInfo]) -> Iterat
     for policy in inputs.policies:
         yield from _unknown_kinds(policy.ref, policy.spec.select, kinds, state)
         yield from _unknown_keys(policy.ref, policy.spec.spread, state)
+        yield from _idle_stages(policy, state)
     for override in inputs.overrides:
         yield from _unknown_kinds(override.manifest.ref, override.spec.select, kinds, state)
     for ref, reservation in inputs.reservations.items():
@@ -36,6 +37,31 @@ def slip_notices(state: CycleState, infos: Mapping[Ref, WorkloadInfo]) -> Iterat
     for target in inputs.targets:
         for group in target.spec.node_groups if isinstance(target.spec, ClusterSpec) else ():
             yield from _tiny_sizes(f"the node group {group.name} of {target.name}", group.allocatable)
+
+
+def _idle_stages(policy: Policy, state: CycleState) -> Iterator[Notice]:
+    """Without its canary, a change would go straight to the next stage."""
+    fleet, origin, stages = state.fleet, policy.manifest.origin, policy.spec.rollout.stages
+    if not (stages and state.inputs.targets):
+        return
+    selected = fleet.matching(policy.spec.targets) & ~fleet.is_shard & ~fleet.unknown
+    left = selected.copy()
+
+    def place(*path: str | int) -> str:
+        line = origin.line(("spec", "rollout", "stages", *path))
+        return f"{origin.file}:{line}: " if line else ""
+
+    for index, stage in enumerate(stages):
+        for name in (name for name in stage.names or () if name not in fleet.index):
+            hint = f'; did you mean "{match}"?' if (match := closest(name, fleet.names)) else ""
+            yield Warn.UNKNOWN_IN_STAGE.about(
+                policy.ref, place=place(index, "names"), stage=stage.name, name=name, hint=hint
+            )
+        matching = fleet.matching(stage)
+        if not (matching & left).any():
+            cause = " that an earlier stage has left" if (matching & selected).any() else " of the policy"
+            yield Warn.EMPTY_STAGE.about(policy.ref, place=place(index), stage=stage.name, cause=cause)
+        left &= ~matching
 
 
 def _unknown_kinds(

@@ -8,8 +8,8 @@ from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.pod_sets import DaemonPodSet
 from moorage.engine.state.settled_tenants import Settled, SettledTenants
 from moorage.engine.state.workload_info import WorkloadInfo
-from moorage.model.api.policies import TargetSelector
 from moorage.model.api.reserved_units import mirrored
+from moorage.model.api.target_selectors import TargetSelector
 from moorage.model.api.targets import ClusterSpec
 from moorage.model.core import annotations, catalog
 from moorage.model.core.errors import closest, listed

@@ -22,7 +22,7 @@ from moorage.model.workloads.workload import Workload
 # What this shortcut supports. Anything else, and so anything new, is for a full plan.
 _POLICY_FIELDS = frozenset(
     ("select", "divide", "targets", "preferences", "spread", "plugins", "together", "partial", "followers",
-     "broadcast", "failover", "priority", "precedence")
+     "broadcast", "failover", "priority", "precedence", "rollout")
 )  # fmt: skip
 _ANNOTATIONS = frozenset(
     (annotations.DRY_RUN, annotations.HOLD, annotations.DIVISIBLE, annotations.MOVABLE, annotations.RELEASE,
@@ -130,6 +130,7 @@ class IncrementalPlanner:
             hooks={},
             reservations={},
             mailboxes={},
+            reverted={},
             notices=[],
         )
         narrowed = resolver.for_inputs(inputs, selection=Selection([policy]) if policy else None)

@@ -1,6 +1,7 @@
 """Applies override policies, to give each object as a target gets it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ from moorage.engine.fleet import Fleet
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.overrides import Override, Rule
 from moorage.model.core.errors import FieldError, InputError, InvalidFieldsError
-from moorage.model.core.objects import Manifest, Ref, dig, natural, with_value
+from moorage.model.core.objects import Json, Manifest, Ref, dig, natural, with_value
 from moorage.model.workloads.passive import decoded
 from moorage.model.workloads.workload import Workload, read_workload
 
@@ -32,24 +33,49 @@ class Variants:
     def __init__(self, inputs: Inputs, fleet: Fleet) -> None:
         self._inputs, self._fleet = inputs, fleet
         ordered = sorted(inputs.overrides, key=lambda o: (o.manifest.ref.namespace, natural(o.manifest.ref.name)))
-        self._edits = [
-            _Edit(override, index, rule, fleet.matching(rule.targets), bool(rule.merge or rule.patch or rule.env))
-            for override in ordered
-            for index, rule in enumerate(override.spec.rules)
-        ]
+        self._edits = [edit for override in ordered for edit in self._edits_in(override)]
+        self._pinned: dict[Ref, list[int]] = {}
         # Each entry starts with what it was made from, and holds only for that: a controller sees objects change.
         self._selecting: dict[Ref, tuple[Manifest, list[int]]] = {}
         self._objects: dict[tuple[Ref, tuple[int, ...]], tuple[Manifest, Manifest]] = {}
         self._workloads: dict[tuple[Ref, tuple[int, ...]], tuple[Workload, Workload]] = {}
+        self._find_views()
+
+    def rules_of(self, manifest: Manifest) -> list[Json]:
+        """As they were written, for whichever targets."""
+        edits = (self._edits[number] for number in self._edits_of(manifest)) if self._edits else ()
+        return [edit.override.manifest.body["spec"]["rules"][edit.position] for edit in edits]
+
+    def pinning(self, overrides: Mapping[Ref, Override]) -> "Variants":
+        """The same, but each of these objects gets all the rules of its own override, and no others."""
+        pinned = copy(self)
+        pinned._edits, pinned._pinned = list(self._edits), {}
+        pinned._selecting, pinned._objects, pinned._workloads = {}, {}, {}
+        for ref, override in overrides.items():
+            first = len(pinned._edits)
+            pinned._edits += self._edits_in(override)
+            pinned._pinned[ref] = list(range(first, len(pinned._edits)))
+        if any(edit.structural for edit in pinned._edits[len(self._edits) :]):
+            pinned._find_views()
+        return pinned
+
+    def _edits_in(self, override: Override) -> Iterator[_Edit]:
+        for index, rule in enumerate(override.spec.rules):
+            is_structural = bool(rule.merge or rule.patch or rule.env)
+            yield _Edit(override, index, rule, self._fleet.matching(rule.targets), is_structural)
+
+    def _find_views(self) -> None:
         structural = [number for number, edit in enumerate(self._edits) if edit.structural]
         # Targets with the same view have the same structural edits, and so the same followers.
-        self.view_of = [self._at(structural, target) for target in range(fleet.size)]
+        self.view_of = [self._at(structural, target) for target in range(self._fleet.size)]
         self._any_structural = bool(structural)
 
     def _at(self, edits: Iterable[int], target: int) -> tuple[int, ...]:
         return tuple(number for number in edits if self._edits[number].targets[target])
 
     def _edits_of(self, manifest: Manifest) -> list[int]:
+        if manifest.ref in self._pinned:
+            return self._pinned[manifest.ref]
         if (found := self._selecting.get(manifest.ref)) is None or found[0] is not manifest:
             found = self._selecting[manifest.ref] = (
                 manifest,

@@ -9,11 +9,12 @@ from moorage.engine.inputs.releases import Releases
 from moorage.engine.inputs.rules import Eligibility, RulesCache
 from moorage.engine.inputs.selection import Selection
 from moorage.model.api.inputs import Inputs
+from moorage.model.api.overrides import Override
 from moorage.model.api.policies import Policy
 from moorage.model.api.targets import Target
 from moorage.model.core import catalog
 from moorage.model.core.errors import InputError
-from moorage.model.core.objects import Manifest, Ref
+from moorage.model.core.objects import Json, Manifest, Ref
 from moorage.model.workloads.passive import pod_selector_of
 from moorage.model.workloads.workload import Workload
 
@@ -36,6 +37,15 @@ class Resolver:
         """For other objects under the same targets, policies and overrides."""
         releases = releases or Releases(inputs, self.selection)
         return Resolver(inputs, selection or self.selection, releases, self._variants, self._rules)
+
+    def for_revisions(self, inputs: Inputs, overrides: Mapping[Ref, Override]) -> "Resolver":
+        """For inputs in which some objects are of an earlier revision, each with the override that it had then."""
+        releases, variants = Releases(inputs, self.selection), self._variants.pinning(overrides)
+        return Resolver(inputs, self.selection, releases, variants, self._rules)
+
+    def rules_of(self, manifest: Manifest) -> list[Json]:
+        """The override rules that select it, as they were written."""
+        return self._variants.rules_of(manifest)
 
     @property
     def targets(self) -> Mapping[str, Target]:

@@ -161,7 +161,7 @@ class Rules:
         elif outage:
             self.barred[number] = Obstacle(Why.NOT_READY, "" if since is None else f"since {format_time(since)}")
 
-        if failover and since is not None and now - since >= failover.after:
+        if failover and failover.after is not None and since is not None and now - since >= failover.after:
             self.evicts[number] = FAILED_OVER
         elif any(taint.effect == "NoExecute" for taint in taints):
             self.evicts[number] = DRAINED

@@ -53,6 +53,14 @@ def is_move(before: Mapping[str, int], after: Mapping[str, int]) -> bool:
     return lost and any(name not in before or before[name] < count for name, count in after.items())
 
 
+class Wave(NamedTuple):
+    """The clusters that get a change at the same time."""
+
+    clusters: tuple[str, ...]
+    stage: str = ""
+    needs_approval: bool = False
+
+
 class Window(NamedTuple):
     """Times are in seconds since 1970. `offset` is the seconds by which its own clock is ahead of UTC."""
 

@@ -1,10 +1,10 @@
 """Builds a `WorkloadInfo` from each selected workload and its Placement."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from moorage.engine.arrays import Mask
-from moorage.engine.fit.free_resources import Spots
+from moorage.engine.fit.free_resources import Pods, Spots
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.grouping import assign_groups
@@ -14,10 +14,11 @@ from moorage.engine.state.pod_sets import Counts, DaemonPodSet, GatedPodSet, Pod
 from moorage.engine.state.workload_info import WorkloadInfo
 from moorage.model.api.placements import Record, RecordedTarget
 from moorage.model.api.policies import Policy
+from moorage.model.api.rollout_states import StablePods
 from moorage.model.core import annotations, catalog
 from moorage.model.core.errors import FieldError, InputError, Problem
 from moorage.model.core.objects import Manifest, Ref
-from moorage.model.core.units import amounts
+from moorage.model.core.units import Quantity, amounts
 from moorage.model.workloads.autoscalers import BOUNDS, Autoscaler
 from moorage.model.workloads.passive import autoscaler_of, autoscalers_among
 from moorage.model.workloads.workload import Workload
@@ -53,7 +54,8 @@ def _info(state: CycleState, workload: Workload, policy: Policy, autoscaler: Aut
     if record:
         relevant = relevant.copy()
         relevant[[state.fleet.index[t.name] for t in record.spec.entries]] = True
-    info = WorkloadInfo(workload, rules, pod_sets_of(state, workload, relevant), record, autoscaler)
+    running = state.inputs.reverted.get(manifest.ref, workload) if record else workload
+    info = WorkloadInfo(workload, rules, pod_sets_of(state, running, relevant), record, autoscaler)
     info.finished = workload.finished or bool(record and record.spec.finished)
     info.movable, info.has_hpa = not workload.stateful, autoscaler is not None
     if autoscaler and autoscaler.manifest and state.inputs.overrides:
@@ -62,6 +64,10 @@ def _info(state: CycleState, workload: Workload, policy: Policy, autoscaler: Aut
         info.closed = state.closed_to(workload, policy)
         record = info.record = record and _as_autoscaled(state, info, record)
     if record:
+        if record.spec.rollout and rules.spec.rollout.is_staged:
+            _size_for_both_revisions(state, info, record)
+        if record.spec.failover and rules.spec.failover and rules.spec.failover.unhealthy_after:
+            _limit_unhealthy(state, info, record.spec.failover.limits)
         _size_retiring(state, info, record)
         recall(state, info.pod_sets, record.spec.targets, record.spec.retiring)
         changed = record.spec.policy.digest not in ("", rules.digest)
@@ -102,6 +108,34 @@ def _overridden_floors(state: CycleState, autoscaler: Manifest, relevant: Mask) 
     return floors
 
 
+def _at_least(state: CycleState, info: WorkloadInfo, variant: Variant, requests: Mapping[str, Quantity]) -> Pods | None:
+    """The variant's pods with at least these requests. None if they have them already."""
+    shape = variant.pods.shape
+    larger = tuple(sorted((Counter(dict(shape.requests)) | Counter(amounts(requests))).items()))
+    if larger == shape.requests:
+        return None
+    return state.ledger.pods(shape._replace(requests=larger), info.workload.ref.namespace)
+
+
+def _size_for_both_revisions(state: CycleState, info: WorkloadInfo, record: Record) -> None:
+    """Until a rollout is complete, any cluster may run the pods of either revision."""
+    noted = record.spec.stable_pods
+    if noted is None:
+        noted = tuple(StablePods(p.requests, (t.name,), p.component) for t in record.spec.targets for p in t.pods)
+    for pod_set in info.pod_sets:
+        for earlier in (earlier for earlier in noted if earlier.component == pod_set.name):
+            targets = (state.fleet.index[name] for name in earlier.targets if name in state.fleet.index)
+            in_use = {id(pod_set.at(target)) for target in targets}
+            for index, variant in enumerate(pod_set.variants):
+                if id(variant) in in_use and (pods := _at_least(state, info, variant, earlier.requests)):
+                    pod_set.variants[index], info.counts_two_revisions = variant._replace(pods=pods), True
+
+
+def _limit_unhealthy(state: CycleState, info: WorkloadInfo, limits: Mapping[str, int]) -> None:
+    for pod_set in info.pod_sets:
+        pod_set.limit |= {state.fleet.index[name]: most for name, most in limits.items() if name in state.fleet.index}
+
+
 def _size_retiring(state: CycleState, info: WorkloadInfo, record: Record) -> None:
     """A copy that retires whole is not sent again, so it takes no less than it did, whatever the inputs say now."""
     staying = {entry.name for entry in record.spec.targets} if record.spec.retiring else set()
@@ -109,10 +143,7 @@ def _size_retiring(state: CycleState, info: WorkloadInfo, record: Record) -> Non
         target, noted = state.fleet.index[entry.name], {pods.component: pods.requests for pods in entry.pods}
         for pod_set in info.pod_sets:
             variant = pod_set.at(target)
-            shape = variant.pods.shape
-            larger = Counter(dict(shape.requests)) | Counter(amounts(noted.get(pod_set.name, {})))
-            if (requests := tuple(sorted(larger.items()))) != shape.requests:
-                pods = state.ledger.pods(shape._replace(requests=requests), info.workload.ref.namespace)
+            if pods := _at_least(state, info, variant, noted.get(pod_set.name, {})):
                 only = state.fleet.mask(name == entry.name for name in state.fleet.names)
                 others = [v._replace(targets=v.targets & ~only) for v in pod_set.variants[1:] if v.targets is not None]
                 pod_set.variants[1:] = [*others, Variant(pods, variant.replicas, only)]

@@ -128,7 +128,8 @@ class OwnPods:
     def set_limits(self) -> None:
         for pod_set in self._unchanged:
             if any(group.stuck for group in self._groups[pod_set]):
-                pod_set.limit[self._target] = sum(group.unstuck for group in self._groups[pod_set])
+                unstuck = sum(group.unstuck for group in self._groups[pod_set])
+                pod_set.limit[self._target] = min(unstuck, pod_set.limit.get(self._target, unstuck))
 
     def excuse(self, running: Callable[[PodSet], Counts], *, with_extras: bool) -> None:
         """A replica that has only just lost its room does not move yet. One that a quota refuses never gets a pod."""
@@ -140,7 +141,8 @@ class OwnPods:
                 due = min(due, existing)
             if with_extras:  # A pod without a node uses quota all the same.
                 self._ledger.charge_quota(pods, target, max(0, existing - pod_set.charged.get(target, 0)))
-            pod_set.charged[target] = max(pod_set.charged.get(target, 0), min(due, pod_set.limit.get(target, due)))
+            charged = max(pod_set.charged.get(target, 0), due)
+            pod_set.charged[target] = min(charged, pod_set.limit.get(target, charged))
 
 
 def _beyond(asked: Amounts, other: Amounts) -> Amounts:

@@ -27,7 +27,7 @@ class PodSet:
     """`count` is what the plan puts on each target. `charged` is what the ledger holds for it there, on `spots`.
 
     They differ while replicas are on their way out, and where placed replicas have no room. A target on which pods
-    are seen to find no node has a `limit`.
+    are seen to find no node, or from which they fail over, has a `limit`.
     """
 
     __slots__ = (

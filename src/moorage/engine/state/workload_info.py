@@ -34,6 +34,7 @@ class WorkloadInfo(Struct, eq=False):
     has_data: bool = False
     reserved: bool = False
     finished: bool = False
+    counts_two_revisions: bool = False
     released: frozenset[int] = frozenset()
     rebalancing: bool = False
     most_moves: int | None = None

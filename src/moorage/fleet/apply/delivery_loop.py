@@ -64,9 +64,12 @@ class DeliveryLoop:
         """
         unrecorded = await store()
         doubtful = {ref.namespace for ref in unrecorded} | {""} if unrecorded else set()
+        ungated = {ref for refs, objects in found.rollouts.guarded if refs & unrecorded for ref in objects}
 
         def is_recorded(step: Step) -> bool:
             """Nothing is done for a workload whose Placement is not stored, and nothing near it is taken away."""
+            if step.ref in ungated:
+                return False
             if step.stage >= Stage.MARK and step.ref.namespace in doubtful:
                 return step.stage is Stage.WORKLOAD and (step.leader or step.ref) not in unrecorded
             return True

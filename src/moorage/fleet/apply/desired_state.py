@@ -20,6 +20,7 @@ class Cause(Enum):
     FAILING = "an error that may pass"
     REFUSED = "an error that will not pass by itself"
     HELD = "a hold that a person has asked for"
+    STOPPED = "a person's approval, or the end of a pause"
     IN_USE = "a pod or a workload that stays"
 
 

@@ -15,7 +15,7 @@ from moorage.model.api.node_groups import ObservedGroup, lasting
 from moorage.model.api.placements import Record
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InputError, InvalidFieldsError, Problem
-from moorage.model.core.objects import Json, Origin, Ref
+from moorage.model.core.objects import Json, Origin, Ref, dig_all
 from moorage.sources.documents import Document
 from moorage.sources.identities import identify
 
@@ -40,6 +40,8 @@ class State:
     kinds: set[tuple[str, str]] = field(default_factory=set)
     records: dict[Ref, Record] = field(default_factory=dict)
     node_groups: dict[str, Sequence[ObservedGroup]] = field(default_factory=dict)
+    # By digest.
+    revisions: dict[str, str] = field(default_factory=dict)
     _written: Json = field(default_factory=dict)
 
     @classmethod
@@ -51,6 +53,7 @@ class State:
                 raise InputError([Problem(str(path), 0, "", "a later release wrote this state", "Upgrade Moorage.")])
             stored = msgspec.convert(written, _Stored)
             groups = decode(dict[str, tuple[ObservedGroup, ...]], written.get("nodeGroups"), "nodeGroups")
+            revisions = decode(dict[str, str], written.get("revisions"), "revisions")
         except FileNotFoundError:
             return cls(path)
         except OSError as error:
@@ -64,7 +67,8 @@ class State:
         inputs, unsound = assemble(manifests)
         if unidentified or unsound:
             raise InputError(unidentified + unsound)
-        return cls(path, stored.fleet, stored.clusters, set(stored.kinds), inputs.records, dict(groups), written)
+        kinds = set(stored.kinds)
+        return cls(path, stored.fleet, stored.clusters, kinds, inputs.records, dict(groups), revisions, written)
 
     def save(self, records: list[Json]) -> None:
         """Writes nothing if nothing differs, and keeps fields that it does not know."""
@@ -72,6 +76,9 @@ class State:
         written = self._written | msgspec.json.decode(msgspec.json.encode(stored))
         if groups := {name: lasting(found) for name, found in sorted(self.node_groups.items()) if found}:
             written["nodeGroups"] = groups
+        kept = {digest for record in records for digest in dig_all(record, "/spec/rollout/revisions/*/digest")}
+        if kept or "revisions" in written:
+            written["revisions"] = {digest: self.revisions[digest] for digest in sorted(kept & self.revisions.keys())}
         if written != self._written:
             text = msgspec.json.format(msgspec.json.encode(written), indent=1).decode() + "\n"
             try:

@@ -1,6 +1,7 @@
 """Finding out which objects on the members are this fleet's, with or without a state file."""
 
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ from moorage.delivery.change_sets import SyncPlan
 from moorage.delivery.copies import Copy, Inventory, Kind, Listing
 from moorage.delivery.desired_objects import Delivery
 from moorage.delivery.recovery import recovered
+from moorage.delivery.rollouts.capacity import with_reverted
+from moorage.delivery.rollouts.evidence import Evidence
 from moorage.engine.result.plan import Change
 from moorage.fleet.apply.state_file import State
 from moorage.fleet.observe.contact import Contact, observed
@@ -94,7 +97,7 @@ class Survey:
         }
         inputs.unlisted = {name: kinds for name, kinds in broken.items() if kinds}
         self._check_renames(inputs)
-        return recovered(inputs, inventory)
+        return with_reverted(recovered(inputs, inventory), state.revisions)
 
     def _check_renames(self, inputs: Inputs) -> None:
         rules = [policy.manifest for policy in inputs.policies] + [override.manifest for override in inputs.overrides]
@@ -113,8 +116,8 @@ class Survey:
 
     async def preview(self, sync_plan: SyncPlan) -> Delivery:
         """Raises KubeError if a member stops answering, since the decision counts on it."""
-        inventory = self.inventory()
-        unknown = [c for c in sync_plan.preview(inventory).changes if c.action == "create"]
+        inventory, evidence = self.inventory(), Evidence(now=int(time.time()), retries_hooks=True)
+        unknown = [c for c in sync_plan.preview(inventory, evidence).changes if c.action == "create"]
         for placement in sync_plan.decision.plan.placements:
             seen = placement.previous.keys() & inventory.keys() - placement.targets.keys()
             for name in seen:
@@ -128,7 +131,7 @@ class Survey:
         await together(
             self.members[name].look_up([c.object for c in unknown if c.target == name]) for name in inventory
         )
-        delivery = sync_plan.preview(self.inventory())
+        delivery = sync_plan.preview(self.inventory(), evidence)
         delivery.notices += self._unserved(delivery)
         delivery.notices += map(Warn.DRAINED_UNSEEN.about, sorted(resolver.missing & sync_plan.decision.options.drain))
         return delivery

@@ -6,7 +6,16 @@ from functools import cached_property, partial
 
 import msgspec
 
-from moorage.hub.kinds import HOME, INVENTORY, MANIFEST_KINDS, OWN_KINDS, PLACEMENTS, fleet_label
+from moorage.hub.kinds import (
+    HOME,
+    INVENTORY,
+    MANIFEST_KINDS,
+    OWN_KINDS,
+    PLACEMENTS,
+    REQUEST_KINDS,
+    REVISION,
+    fleet_label,
+)
 from moorage.kube.client import Client
 from moorage.kube.discovery import Discovery, Resource, discover
 from moorage.kube.errors import KubeError
@@ -172,7 +181,7 @@ class Store:
         if not ref.namespace or self._reads(kind, ref.namespace):
             if not (old and new and old.manifest.body == new.manifest.body):
                 self._changed(ref, old, new)
-        elif is_setting and ref.namespace == HOME and not ref.name.startswith(INVENTORY):
+        elif is_setting and ref.namespace == HOME and not ref.name.startswith((INVENTORY, REVISION)):
             self._changed(ref, old, new)
 
     def _on_deletion(self, kind: Kind, key: Key) -> None:
@@ -212,8 +221,9 @@ class Store:
         return entry.manifest.labels.get(annotations.FLEET, "true") == self.label
 
     def manifests(self) -> dict[Ref, Manifest]:
-        """All but the Placements."""
-        kinds = (kind for kind in self._informers if kind != (GROUP, PLACEMENTS.kind))
+        """All but the Placements and the requests."""
+        others = {(GROUP, kind) for kind in (PLACEMENTS.kind, *REQUEST_KINDS)}
+        kinds = (kind for kind in self._informers if kind not in others)
         return {entry.manifest.ref: entry.manifest for kind in kinds for entry in self.of_kind(kind)}
 
     def note(self, resource: Resource, raw: bytes) -> None:

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from moorage.engine.decision import Decision
+from moorage.fleet.observe.prometheus import Checks
 from moorage.hub.cache.arrivals import Arrivals
 from moorage.hub.cache.deletions import Deletions
 from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.own_cluster import OWN_CLUSTER
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.renames import Renames
+from moorage.hub.cache.revisions import Revisions
+from moorage.hub.cache.rollout_requests import requests_in
 from moorage.hub.cache.store import Store
 from moorage.hub.cache.wanted_kinds import member_kinds, wanted_kinds
 from moorage.hub.loops.calendars import Calendars
@@ -40,6 +43,10 @@ class Capturer:
     deletions: Deletions
     renames: Renames
     node_groups: NodeGroups
+    revisions: Revisions
+    checks: Checks
+    # Zero until the first capture of this term, and again after a pause.
+    watching_since: int = 0
     _discovered: float = field(default_factory=lambda: asyncio.get_running_loop().time())
 
     async def refresh(self, *, has_planned: bool) -> None:
@@ -52,6 +59,7 @@ class Capturer:
             )
             if has_planned and store.is_current and is_all_seen:
                 await self.deletions.forget({*store.manifests(), *self._copies()}, clock())
+                await self.revisions.forget(self.placements.reindex().values(), clock())
             self._discovered = clock()
         await store.track(wanted_kinds(store))
         await self.registry.sync()
@@ -93,6 +101,7 @@ class Capturer:
         renamed = {ref: record.renamed(renames) for ref, record in records.items()} if renames else {}
         if registry.is_own_fleet:
             objects[OWN_CLUSTER.ref] = OWN_CLUSTER
+        self.watching_since = self.watching_since or now
         return Capture(
             fleet=self.settings.fleet,
             now=now,
@@ -111,6 +120,10 @@ class Capturer:
             arriving=self.arrivals.unsettled(asyncio.get_running_loop().time()),
             counts_in_doubt={ref for ref, entry in entries.items() if entry.has_count_in_doubt},
             node_groups=self.node_groups.of(views),
+            revisions=self.revisions,
+            requests=requests_in(store, records),
+            answers=dict(self.checks.answers),
+            watching_since=self.watching_since,
         )
 
     async def remember(self, decision: Decision) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from moorage.delivery.change_sets import ChangeSet
@@ -10,6 +10,8 @@ from moorage.delivery.steps import Step
 from moorage.engine.decision import Decision
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.hub.cache.placements import Placements
+from moorage.hub.cache.revisions import Revisions
+from moorage.hub.cache.rollout_requests import delete_handled
 from moorage.hub.cache.store import Store
 from moorage.hub.loops.cluster_registry import ClusterConnection, ClusterRegistry
 from moorage.hub.scheduling import brakes
@@ -17,7 +19,7 @@ from moorage.hub.scheduling.full_plan import Capture, FullPlan, blank_records
 from moorage.hub.scheduling.preconditions import ahead_of_followers, ahead_of_hooks, may_linger
 from moorage.hub.tenancy.grants import Tenancy
 from moorage.model.core.errors import listed
-from moorage.model.core.objects import Ref
+from moorage.model.core.objects import Json, Ref
 
 _log = logging.getLogger(__name__)
 
@@ -35,8 +37,17 @@ class Delivered(NamedTuple):
 
 
 class HubDelivery:
-    def __init__(self, store: Store, placements: Placements, registry: ClusterRegistry, loop: DeliveryLoop) -> None:
+    def __init__(
+        self,
+        store: Store,
+        placements: Placements,
+        revisions: Revisions,
+        registry: ClusterRegistry,
+        loop: DeliveryLoop,
+        check: Callable[[], None],
+    ) -> None:
         self._store, self._placements, self._registry, self._loop = store, placements, registry, loop
+        self._revisions, self._check = revisions, check
         self._budget = brakes.DeletionBudget()
         self._withheld: set[Ref] = set()
 
@@ -51,7 +62,7 @@ class HubDelivery:
         lingering = await may_linger(ending, self._registry.connections)
 
         async def store() -> set[Ref]:
-            failed = await self._placements.save({ref: body for ref, body in wanted.items() if ref not in lingering})
+            failed = await self._save(found, {ref: body for ref, body in wanted.items() if ref not in lingering})
             failed |= await ahead_of_followers(self._store, decision, found, capture.objects)
             failed |= await ahead_of_hooks(self._store, decision, found, capture.objects)
             self._withhold(full_plan, budget)
@@ -61,7 +72,16 @@ class HubDelivery:
             return step.ref not in self._withheld and step.leader not in self._withheld
 
         unrecorded = await self._loop.deliver(found, decision.inputs.kinds, store=store, permits=permits)
+        await delete_handled(self._store, capture.requests, {ref.namespace for ref in unrecorded}, self._check)
         return Delivered(capture, full_plan, unrecorded, self._withheld, bool(lingering))
+
+    async def _save(self, found: ChangeSet, records: Mapping[Ref, Json | None]) -> set[Ref]:
+        """A revision is stored before the Placement that names it. Gives the workloads that are not recorded."""
+        new, statuses = found.rollouts.revisions, found.rollouts.statuses
+        users = [(ref, d) for ref, status in statuses.items() for d in (status.state.stable, status.state.inputs)]
+        lost = await self._revisions.save(new, {digest: ref.namespace for ref, digest in users}) if new else set()
+        failed = {ref for ref, digest in users if digest in lost}
+        return failed | await self._placements.save({ref: body for ref, body in records.items() if ref not in failed})
 
     def _withhold(self, full_plan: FullPlan, budget: int) -> None:
         steps = [step for steps in full_plan.change_set.steps.values() for step in steps]
@@ -77,8 +97,8 @@ class HubDelivery:
 
         async def store() -> set[Ref]:
             objects = {ref: assignment.workload.manifest for ref, assignment in placed.items()}
-            failed = await self._placements.save(
-                blank_records(placed.keys() - found.records.keys(), objects) | found.records
+            failed = await self._save(
+                found, blank_records(placed.keys() - found.records.keys(), objects) | found.records
             )
             return failed | await ahead_of_followers(self._store, decision, found, ())
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from msgspec import structs
 
 from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.pruning import precious_among
 from moorage.delivery.recovery import recovered
+from moorage.delivery.rollouts.capacity import with_reverted
+from moorage.delivery.rollouts.evidence import Answer, Evidence, Query
+from moorage.delivery.rollouts.history import Request
 from moorage.engine.cycle.incremental import IncrementalPlanner
 from moorage.engine.options import Options
 from moorage.engine.plugins.registry import configure
@@ -41,8 +45,12 @@ from moorage.model.core.objects import GROUP, Json, Manifest, Ref
 from moorage.model.workloads.hooks import is_hook
 from moorage.model.workloads.workload import Workload
 from moorage.sources.calendar_sources import gather
+from moorage.sources.facts import failures_by_owner
 from moorage.sources.observation import snapshot_of
 from moorage.sources.pool_shards import PodShards
+
+# kubectl sends a change one object at a time. Half of it must not become the last good revision.
+_GATHERING_SECONDS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +81,23 @@ class Capture:
     counts_in_doubt: Collection[Ref] = ()
     # What was last known of each cluster's node groups.
     node_groups: Mapping[str, Sequence[ObservedGroup]] = field(default_factory=dict)
+    # For rollouts: the stored revisions, what people have asked for, the checks' answers, and since when it watches.
+    revisions: Mapping[str, str] = field(default_factory=dict, repr=False)
+    requests: Sequence[Request] = ()
+    answers: Mapping[Query, Answer] = field(default_factory=dict)
+    watching_since: int = 0
+
+    def evidence(self) -> Evidence:
+        return Evidence(
+            now=self.now,
+            since=self.watching_since,
+            pod_failures=cache(
+                lambda name: failures_by_owner((self.clusters[name].facts or {}).get("Pod", {}).values())
+            ),
+            answers=self.answers,
+            requests=self.requests,
+            gathering_seconds=_GATHERING_SECONDS,
+        )
 
 
 @dataclass(frozen=True)
@@ -137,7 +162,7 @@ def plan_fleet(capture: Capture) -> FullPlan:
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)
         try:
-            planner = IncrementalPlanner(recovered(inputs, members), options)
+            planner = IncrementalPlanner(with_reverted(recovered(inputs, members), capture.revisions), options)
             if displaced := dict(taken_over(planner.decision)):
                 faults |= displaced
                 continue
@@ -171,10 +196,9 @@ def _full_plan(
 ) -> FullPlan:
     """All that takes time in proportion to the fleet is worked out here, off the event loop."""
     decision, kinds = planner.decision, read.kinds
-    sync_plan = SyncPlan(decision, capture.fleet, shares_namespaces=True)
-    found = sync_plan.next_change_set(
-        {name: view.inventory for name, view in capture.clusters.items() if view.inventory}
-    )
+    sync_plan = SyncPlan(decision, capture.fleet, shares_namespaces=True, revisions=capture.revisions)
+    members = {name: view.inventory for name, view in capture.clusters.items() if view.inventory}
+    found = sync_plan.next_change_set(members, capture.evidence())
     refused = (ref for ref in faults if ref.type in kinds and kinds[ref.type].components)
     unreadable = {ref for ref in refused if not is_hook(capture.objects[ref])}
     unplaced = frozenset({*read.workloads, *unreadable} - decision.assignments.keys())

@@ -1,14 +1,16 @@
 """An incremental plan for new or changed workloads. It only adds; the rest waits for a full plan."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.copies import Copy, Inventory
+from moorage.delivery.rollouts.evidence import Evidence
 from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.store import Store
 from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.scheduling.full_plan import FullPlan
 from moorage.model.api.inputs import split_workloads
+from moorage.model.api.placements import Record
 from moorage.model.core import catalog
 from moorage.model.core.annotations import check_annotations
 from moorage.model.core.errors import FieldError, InputError, InvalidFieldsError, PluginError
@@ -68,11 +70,15 @@ def amended(
         if not all(member.tracks({ref.type for ref in refs}) and not member.unknown for member in members.values()):
             return None
         held = {name: Inventory(_among(m.own, refs), _among(m.foreign, refs)) for name, m in members.items()}
-        sync_plan = SyncPlan(decision, last.sync_plan.fleet, shares_namespaces=True)
-        found = sync_plan.next_change_set(held)
+        sync_plan = SyncPlan(decision, last.sync_plan.fleet, shares_namespaces=True, revisions=last.sync_plan.revisions)
+        found = sync_plan.next_change_set(held, Evidence(now=now))
     except (FieldError, InvalidFieldsError, InputError, PluginError):
         return None
     steps = [step for steps in found.steps.values() for step in steps]
+    # Only a full plan sees who shares a workload's followers, and keeps the timers of rollouts and failovers.
+    is_staged = (decision.assignments[ref].policy.spec.rollout.is_staged for ref in _rolled_out(found, records))
+    if any(is_staged) or found.rollouts.due or not all(s.state.is_settled for s in found.rollouts.statuses.values()):
+        return None
     if found.moves or any(step.verb in ("delete", "keep") and step.ref in workloads for step in steps):
         return None
     if any(ref not in records and ref in member.own for ref in workloads for member in members.values()):
@@ -82,6 +88,13 @@ def amended(
         name: [s for s in due if s.verb == "create" or s.ref in workloads] for name, due in found.steps.items()
     }
     return sync_plan, found
+
+
+def _rolled_out(found: ChangeSet, records: Mapping[Ref, Record]) -> Iterator[Ref]:
+    """The workloads whose stable revision is another than it was."""
+    for ref, status in found.rollouts.statuses.items():
+        if (record := records.get(ref)) and (earlier := record.spec.rollout) and earlier.stable != status.state.stable:
+            yield ref
 
 
 def _among(copies: Mapping[Ref, Copy], refs: Collection[Ref]) -> dict[Ref, Copy]:

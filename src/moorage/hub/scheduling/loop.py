@@ -109,6 +109,7 @@ class SchedulingLoop:
         self.queue.begin()
         self.queue.may_amend = False
         self.delivery.pause()
+        self.capturer.watching_since = 0
         self.listener.paused()
         self.queue.end(0)
 
@@ -126,6 +127,8 @@ class SchedulingLoop:
             self.queue.ask_at(now + _RETRY_SECONDS)
         if capture.arriving:
             self.queue.ask_at(min(capture.arriving.values()))
+        if (due := full_plan.change_set.rollouts.due) is not None:
+            self.queue.ask_at(now + due - self.settings.now())
         for held in decision.reservations.values():
             if moment := _next_moment(held, capture.now):
                 self.queue.ask_at(now + moment - self.settings.now())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from moorage.hub.kinds import HOME, OWN_KINDS, fleet_label, object_name
+from moorage.hub.kinds import HOME, OWN_KINDS, REQUEST_KINDS, fleet_label, object_name
 from moorage.hub.scheduling.brakes import Switches
 from moorage.kube.client import Client
 from moorage.kube.discovery import NAMESPACES, Discovery, Resource
@@ -215,7 +215,7 @@ async def read_overview(client: Client, served: Discovery, fleet: str, namespace
             else metadata.get("labels", {}).get(FLEET, "true") == label
         )
 
-    kinds = [kind for kind in OWN_KINDS if kind != "Tenant"]
+    kinds = [kind for kind in OWN_KINDS if kind not in ("Tenant", *REQUEST_KINDS)]
     own = await together(every(OWN_KINDS[kind].resource) for kind in kinds)
     heads = await together(every(served.preferred[kind], metadata_only=True) for kind in _WORKLOADS)
     generations = {

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from moorage.delivery.rollouts.status import RolloutStatus
 from moorage.engine.result.plan import Placement, is_move
+from moorage.hub.status.rollout_status import rollout_events, rollout_summary
 from moorage.hub.tenancy.grants import Fault
+from moorage.model.api.rollout_states import Phase
 from moorage.model.core.errors import listed
 from moorage.model.core.objects import Json
 from moorage.model.core.units import format_time
@@ -18,6 +21,7 @@ class PlannedWorkload(NamedTuple):
     fault: Fault | None
     generation: int
     warnings: Sequence[Notice] = ()
+    rollout: RolloutStatus | None = None
 
 
 class TargetReadiness(NamedTuple):
@@ -38,7 +42,7 @@ class Event(NamedTuple):
 
 # A condition's type, truth, reason and message.
 Told = tuple[str, bool, str, str]
-_OWN_CONDITIONS = ("Accepted", "AtRisk", "Listed", "Ready", "Scheduled")
+_OWN_CONDITIONS = ("Accepted", "AtRisk", "Listed", "Ready", "RolledOut", "Scheduled")
 
 
 def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
@@ -77,9 +81,13 @@ def status_of(
     reason = fault.message if fault else reason_on_hub(placement) if placement else ""
     is_scheduled = state in ("Placed", "Reserved") and not (placement and placement.stranded)
     blockers = [f"{name}: {target.blocker}" for name, target in readiness_by_target.items() if target.blocker]
+    rollout = planned.rollout
+    if rollout and rollout.phase is not Phase.COMPLETE:
+        blockers.insert(0, rollout.message)
     has_conflict = any(target.is_conflict for target in readiness_by_target.values())
     why = "Progressing" if blockers else "Ready" if is_scheduled else state
-    if has_conflict or any(target.has_failed for target in readiness_by_target.values()):
+    has_failed = any(target.has_failed for target in readiness_by_target.values())
+    if has_conflict or has_failed or (rollout and rollout.state.failure):
         why = "Conflict" if has_conflict else "Failed"
     scheduled = "Stranded" if state == "Placed" and not is_scheduled else state
     if state == "Placed" and readiness_by_target and all(target.is_finished for target in readiness_by_target.values()):
@@ -96,6 +104,7 @@ def status_of(
         ],
         "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
         "warnings": [warning_line(notice) for notice in planned.warnings],
+        "rollout": rollout and rollout_summary(rollout),
         "workloadGeneration": planned.generation,
         "conditions": conditions(
             earlier,
@@ -107,12 +116,17 @@ def status_of(
                 scheduled if why == state and not blockers else why,
                 listed(blockers) or ("" if is_scheduled else reason),
             ),
+            *([("RolledOut", rollout.state.is_settled, _rollout_reason(rollout), rollout.message)] if rollout else []),
         ),
     }
     # Argo CD needs this list even when it is empty. It has the retiring targets too, lest Argo empty them early.
     # Its generator takes every value for text, and panics on a number.
     decisions = [{"clusterName": name, "replicas": str(targets.get(name, 0))} for name in readiness_by_target]
     return {key: value for key, value in status.items() if value} | {"decisions": decisions}
+
+
+def _rollout_reason(rollout: RolloutStatus) -> str:
+    return "Undone" if rollout.phase is Phase.COMPLETE and not rollout.state.is_settled else rollout.phase.value
 
 
 def with_generation(status: Json, generation: int | None) -> Json:
@@ -127,7 +141,7 @@ def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterat
     before, after = ({t["name"]: t["replicas"] for t in found.get("targets", ())} for found in (earlier, status))
     before = {name if name in after else renames.get(name, name): count for name, count in before.items()}
     state, reason = status["state"], status.get("reason", "")
-    (scheduled, ready), was = status["conditions"], {c["type"]: c for c in earlier.get("conditions", ())}
+    (scheduled, ready, *_), was = status["conditions"], {c["type"]: c for c in earlier.get("conditions", ())}
     if after != before and after and state in ("Placed", "Partial", "Reserved"):
         yield (
             Event("Moved", f"From {where(before)} to {where(after)}")
@@ -146,6 +160,7 @@ def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterat
         )
     if ready["reason"] in ("Conflict", "Failed") and ready["reason"] != was.get("Ready", {}).get("reason"):
         yield Event(ready["reason"], ready["message"], is_warning=True)
+    yield from map(Event._make, rollout_events(earlier.get("rollout", {}), status.get("rollout", {})))
 
 
 def warning_line(notice: Notice) -> str:

@@ -32,6 +32,7 @@ from moorage.hub.tenancy.grants import WAS_GRANTED, Fault, Refusal
 from moorage.model.api.inputs import Kinds
 from moorage.model.api.reservations import RESERVATION
 from moorage.model.core import annotations, catalog
+from moorage.model.core.errors import listed
 from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Ref
 from moorage.model.core.warnings import Notice, Warn
 from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
@@ -53,6 +54,7 @@ _OF_WORKLOADS = (
     Warn.ABSENT_SERVICE,
     Warn.HOOK_SHORT,
 )
+_OF_STAGES = (Warn.EMPTY_STAGE, Warn.UNKNOWN_IN_STAGE)
 _UNSELECTED = Fault(Refusal.UNSELECTED, "no policy selects it, or no Grant lists its namespace")
 
 
@@ -122,7 +124,11 @@ class Reports:
                 continue
             warnings = list(self._warnings(sync_plan, ref, found.unsent)) if assignment else []
             self.planned_workloads[ref] = PlannedWorkload(
-                placement, self.faults.get(ref), self.generations.get(ref, 0), warnings
+                placement,
+                self.faults.get(ref),
+                self.generations.get(ref, 0),
+                warnings,
+                found.rollouts.statuses.get(ref),
             )
             self._blockers[ref] = {
                 n: blocker for n in placement.targets if (blocker := found.blockers.get(n, {}).get(ref))
@@ -178,6 +184,9 @@ class Reports:
     def _warnings(sync_plan: SyncPlan, ref: Ref, unsent: Mapping[Ref, str]) -> Iterator[Notice]:
         assignment = sync_plan.decision.assignments[ref]
         yield from (n for n in sync_plan.decision.warnings_about(ref) if n.reason in _OF_WORKLOADS)
+        yield from (n for n in sync_plan.decision.warnings_about(assignment.policy.ref) if n.reason in _OF_STAGES)
+        if assignment.record and (failover := assignment.record.spec.failover) and failover.limits:
+            yield Warn.FAILED_OVER.about(ref, clusters=listed(list(failover.limits)))
         for follower in sorted(
             sync_plan.decision.resolver.out_of_reach(assignment.workload, assignment.policy) & unsent.keys()
         ):

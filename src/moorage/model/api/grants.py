@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from moorage.model.api.policies import TargetSelector
+from moorage.model.api.target_selectors import TargetSelector
 from moorage.model.core.decoding import Strict
 from moorage.model.core.errors import FieldError
 from moorage.model.core.units import Count, Quantity

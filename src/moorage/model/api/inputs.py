@@ -94,6 +94,8 @@ class Inputs:
     unlisted: dict[str, Collection[tuple[str, str]]] = field(default_factory=dict)
     # The clusters that are the hub itself, and so get nothing but reserved pods and pools' assignments.
     hubs: set[str] = field(default_factory=set)
+    # The revision that a workload really runs, where its manifest has been rolled back or undone.
+    reverted: dict[Ref, Workload] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
 
 

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from moorage.model.api.policies import ObjectSelector, TargetSelector, check_select
+from moorage.model.api.policies import ObjectSelector, check_select
+from moorage.model.api.target_selectors import TargetSelector
 from moorage.model.core.decoding import Strict
 from moorage.model.core.errors import FieldError
 from moorage.model.core.images import TAG, Image

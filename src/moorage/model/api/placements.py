@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
+from moorage.model.api.rollout_states import FailoverState, RolloutState, StablePods
 from moorage.model.core.decoding import Lenient, decode
 from moorage.model.core.errors import FieldError
-from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, group_of
+from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, dig, group_of, with_value
 from moorage.model.core.units import Count, Quantity, Time
+
+# The maps in a spec whose keys are the names of targets.
+_BY_TARGET = {"rollout": ("/clusters", "/progress/opened", "/progress/before"), "failover": ("/unhealthy", "/limits")}
 
 
 class RecordedPods(Lenient, frozen=True):
@@ -96,6 +100,10 @@ class RecordSpec(Lenient, frozen=True):
     tenant: RecordedTenant | None = None
     # What a reservation's calendars last booked.
     calendar: tuple[RecordedWindow, ...] | None = None
+    rollout: RolloutState | None = None
+    # Empty just after a rollout, while `targets` still note the larger of two revisions' requests.
+    stable_pods: tuple[StablePods, ...] | None = None
+    failover: FailoverState | None = None
 
     @property
     def entries(self) -> tuple[RecordedTarget, ...]:
@@ -138,6 +146,11 @@ class Record(Struct, frozen=True):
             fields[key] = [entries[name] for name in sorted(entries)]
         for key in ("awaiting", "started"):
             fields[key] = sorted({names.get(name, name) for name in spec.get(key) or ()})
+        for key, maps in _BY_TARGET.items():
+            fields[key] = spec.get(key)
+            for pointer in (pointer for pointer in maps if dig(fields[key], pointer)):
+                by_name = {names.get(name, name): value for name, value in dig(fields[key], pointer).items()}
+                fields[key] = with_value(fields[key], pointer, by_name)
         return self.with_spec(formerTargets=sorted({*former, *self.spec.former_targets}), **fields)
 
     def with_counts(self, counts: Mapping[str, int]) -> "Record":

@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from moorage.model.api.targets import Target
+from moorage.model.api.rollout_specs import RolloutSpec
+from moorage.model.api.target_selectors import TargetSelector
 from moorage.model.core.annotations import CLAIM_FORM
 from moorage.model.core.decoding import Strict
 from moorage.model.core.errors import FieldError
@@ -55,24 +56,6 @@ def check_select(select: tuple[ObjectSelector, ...]) -> None:
         raise FieldError("select is empty", "List what to select, or write [{}] for everything.", "select")
 
 
-class TargetSelector(Strict, frozen=True):
-    names: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
-    selector: LabelSelector = LabelSelector()
-    exclude: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.names is not msgspec.UNSET and not (self.names and all(self.names)):
-            raise FieldError("names is empty", "Name at least one target, or leave names out to mean all.", "names")
-
-    def matches(self, target: Target) -> bool:
-        is_named = (not self.names or target.name in self.names) and target.name not in self.exclude
-        return is_named and self.selector.matches(target.labels)
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.names or self.exclude) and self.selector.is_empty
-
-
 class PolicyTargets(TargetSelector, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     max: Positive | None = None
@@ -109,7 +92,14 @@ class Plugins(Strict, frozen=True):
 
 
 class Failover(Strict, frozen=True):
-    after: Duration
+    after: Duration | None = None
+    unhealthy_after: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.after is None and self.unhealthy_after is None:
+            raise FieldError("failover names no time", "Set after, unhealthyAfter or both, or remove failover.")
+        if self.unhealthy_after == 0:
+            raise FieldError("no pod starts in no time", "Allow more than a start takes, such as 5m.", "unhealthyAfter")
 
 
 class PolicySpec(Strict, frozen=True):
@@ -127,6 +117,7 @@ class PolicySpec(Strict, frozen=True):
     priority: Signed = 0
     precedence: Signed = 0
     claim: str | None = None
+    rollout: RolloutSpec = RolloutSpec()
 
     def __post_init__(self) -> None:
         check_select(self.select)
@@ -171,5 +162,5 @@ def check_reach(policy: Ref, select: tuple[ObjectSelector, ...]) -> None:
 
 def targets_named(rule: Manifest) -> set[str]:
     """The names of targets in a policy, an override, a reservation or a Grant."""
-    holders = ("/spec/targets", "/spec/preferences/*", "/spec/rules/*/targets")
+    holders = ("/spec/targets", "/spec/preferences/*", "/spec/rules/*/targets", "/spec/rollout/stages/*")
     return {str(name) for at in holders for key in ("names", "exclude") for name in dig_all(rule.body, f"{at}/{key}/*")}

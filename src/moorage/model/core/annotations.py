@@ -31,6 +31,8 @@ FOLLOWER = "moorage.dev/follower"
 RETIRING = "moorage.dev/retiring"
 HOOK_RUN = "moorage.dev/hook-run"
 MARKS = (DIGEST, FOLLOWER, RETIRING, HOOK_RUN)
+# On a pod template, and only if the policy asks for it.
+CONFIG_DIGEST = "moorage.dev/config-digest"
 CLAIM_FORM = re.compile(r"(?:([^/\s]+)/)?([^/\s]+)")
 
 _SWITCHES = (DRY_RUN, HOLD, DIVISIBLE, MOVABLE, FOLLOW, RESERVED, ADOPT)
@@ -98,7 +100,7 @@ def _misplaced(value: Any, path: FieldPath) -> Iterator[FieldError]:
             if meant and (key in STEERING or is_annotations or meant in SAFETY):
                 cause = "this is not a label" if path == ("metadata", "labels") else "it has no effect here"
                 yield FieldError(cause, f'Put "{meant}" in the annotations at the top of the object.', *path, key)
-            elif is_annotations and key.startswith(PREFIX) and key not in MARKS:
+            elif is_annotations and key.startswith(PREFIX) and key not in (*MARKS, CONFIG_DIGEST):
                 yield FieldError("unknown annotation", "Remove it.", *path, key)
             else:
                 yield from _misplaced(entry, (*path, key))

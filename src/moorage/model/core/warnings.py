@@ -35,7 +35,9 @@ class Warn(Enum):
         "DryRunSkipped",
         "{subject} is already placed, so it is handled as usual; moorage.dev/hold previews a change",
     )
+    EMPTY_STAGE = "EmptyStage", '{place}the stage "{stage}" of {subject} matches no cluster{cause}'
     EMPTY_FILE = "EmptyFile", "{subject} is empty"
+    FAILED_OVER = "FailedOver", "{subject} stayed unhealthy on {clusters}, so its replicas move where they can"
     OWNERS_DROPPED = "FieldDropped", "{subject} loses its ownerReferences, since a UID holds on one cluster only"
     ALLOCATIONS_DROPPED = (
         "FieldDropped",
@@ -86,6 +88,10 @@ class Warn(Enum):
     RELEASE_HELD = "ReleaseHeld", "{message}"
     RENAMED = "Renamed", "{subject} is the cluster that was called {earlier}"
     RESERVED_SKIPPED = "ReservedSkipped", "{subject} already runs, so it is handled as usual"
+    ROLLOUT_FAILED = "RolloutFailed", "{subject}: {message}"
+    ROLLOUT_PAUSED = "RolloutPaused", "the rollout of {subject} is paused, and goes on after `moorage rollout resume`"
+    ROLLOUT_SKIPS = "RolloutSkips", "the rollout of {subject} does not wait for {cluster}, since {cause}"
+    ROLLOUT_UNDONE = "RolloutUndone", "{subject}: {message}"
     SECRETS_LEFT_OUT = "SecretsLeftOut", "Secrets are rendered only with --with-secrets: {secrets}"
     SHORT_LEAD_TIME = (
         "ShortLeadTime",
@@ -130,6 +136,10 @@ class Warn(Enum):
     UNKNOWN_SHAPE = "UnknownShape", "{subject} is not charged: its record does not say what its pods ask for"
     UNKNOWN_SPREAD_KEY = "UnknownSpreadKey", '{subject} spreads by "{key}", which no target has as a label; {hint}'
     UNKNOWN_NAME = "UnknownTarget", '{subject} names "{name}", which is not among the inputs{hint}'
+    UNKNOWN_IN_STAGE = (
+        "UnknownTarget",
+        '{place}the stage "{stage}" of {subject} names "{name}", which is not among the inputs{hint}',
+    )
     TARGET_LEFT_OUT = "UnknownTarget", "{subject} is not among the inputs; {what} there until --drain {subject}"
     DRAINED_UNSEEN = (
         "UnknownTarget",
@@ -181,7 +191,9 @@ ADVICE = {
     "CountDropped": "A rendered copy no longer sets `replicas`, so a sync would reset it. See the GitOps guide.",
     "DaemonSetShort": "Some nodes have no room for the DaemonSet's pod. Lower its requests, or free those nodes.",
     "DryRunSkipped": "A dry run is for a workload that is not placed yet. Use `moorage.dev/hold` to preview a change.",
+    "EmptyStage": "A stage of a rollout has no cluster, so nothing is tried there first. Check its names and selector.",
     "EmptyFile": "An input file is empty, as after a failed export. `--prune` refuses to run with one.",
+    "FailedOver": "`failover.unhealthyAfter` has passed on a cluster. Find out why the pods fail there, and rebalance.",
     "FieldDropped": "A field of the input is left out of the copies, because it holds on one cluster only.",
     "Forbidden": "The credentials may not list some kind on a cluster, so the plan sees less. Grant the right.",
     "ForeignAutoscaler": "An HPA on the cluster sets the count. Add it to the inputs to have its bounds divided.",
@@ -205,6 +217,10 @@ ADVICE = {
     "ReleaseHeld": "A release is not changed while one of its workloads or hooks is on hold.",
     "Renamed": "A cluster was recognised under a new name, and its Placements follow it. Nothing moves.",
     "ReservedSkipped": "`moorage.dev/reserved` has no effect on a workload that runs. Remove the annotation.",
+    "RolloutFailed": "The inputs' revision failed, and is not sent. Change the inputs, or use `moorage rollout retry`.",
+    "RolloutPaused": "A person has paused the rollout. Use `moorage rollout resume`.",
+    "RolloutSkips": "A cluster is down, or was failing before. It gets the change, but holds up no other cluster.",
+    "RolloutUndone": "A person has undone the inputs' revision. Change the inputs, or use `moorage rollout retry`.",
     "SecretsLeftOut": "Secrets are not written to a folder by default. Add `--with-secrets`, or deliver them apart.",
     "ShortLeadTime": "Nodes have taken longer to start than `leadTime` allows. Raise it, or leave it out.",
     "SkippedContext": "`init` left out a context that is a hub, or that leads to the same server as another.",

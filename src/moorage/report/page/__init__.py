@@ -68,6 +68,7 @@ def plan_page(report: Report, *, is_live: bool = False) -> str:
             (sign, name, listed(targets, most=summary.MOST_TARGETS), _uncut(targets))
             for sign, name, targets in summary.changed_objects(report)
         ],
+        rollouts=list(summary.rollouts(report)),
         differences=list(summary.differences(report)),
         warnings=list(summary.shown_warnings(report.warnings)),
     )

@@ -2,25 +2,24 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
-
-import msgspec
 
 from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.readiness import readiness
+from moorage.delivery.rollouts.status import Rollouts
 from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.fleet.apply.desired_state import Cause
+from moorage.fleet.apply.rollout_watch import RolloutWatch, pod_failures
 from moorage.fleet.apply.survey import Survey
-from moorage.fleet.observe.member import Member
-from moorage.kube.discovery import PODS
-from moorage.kube.errors import KubeError
 from moorage.kube.tasks import alongside, together, until
 from moorage.model.api.reservations import NAMESPACE
-from moorage.model.core.objects import Ref, dig, dig_maps, natural
+from moorage.model.api.rollout_states import Phase
+from moorage.model.api.snapshots import scale_key
+from moorage.model.core.objects import Ref, natural
 
-_DIAGNOSIS_SECONDS = 5
+DEFAULT_TIMEOUT = 300
 # The least time that writes get, however short the timeout: that only limits waiting.
 _WRITING_SECONDS = 30
 
@@ -33,9 +32,10 @@ class Unfinished(NamedTuple):
     message: str
     cause: Cause
     awaits_pods: bool = False
+    is_failed_rollout: bool = False
 
 
-class Rollout:
+class ApplyRun:
     """Only the deletions that were `approved` are made, whatever turns up later."""
 
     def __init__(
@@ -45,19 +45,17 @@ class Rollout:
         approved: Collection[tuple[str, Ref]],
         done: Callable[[str, Step], None],
         waiting: Callable[[list[Unfinished]], None],
+        tell: Callable[[str], None],
     ) -> None:
-        self._sync_plan, self._survey, self._approved, self._done, self._waiting = (
-            sync_plan,
-            survey,
-            approved,
-            done,
-            waiting,
-        )
+        self._sync_plan, self._survey, self._approved = sync_plan, survey, approved
+        self._done, self._waiting = done, waiting
         self._members = {name: member for name, member in survey.members.items() if member.is_current}
         self._unknown_at_first = {name: list(member.unknown.values()) for name, member in self._members.items()}
         self._wake = asyncio.Event()
         self._last_write, self._has_moves = 0.0, False
         self._delivery = DeliveryLoop(self)
+        self._watch = RolloutWatch(self._members, self._wake.set, tell)
+        self._is_rolling_out = False
 
     def step_stirred(self, step: Step) -> None:
         self._wake.set()
@@ -67,26 +65,30 @@ class Rollout:
         self._wake.set()
         self._done(target, step)
 
-    async def run(self, timeout: float) -> list[Unfinished]:
+    async def run(self, timeout: float | None) -> list[Unfinished]:
+        """Without a `timeout`, a rollout takes the time that its deadlines and soaks need."""
         for member in self._members.values():
             member.on_copy = lambda ref, old, new: self._wake.set()
             member.follow(with_facts=False)
         appliers = [self._delivery.add(member) for member in self._members.values()]
-        unfinished = await alongside(self._rounds(timeout), (applier.run() for applier in appliers))
+        helpers = (self._watch.checks.run(), self._watch.read_pods())
+        unfinished = await alongside(self._rounds(timeout), [*(applier.run() for applier in appliers), *helpers])
         return await together(map(self._diagnosed, unfinished))
 
-    async def _rounds(self, timeout: float) -> list[Unfinished]:
+    async def _rounds(self, timeout: float | None) -> list[Unfinished]:
         clock = asyncio.get_running_loop().time
         started = self._last_write = clock()
         while True:
             before, unfinished = clock(), await self._round()
+            started = clock() if timeout is None and self._is_rolling_out else started
+            is_late = clock() > started + (DEFAULT_TIMEOUT if timeout is None else timeout)
             acknowledged = self._delivery.acknowledgements().values()
             pending = [entry for entry in unfinished if entry.cause in (Cause.WAITING, Cause.FAILING)]
             is_writing = clock() < self._last_write + _WRITING_SECONDS and any(
                 ref not in ack.delays for ack in acknowledged for ref, _ in ack.pending
             )
             is_idle = not any(ack.under_way for ack in acknowledged)
-            if (is_idle and not pending) or (clock() > started + timeout and not is_writing):
+            if (is_idle and not pending) or (is_late and not is_writing):
                 return unfinished
             if pending:
                 self._waiting(pending)
@@ -103,12 +105,15 @@ class Rollout:
 
     async def _round(self) -> list[Unfinished]:
         state = self._survey.state
-        found = self._sync_plan.next_change_set(self._survey.inventory())
+        found = self._sync_plan.next_change_set(self._survey.inventory(), self._watch.evidence())
+        self._is_rolling_out = found.rollouts.is_timed
         self._has_moves = bool(found.moves) or any(found.blockers.values())
 
         async def store() -> set[Ref]:
             state.kinds |= {step.ref.type for steps in found.steps.values() for step in steps}
+            state.revisions |= found.rollouts.revisions
             state.save(list(found.records.values()))
+            self._watch.take(found.rollouts)
             return set()
 
         await self._delivery.deliver(
@@ -141,9 +146,14 @@ class Rollout:
             for ref, copy in self._members[name].own.items():
                 if copy.is_deleting and (name, ref) in self._approved:
                     yield Unfinished(name, ref, "it is still being deleted", Cause.WAITING)
+        refused = set(hopeless)
+        lacking = [e for name, blockers in found.blockers.items() for e in self._lacking(name, blockers, refused)]
+        yield from self._rolling_out(found.rollouts, refused)
+        for ref, status in found.rollouts.statuses.items():
+            hopeless |= {(name, ref) for name in status.state.clusters} if status.phase is Phase.HALTED else set()
         yield from self._unready(hopeless)
-        for name, blockers in found.blockers.items():
-            yield from self._lacking(name, blockers, hopeless)
+        yield from lacking
+        hopeless |= refused
         for owner, clusters in found.placeholder_readiness.items():
             for name, warm in clusters.items():
                 if warm.blocker and name in self._members:
@@ -159,6 +169,22 @@ class Rollout:
                 yield from (
                     Unfinished(name, ref, message, Cause.REFUSED if is_hopeless else Cause.WAITING) for name in names
                 )
+
+    def _rolling_out(self, rollouts: Rollouts, refused: set[tuple[str, Ref]]) -> Iterator[Unfinished]:
+        """One entry for all that roll out together."""
+        told = set()
+        for refs, objects in rollouts.guarded:
+            ref = min(refs, key=lambda found: (not rollouts.statuses[found].state.awaiting, found))
+            status = rollouts.statuses[ref]
+            if status.phase is Phase.COMPLETE or status.state.id in told:
+                continue
+            told.add(status.state.id)
+            is_stuck = any(name in status.state.clusters and other in objects for name, other in refused)
+            lacks_a_member = not rollouts.is_timed and len(self._members) < len(self._survey.members)
+            cause = Cause.WAITING if status.is_running else Cause.STOPPED
+            if status.state.failure or (status.is_running and (is_stuck or lacks_a_member)):
+                cause = Cause.REFUSED
+            yield Unfinished("", ref, status.message, cause, is_failed_rollout=bool(status.state.failure))
 
     def _lacking(
         self, name: str, blockers: Mapping[Ref, Blocker], hopeless: set[tuple[str, Ref]]
@@ -194,22 +220,11 @@ class Rollout:
 
     async def _diagnosed(self, entry: Unfinished) -> Unfinished:
         member = self._members.get(entry.target)
-        if member and entry.object and entry.cause is Cause.WAITING and entry.awaits_pods:
-            with suppress(KubeError, TimeoutError):
-                if why := await asyncio.wait_for(_why_not_ready(member, entry.object), _DIAGNOSIS_SECONDS):
-                    return entry._replace(message=f"{entry.message}; {why}")
-        return entry
-
-
-async def _why_not_ready(member: Member, ref: Ref) -> str:
-    labels = dig(member.own[ref].body, "/spec/selector/matchLabels") if ref in member.own else None
-    found = (
-        await member.client.list(PODS, ref.namespace, labels=",".join(map("=".join, labels.items()))) if labels else []
-    )
-    for pod in map(msgspec.json.decode, found):
-        conditions = {c.get("type"): c for c in dig_maps(pod, "/status/conditions/*") if c.get("status") != "True"}
-        waiting = (state.get("reason") for state in dig_maps(pod, "/status/containerStatuses/*/state/waiting"))
-        why = dig(conditions, "/PodScheduled/message") or next(waiting, None) or ("Ready" in conditions and "not Ready")
-        if why:
-            return f"pod {pod['metadata']['name']}: {why}"
-    return ""
+        if not (member and entry.object and entry.awaits_pods):
+            return entry
+        failures = (await pod_failures(member, entry.object.namespace)).get(scale_key(entry.object))
+        return (
+            entry._replace(message=f"{entry.message}; {max(failures, key=attrgetter('created'))}")
+            if failures
+            else entry
+        )
