@@ -31,6 +31,7 @@ nav:
   - concepts/capacity.md
   - concepts/followers.md
   - concepts/releases.md
+  - concepts/rollouts.md
   - concepts/deletion.md
   - concepts/glossary.md
 - Guides:
@@ -42,6 +43,7 @@ nav:
   - guides/gitops.md
   - guides/controller.md
   - guides/share-a-hub.md
+  - guides/rollouts.md
   - guides/move-workloads.md
   - guides/overrides.md
   - guides/custom-resources.md

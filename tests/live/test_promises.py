@@ -80,7 +80,7 @@ def test_an_apply_that_is_killed_after_any_write_is_finished_by_the_next(fleet):
         assert held(destination) == ({"Deployment": ["web"], "ConfigMap": [f"conf-{writes}"]}, 2)
         if not was_cut:
             break
-    assert writes > 6
+    assert writes > 5
 
 
 @pytest.mark.parametrize("fault", ["stop", "freeze", "forbid"])

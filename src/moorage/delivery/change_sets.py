@@ -20,7 +20,7 @@ from moorage.delivery.rollouts.records import add_rollouts
 from moorage.delivery.rollouts.status import Rollouts, rollout_notices
 from moorage.delivery.rollouts.tracker import Tracker
 from moorage.delivery.rollouts.views import View
-from moorage.delivery.sending import Sender
+from moorage.delivery.sending import BodyCache, Sender
 from moorage.delivery.stepping import Stepper
 from moorage.delivery.steps import Blocker, Prospect, Stage, Step
 from moorage.engine.decision import Decision
@@ -109,6 +109,7 @@ class SyncPlan:
     revisions: Mapping[str, str] = field(default_factory=dict)
     # It outlives one change set, since `apply` takes a rollout through all its waves on one decision.
     _tracker: Tracker | None = None
+    _cache: BodyCache = field(default_factory=BodyCache)
 
     def _tracking(self, members: Mapping[str, Inventory], evidence: Evidence) -> Tracker:
         self._tracker = self._tracker or Tracker(self.decision, members, self.revisions, evidence, adopts=self.adopt)
@@ -119,7 +120,7 @@ class SyncPlan:
         tracker, deleted = self._tracker, decision.options.deleted
         revised = [(names, view.of(decision)) for view in views if (names := view.clusters.intersection(members))]
         decision_on = {name: view for names, view in revised for name in names}
-        sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces, decision_on)
+        sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces, decision_on, self._cache)
         delivery = deliver(
             decision,
             {name: held.seen_by_ref for name, held in members.items()},
@@ -162,7 +163,7 @@ class SyncPlan:
         return delivery
 
     def next_change_set(self, members: Mapping[str, Inventory], evidence: Evidence) -> ChangeSet:
-        tracker = self._tracking(members, evidence)
+        tracker, self._cache = self._tracking(members, evidence), BodyCache()
         moves = moves_of(self.decision, members) | tenant_moves(self.decision, members)
         waiting, views, assigned = self._waiting_for(moves), tracker.views(), tracker.assigned()
         before = cache(lambda: self._draft(waiting, members, views))

@@ -29,6 +29,20 @@ def differs(copy: Copy, body: Json) -> bool:
     return _has_drifted(body, copy.body, msgspec.json.decode(copy.owned), ())
 
 
+def owns_all(copy: Copy, body: Json) -> bool:
+    """Whoever changes or removes a field takes it from Moorage, so such a copy cannot have drifted."""
+    return _is_owned(body, msgspec.json.decode(copy.owned), ())
+
+
+def _is_owned(wanted: Any, owned: Json | None, path: FieldPath) -> bool:
+    if not owned:
+        return owned is not None or path in _UNOWNED
+    if isinstance(wanted, dict):
+        return all(_is_owned(value, owned.get(f"f:{key}"), (*path, key)) for key, value in wanted.items())
+    pairs = _paired(wanted, None, owned) if isinstance(wanted, list) else ()
+    return all(_is_owned(item, entry, path) for item, _, entry in pairs if item is not None)
+
+
 def _has_drifted(wanted: Any, live: Any, owned: Json | None, path: FieldPath) -> bool:
     if owned is None:
         return path not in _UNOWNED and next(_compare(wanted, live, None, path), None) is not None

@@ -1,21 +1,30 @@
 """Makes the body to send to a live cluster for each object, given what the cluster holds."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from moorage.delivery.copies import Copy, Inventory, Unknown, stamped
-from moorage.delivery.differences import differs, owns
+from moorage.delivery.differences import differs, owns, owns_all
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Action
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, copy_of
 from moorage.model.core import annotations, catalog
 from moorage.model.core.errors import FieldError
-from moorage.model.core.objects import Json, Ref, dig, with_value
+from moorage.model.core.objects import Json, Manifest, Ref, dig, with_value
 from moorage.model.core.units import parse_time
 
 _RESTARTED_AT = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt"
+
+
+@dataclass
+class BodyCache:
+    """For the Senders of one decision."""
+
+    # Each entry keeps the manifest alive whose id is in its key.
+    bodies: dict[Hashable, tuple[Manifest, Json]] = field(default_factory=dict)
+    owns_all: dict[tuple[str, bytes], bool] = field(default_factory=dict)
 
 
 @dataclass
@@ -31,6 +40,7 @@ class Sender:
     shares_namespaces: bool = False
     # For the clusters that are to have other revisions.
     decision_on: Mapping[str, Decision] = field(default_factory=dict)
+    cache: BodyCache = field(default_factory=BodyCache)
     conflicts: dict[str, dict[Ref, Copy]] = field(default_factory=dict)
     unknown: dict[str, dict[Ref, Unknown]] = field(default_factory=dict)
 
@@ -58,24 +68,46 @@ class Sender:
         ):
             self.conflicts.setdefault(name, {})[ref] = other
             return None
-        body = copy_of(self.decision_on.get(target, self.decision), shipment, target, copy or other)
-        if shipment.expiry:
-            body = self._expiring(body, ref, *shipment.expiry, held.own)
-        body = stamped(
-            with_value(body, shipment.free_count[0], None) if shipment.free_count else body,
-            self.fleet,
-            is_follower=shipment.is_follower,
-        )
+        decision = self.decision_on.get(target, self.decision)
+        if shipment.expiry or shipment.shares:
+            body = copy_of(decision, shipment, target, copy or other)
+            body = self._stamped(
+                self._expiring(body, ref, *shipment.expiry, held.own) if shipment.expiry else body, shipment
+            )
+        else:
+            body = self._shared_body(decision, shipment, target)
         if shipment.hook:
             return body, None  # It is written when its turn comes.
         action: Action | None = "create" if not (copy or other) else "update"
         body = _with_later_restart(body, copy)
-        if copy and not differs(copy, body):
+        if copy and not self._differs(copy, body):
             action = None
         if shipment.free_count:
             body, is_moved = self._with_count(body, ref, shipment.free_count, target, copy or other)
             action = action or ("update" if is_moved else None)
         return body, action
+
+    def _stamped(self, body: Json, shipment: Shipment) -> Json:
+        body = with_value(body, shipment.free_count[0], None) if shipment.free_count else body
+        return stamped(body, self.fleet, is_follower=shipment.is_follower)
+
+    def _shared_body(self, decision: Decision, shipment: Shipment, target: str) -> Json:
+        """Most clusters get the same few copies, so each is made once."""
+        manifest = shipment.manifest
+        edited = manifest if shipment.is_made else decision.resolver.object_at(manifest, target)
+        free = shipment.free_count and shipment.free_count[0]
+        key = id(edited), shipment.counts, shipment.autoscaled, shipment.stamps, shipment.is_follower, free
+        if key not in self.cache.bodies:
+            self.cache.bodies[key] = edited, self._stamped(copy_of(decision, shipment, target), shipment)
+        return self.cache.bodies[key][1]
+
+    def _differs(self, copy: Copy, body: Json) -> bool:
+        if not copy.is_of(body):
+            return True
+        key = copy.annotations[annotations.DIGEST], copy.owned
+        if key not in self.cache.owns_all:
+            self.cache.owns_all[key] = owns_all(copy, body)
+        return not self.cache.owns_all[key] and differs(copy, body)
 
     def _expiring(self, body: Json, ref: Ref, job: Ref, end: int, own: Mapping[Ref, Copy]) -> Json:
         """A Job's deadline counts from its start, by the cluster's own clock."""

@@ -103,7 +103,8 @@ class EventHandlers:
             return False
         before, after = (readiness(copy, assignment.workload.kind) for copy in (old, new))
         is_done = new.ref in rollouts.running and (not after.blocker or after.has_failed or after.is_updated)
-        return is_done or bool(before.blocker) != bool(after.blocker)
+        # One that has just been written is not ready, and that is no news.
+        return is_done or (bool(before.blocker) != bool(after.blocker) and new.is_like(old))
 
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
         """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler add a node."""

@@ -81,7 +81,7 @@ def shipments_of(
 
     With `only`, the result holds only for those targets.
     """
-    shipper = _Shipper(decision, present or {}, decision.resolver.targets.keys() if only is None else only)
+    shipper = _Shipper(decision, present or {}, only)
     for assignment in decision.assignments.values():
         shipper.add_workload(assignment, recorded=recorded or bool(assignment.paused))
     shipper.add_budgets()
@@ -99,8 +99,8 @@ def shipments_of(
 
 
 class _Shipper:
-    def __init__(self, decision: Decision, present: Mapping[str, Container[Ref]], only: Set[str]) -> None:
-        self.only = only
+    def __init__(self, decision: Decision, present: Mapping[str, Container[Ref]], only: Set[str] | None) -> None:
+        self.only, self.is_for_all = decision.resolver.targets.keys() if only is None else only, only is None
         self.decision, self.resolver, self.present = decision, decision.resolver, present
         self.passive = decision.inputs.passive
         self.unknown = decision.resolver.missing
@@ -114,16 +114,7 @@ class _Shipper:
 
     def add_workload(self, assignment: Assignment, *, recorded: bool) -> None:
         resolver, workload, policy = self.resolver, assignment.workload, assignment.policy
-        staying = summed(pod_set.previous if recorded else pod_set.counts for pod_set in assignment.pod_sets)
-        counts = {
-            pod_set.name: summed(
-                [pod_set.previous, pod_set.was_retiring]
-                if recorded
-                else [pod_set.counts, self.decision.retiring(assignment, pod_set)]
-            )
-            for pod_set in assignment.pod_sets
-        }
-        running = summed(counts.values())
+        staying, counts, running = _counts(self.decision, assignment, recorded=recorded)
         divided = assignment.is_divided
         led = self.led.setdefault(policy.ref, set())
         led.add(_namespace_ref(workload.ref.namespace))
@@ -131,15 +122,16 @@ class _Shipper:
             led |= resolver.following(workload, policy, None).found
         if is_reserved(assignment, recorded=recorded):
             return
+        targets = list(running) if self.is_for_all else [target for target in self.only if target in running]
         if running and not assignment.for_shards:
-            self.presence.setdefault(policy.ref, set()).update(running)
+            self.presence.setdefault(policy.ref, set()).update(targets)
             self.running[workload.ref] = running
             self.active[workload.ref] = {} if assignment.paused else staying
         # Most targets get the same few copies, unless something beside the count tells them apart.
         is_alike = len(counts) == 1 and not assignment.foreign_hpa and not (divided and workload.ref.group == "batch")
         made: dict[object, dict[Ref, Shipment]] = {}
         stands, view_of = bool(assignment.paused) or assignment.finished, resolver.view_of
-        for target in filter(self.only.__contains__, running):
+        for target in targets:
             replicas = running[target]
             here = self.shipments.setdefault(target, {})
             standing = stands or target not in staying or target in self.unknown
@@ -306,6 +298,23 @@ class _Shipper:
                 elif ref.name not in catalog.BUILT_IN_NAMESPACES:
                     body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ref.name}}
                     here[ref] = Shipment(Manifest(ref, body, Origin("")), standing=True)
+
+
+def _counts(
+    decision: Decision, assignment: Assignment, *, recorded: bool
+) -> tuple[Replicas, dict[str, Replicas], Replicas]:
+    """The replicas that stay, and those that run for now: by component, and in all."""
+    first = assignment.pod_sets[0]
+    if len(assignment.pod_sets) == 1 and not (recorded or decision.retiring(assignment, first)):
+        return first.counts, {first.name: first.counts}, first.counts
+    staying = summed(pod_set.previous if recorded else pod_set.counts for pod_set in assignment.pod_sets)
+    counts: dict[str, Replicas] = {
+        pods.name: summed(
+            [pods.previous, pods.was_retiring] if recorded else [pods.counts, decision.retiring(assignment, pods)]
+        )
+        for pods in assignment.pod_sets
+    }
+    return staying, counts, summed(counts.values())
 
 
 def is_paused(manifest: Manifest) -> bool:

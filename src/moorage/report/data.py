@@ -24,9 +24,7 @@ def plan_data(report: Report) -> Json:
     plan = report.plan
     return {
         "format": FORMAT,
-        "placements": [
-            placement_data(p) | {"waves": _waves(report.waves.get(p.workload, ()))} for p in plan.placements
-        ],
+        "placements": [placement_data(p, report.waves.get(p.workload, ())) for p in plan.placements],
         "reservations": [reservation_data(reserved) for reserved in plan.reservations],
         "newNodes": new_nodes_data(plan.new_nodes),
         "nodeGroups": [_node_group(state) for state in plan.node_groups],
@@ -34,10 +32,6 @@ def plan_data(report: Report) -> Json:
         "usage": [_usage(usage) for usage in plan.usage],
         "warnings": [{"code": warning.code, "message": warning.message} for warning in report.warnings],
     }
-
-
-def _waves(waves: Iterable[Wave]) -> list[list[str]]:
-    return [list(wave.clusters) for wave in waves]
 
 
 def _change(change: Change) -> Json:
@@ -81,7 +75,7 @@ def _shares(counts: Mapping[str, int]) -> list[Json]:
     return [{"name": name, "replicas": replicas} for name, replicas in counts.items()]
 
 
-def placement_data(placement: Placement) -> Json:
+def placement_data(placement: Placement, waves: Iterable[Wave] = ()) -> Json:
     ref, policy = placement.workload, placement.policy
     return {
         "workload": {
@@ -99,6 +93,7 @@ def placement_data(placement: Placement) -> Json:
         "stranded": placement.stranded,
         "reason": placement.reason,
         "policy": policy and {"kind": policy.kind, "name": policy.name},
+        "waves": [list(wave.clusters) for wave in waves],
     }
 
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import yaml
 from msgspec import Struct
 
 from moorage.model.api.targets import DEFAULT_PODS, IMPLIED_LABELS, NODE_GROUP, ClusterSpec, NodeGroup, Target
@@ -19,6 +18,7 @@ from moorage.model.core.selectors import Taint
 from moorage.model.core.units import amounts
 from moorage.sandbox.certificates import Authority
 from moorage.sandbox.dense_packing import PROFILE
+from moorage.sources.yaml_writer import write_documents
 
 HUB = "hub"
 DESCRIPTION = ".sandbox.json"
@@ -130,14 +130,14 @@ def write_folder(folder: Path, description: Description) -> None:
                 *([PROFILE] if description.settings.dense_scheduler else []),
             ],
         }
-        (home_of(folder, plane) / "scheduler.yaml").write_text(yaml.safe_dump(scheduling))
+        (home_of(folder, plane) / "scheduler.yaml").write_text(write_documents([scheduling]))
 
 
 def _write_admission(keys: Path) -> None:
     """The API servers call every webhook with the token in one file."""
     (keys / "webhook-token").write_text("sandbox")
     users = [{"name": "*", "user": {"tokenFile": str((keys / "webhook-token").resolve())}}]
-    (keys / "webhooks.kubeconfig").write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "Config", "users": users}))
+    (keys / "webhooks.kubeconfig").write_text(write_documents([{"apiVersion": "v1", "kind": "Config", "users": users}]))
     version = {"apiVersion": "apiserver.config.k8s.io/v1"}
     calling = version | {
         "kind": "WebhookAdmissionConfiguration",
@@ -145,7 +145,7 @@ def _write_admission(keys: Path) -> None:
     }
     plugins = [{"name": "MutatingAdmissionWebhook", "configuration": calling}]
     (keys / "admission.yaml").write_text(
-        yaml.safe_dump({**version, "kind": "AdmissionConfiguration", "plugins": plugins})
+        write_documents([{**version, "kind": "AdmissionConfiguration", "plugins": plugins}])
     )
 
 
@@ -166,7 +166,7 @@ def _write_kubeconfig(path: Path, planes: Sequence[Plane], authority: Authority,
         "contexts": [{"name": p.context, "context": {"cluster": p.context, "user": "sandbox-admin"}} for p in planes],
     }
     path.touch(mode=0o600)
-    path.write_text(yaml.safe_dump(config))
+    path.write_text(write_documents([config]))
 
 
 def _text(pem: bytes) -> str:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import yaml
 
 from moorage.kube.client import Client, Version
 from moorage.kube.config import Kubeconfig
@@ -21,6 +20,7 @@ from moorage.sandbox.autoscaler import Autoscaler, Pod
 from moorage.sandbox.kubelet import CLAIMS, Kubelet
 from moorage.sandbox.layout import Plane, Settings, home_of, read_description
 from moorage.sandbox.machines import node_body
+from moorage.sources.yaml_writer import write_documents
 
 _SCAN_SECONDS = 0.25
 _REPORT_SECONDS = 60
@@ -77,7 +77,7 @@ class Simulator:
                 await self._publish(self._autoscaler.status(nodes), now)
 
     async def _publish(self, status: Json, now: float) -> None:
-        text = yaml.safe_dump(status)
+        text = write_documents([status])
         if not status["nodeGroups"] or (text == self._published[0] and now < self._published[1] + _REPORT_SECONDS):
             return
         metadata = {"name": "cluster-autoscaler-status", "namespace": "kube-system"}

@@ -36,6 +36,8 @@ class Scope:
                 self.workloads_on.setdefault(name, []).extend(workloads)
         self._differing: dict[tuple[Ref, str, str, str], bool] = {}
         self._stages: dict[str, StageSpec] = {}
+        self._candidates: dict[str, Candidate | None] = {}
+        self._changed: dict[str, frozenset[str]] = {}
 
     def start(self, now: int) -> None:
         """Begins a new attempt, unless all are in the same one. Otherwise all take the state that is furthest on."""
@@ -149,28 +151,30 @@ class Scope:
 
     def changed_on(self, cluster: str) -> frozenset[str]:
         """The workloads with pods whose readiness there says something of the new revision."""
-        changed = self._behind(cluster, from_stable=True)
-        return frozenset(scale_key(found.workload.ref) for found in changed if has_pods(found, cluster))
+        if cluster not in self._changed:
+            changed = (found for found in self._behind(cluster, from_stable=True) if has_pods(found, cluster))
+            self._changed[cluster] = frozenset(scale_key(found.workload.ref) for found in changed)
+        return self._changed[cluster]
 
     def pending(self) -> list[Candidate]:
         """The clusters that have yet to have their turn. One that an overtaken attempt has changed needs a new one."""
-        found = []
-        for name in self.workloads_on:
-            if name in self.progress.opened:
-                continue
-            is_touched = any(name in app.state.clusters for app in self.applications if name in app.clusters)
-            behind = self._behind(name) or (self._behind(name, from_stable=True) if is_touched else [])
-            if not behind:
-                continue
-            changed, held = self.changed_on(name), self.listing(name)
-            with_pods = [assignment for assignment in behind if has_pods(assignment, name)]
-            health = Health.SILENT if held is None else health_before(with_pods, held)
+        opened = self.progress.opened
+        for name in self.workloads_on.keys() - opened.keys() - self._candidates.keys():
+            self._candidates[name] = self._candidate(name)
+        return [found for name in self.workloads_on if name not in opened and (found := self._candidates[name])]
+
+    def _candidate(self, name: str) -> Candidate | None:
+        is_touched = any(name in found.state.clusters for found in self.applications if name in found.clusters)
+        behind = self._behind(name) or (self._behind(name, from_stable=True) if is_touched else [])
+        if not behind:
+            return None
+        changed, held = self.changed_on(name), self.listing(name)
+        health = Health.SILENT if held is None else health_before([a for a in behind if has_pods(a, name)], held)
+        if is_touched and changed and health not in (Health.SILENT, Health.IDLE):
             was_failing = any(self.progress.before.get(name, {}).get(key) == 0 for key in changed)
-            if is_touched and changed and health not in (Health.SILENT, Health.IDLE) and not was_failing:
-                health = Health.TOUCHED
-            replicas = sum(assignment.counts[name] for assignment in self.workloads_on[name])
-            found.append(Candidate(name, self.stage(name), health, replicas, changed))
-        return found
+            health = health if was_failing else Health.TOUCHED
+        replicas = sum(assignment.counts[name] for assignment in self.workloads_on[name])
+        return Candidate(name, self.stage(name), health, replicas, changed)
 
     def unready_on(self, candidate: Candidate) -> dict[str, int]:
         """What to expect there of the workloads that are not ready as its turn comes."""

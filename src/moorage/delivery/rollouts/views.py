@@ -110,7 +110,9 @@ class Views:
                     assignments[ref], workloads[ref] = assignment, assignment.workload
                 else:
                     del assignments[ref], workloads[ref]
-        revised = replace(inputs, workloads=workloads, passive=passive, hooks=hooks)
+        revised = replace(inputs, workloads=workloads)
+        if any(part.passive or part.hooks or part.lacking for part in parts):
+            revised = replace(revised, passive=passive, hooks=hooks)
         resolver = decision.resolver.for_revisions(revised, overrides)
         return View(frozenset(), resolver, assignments, frozenset(removed - passive.keys() - hooks.keys()))
 
@@ -126,15 +128,19 @@ class Views:
             earlier.assignments[assignment.workload.ref] = (
                 _with_workload(assignment, workload, revision) if workload else None
             )
-            for ref in revision.uses.get(assignment.workload.ref, ()):
-                earlier.overrides[ref] = revision.items[ref].override
         own = {m.ref for a in earlier.assignments.values() if a for m in (a.workload.manifest, *a.workload.members)}
-        for ref in earlier.overrides.keys() - own - revision.uses.keys():
+        for ref in dict.fromkeys(ref for workload in earlier.assignments for ref in revision.uses.get(workload, ())):
+            item, current = revision.items[ref], application.current.items.get(ref)
             now = inputs.hooks[ref].manifest if ref in inputs.hooks else inputs.passive.get(ref)
-            manifest = _steered_as(revision.items[ref].manifest, now)
+            if current and current.manifest is now and current.digest == item.digest:
+                continue
+            manifest = _steered_as(item.manifest, now)
+            if item.rules or self._decision.resolver.rules_of(manifest):
+                earlier.overrides[ref] = item.override
             if is_hook(manifest):
                 earlier.hooks[ref] = self._hook(manifest)
-            elif now or ref.group != catalog.RBAC:  # A right that has been deleted is never given again.
+            # A right that has been deleted is never given again.
+            elif not (ref in own or ref in revision.uses) and (now or ref.group != catalog.RBAC):
                 earlier.passive[ref] = manifest
         unstaged = (ref for a in application.workloads for ref in application.followers_of(a) if ref.type in UNSTAGED)
         graph = self._decision.resolver.graph(None)

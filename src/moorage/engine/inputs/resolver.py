@@ -28,8 +28,9 @@ class Resolver:
         self.inputs, self.selection, self.releases = inputs, selection, releases
         self._variants, self._rules, self._fleet = variants, rules, rules.fleet
         self._graphs: dict[Hashable, FollowerGraph] = {}
-        self._following: dict[tuple[Ref, Hashable], Following] = {}
-        self._out_of_reach: dict[Ref, frozenset[Ref]] = {}
+        # By a workload's id, since it may have several revisions. Each entry keeps its workload alive.
+        self._following: dict[Hashable, tuple[Workload, Following]] = {}
+        self._out_of_reach: dict[int, tuple[Workload, frozenset[Ref]]] = {}
 
     def for_inputs(
         self, inputs: Inputs, *, selection: Selection | None = None, releases: Releases | None = None
@@ -40,8 +41,15 @@ class Resolver:
 
     def for_revisions(self, inputs: Inputs, overrides: Mapping[Ref, Override]) -> "Resolver":
         """For inputs in which some objects are of an earlier revision, each with the override that it had then."""
-        releases, variants = Releases(inputs, self.selection), self._variants.pinning(overrides)
-        return Resolver(inputs, self.selection, releases, variants, self._rules)
+        variants = self._variants.pinning(overrides) if overrides else self._variants
+        revised = Resolver(inputs, self.selection, Releases(inputs, self.selection), variants, self._rules)
+        if not overrides and inputs.passive is self.inputs.passive and inputs.hooks is self.inputs.hooks:
+            revised._graphs, revised._following, revised._out_of_reach = (
+                self._graphs,
+                self._following,
+                self._out_of_reach,
+            )
+        return revised
 
     def rules_of(self, manifest: Manifest) -> list[Json]:
         """The override rules that select it, as they were written."""
@@ -99,22 +107,23 @@ class Resolver:
     def following(self, workload: Workload, policy: Policy | None, target: str | None) -> Following:
         if policy and not policy.spec.followers:
             return Following(frozenset(), ())
-        key = (workload.ref, self.view_of(target))
+        key = (id(workload), self.view_of(target))
         if key not in self._following:
             edited = workload if target is None else self.workload_at(workload, target)
             cluster_wide = policy is not None and not policy.ref.namespace
             found, missing = self.graph(target).of_workload(edited, cluster_wide=cluster_wide)
-            self._following[key] = Following(found, tuple(pair for pair in missing if pair[0] not in self.inputs.hooks))
-        return self._following[key]
+            missing = tuple(pair for pair in missing if pair[0] not in self.inputs.hooks)
+            self._following[key] = workload, Following(found, missing)
+        return self._following[key][1]
 
     def out_of_reach(self, workload: Workload, policy: Policy) -> frozenset[Ref]:
         """What would follow it, if its policy reached beyond its namespace."""
         if not (policy.ref.namespace and policy.spec.followers and self.inputs.passive):
             return frozenset()
-        if workload.ref not in self._out_of_reach:
+        if id(workload) not in self._out_of_reach:
             followers = self.graph(None).of_workload(workload, cluster_wide=True).found
-            self._out_of_reach[workload.ref] = followers - self.following(workload, policy, None).found
-        return self._out_of_reach[workload.ref]
+            self._out_of_reach[id(workload)] = workload, followers - self.following(workload, policy, None).found
+        return self._out_of_reach[id(workload)][1]
 
     def withheld(self, workload: Workload, policy: Policy) -> dict[Ref, str]:
         """Why each follower that it cannot do without is not sent. For a class, its pods will tell."""

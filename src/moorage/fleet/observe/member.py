@@ -63,6 +63,9 @@ class Member:
             for kind, error in errors.items()
         }
 
+    def is_listed(self, kind: Kind) -> bool:
+        return kind in self._informers and self._informers[kind].current
+
     @property
     def is_current(self) -> bool:
         return self.trouble is None

@@ -265,7 +265,7 @@ class Reports:
         connection = self._registry.connections.get(name)
         if name in self._shards:
             return TargetReadiness(count)
-        if not (connection and connection.member and connection.applier):
+        if not (connection and (member := connection.member) and connection.applier):
             return TargetReadiness(0, "it does not answer" if connection else "it is not in the fleet")
         record, kind = self._placements.record(ref), self._kinds.get(ref.type)
         if record and record.spec.reserved:
@@ -273,9 +273,9 @@ class Reports:
             if warm.blocker:
                 return TargetReadiness(min(count, warm.pods), warm.blocker)
             return TargetReadiness(count if ref in self._placeholder_readiness else 0, warm.blocker)
-        if unknown := connection.member.unknown.get(ref.type):
+        if not member.is_listed(ref.type) and (unknown := member.unknown.get(ref.type)):
             return TargetReadiness(0, unknown.reason)
-        found = readiness(connection.member.own.get(ref), kind) if kind else None
+        found = readiness(member.own.get(ref), kind) if kind else None
         ready = found.replicas if found else 0
         if taken := self._conflicts.get(ref, {}).get(name):
             return TargetReadiness(

@@ -101,6 +101,7 @@ def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
+@lru_cache(maxsize=4096)
 def natural(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts s-2 before s-10."""
     parts: list[str | int] = list(re.split(r"([0-9]{1,18})", name))
