@@ -245,5 +245,6 @@ class Divided(Decider):
             elif tally.count[target] < capacity[target]:
                 found[target] = Obstacle(Why.BEYOND_TARGETS_MAX)
             else:
-                found[target] = shortages.of(self.pod_set.at(target).pods).at(target, int(gained[target]), missing)
+                shortage = shortages.of(self.pod_set.at(target).pods)
+                found[target] = shortage.at(target, int(gained[target]), missing, self.pod_set.siblings)
         return found

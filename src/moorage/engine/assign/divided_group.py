@@ -1,7 +1,7 @@
 """Divides workloads that stay together, so that each has a replica on every target of the group."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class DividedGroup(Decider):
         self._anchors, self._limit = frozenset(anchors), most_targets(members)
         self._daemons = [member for member in members if member.workload.is_daemon]
         divided = [Divided(ledger, member, traced=False) for member in members if not member.workload.is_daemon]
-        self._divided = sorted(divided, key=lambda one: one.pod_set.variants[0].pods.size, reverse=True)
+        self._divided = sorted(divided, key=lambda one: one.pod_set.precedence(), reverse=True)
         for one in divided:
             one.has_filters = True  # A reservation may close targets after this.
             if one.wanted:  # A workload that is held keeps a replica of each of the others beside it.
@@ -103,6 +103,16 @@ class DividedGroup(Decider):
             member.unplaced, member.stranded, member.rebalancing = unplaced, stranded, rebalancing
         for one, count in zip(self._divided, wanted, strict=True):
             one.wanted = count
+
+    @contextmanager
+    def _beside_partners(self) -> Iterator[None]:
+        """A workload that must be near another of the group has room only where that one would be."""
+        pod_sets = sorted((member.pod_sets[0] for member in self.members), key=lambda pod_set: pod_set.depth)
+        partners = [pod_set for pod_set in pod_sets if pod_set.depth < pod_sets[-1].depth]
+        with trial(self.ledger, partners):
+            for pod_set in partners:
+                pod_set.ensure(dict.fromkeys(self.rules.eligible.nonzero()[0].tolist(), 1))
+            yield
 
     def _choose(self) -> tuple[Targets, _Cost, bool]:
         """The best targets, what they leave out, and whether to divide anew over them."""
@@ -168,10 +178,13 @@ class DividedGroup(Decider):
     def _room(self) -> Floats:
         """For each target that takes all of them: the least part of any one workload that it could hold."""
         room = np.ones(self.ledger.fleet.size)
-        for one in self._divided:
-            one.rules = self.rules
-            outlook, capacity = one.look()
-            room = np.minimum(room, np.minimum(capacity, self.rules.ceiling) * outlook.eligible / max(one.wanted, 1))
+        with self._beside_partners():
+            for one in self._divided:
+                one.rules = self.rules
+                outlook, capacity = one.look()
+                room = np.minimum(
+                    room, np.minimum(capacity, self.rules.ceiling) * outlook.eligible / max(one.wanted, 1)
+                )
         for daemon in self._daemons:
             room[list(daemon.closed)] = 0
         return room
@@ -189,8 +202,11 @@ class DividedGroup(Decider):
             release_all(member.pod_sets[0] for member in self.members if rebalances)
             leader.rules = self.rules.within(has_room | self._mask(staying), self._mask(staying), evicts, most)
             leader.info.rebalancing, leader.info.most_moves = rebalances, None
-            leader.advance(growth=None)
-            return staying.union(leader.pod_set.count.keys() - leader.info.stranded.keys() - self.rules.evicts.keys())
+            with self._beside_partners() if leader.pod_set.depth else nullcontext():
+                leader.advance(growth=None)
+                return staying.union(
+                    leader.pod_set.count.keys() - leader.info.stranded.keys() - self.rules.evicts.keys()
+                )
 
     def _roomiest(self, base: Targets, room: Floats, count: int, *, by_tier: bool) -> Targets:
         rules = self._leader.rules = self.rules
@@ -225,7 +241,7 @@ class DividedGroup(Decider):
         release_all(member.pod_sets[0] for member in self.members if rebalances)
         open_targets = [target for target in targets if self.rules.eligible[target]]
         # Each gets its first replica on every target before any gets its second.
-        for member in self.members:
+        for member in sorted(self.members, key=lambda member: member.pod_sets[0].depth):
             if member.workload.is_daemon or member.wanted():
                 member.pod_sets[0].ensure(dict.fromkeys(open_targets, 1))
         for one in self._divided:
@@ -270,7 +286,9 @@ class DividedGroup(Decider):
     def obstacles(self, shortages: Shortages) -> dict[int, Obstacle]:
         found: dict[int, Obstacle] = {}
         is_full = len(self._chosen) >= self._limit
-        for one in sorted(self._divided, key=lambda one: one.info.unplaced + one.info.stranded_count):
+        for one in sorted(
+            self._divided, key=lambda one: (-one.pod_set.depth, one.info.unplaced + one.info.stranded_count)
+        ):
             one.rules = self.rules.within(np.ones_like(self.rules.eligible), self._mask(frozenset()), self.rules.evicts)
             name = one.info.workload.ref.name
             for target, why in one.obstacles(shortages).items():

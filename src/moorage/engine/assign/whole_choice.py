@@ -31,10 +31,9 @@ class WholeChoice(Decider):
         self.limit = (
             UNLIMITED if self.daemons_only else (spec.targets.max or UNLIMITED) if spec.divide == "Duplicate" else 1
         )
-        # Daemons first, since they take from every node. Then the largest pods, which are the hardest to fit.
         self.pod_sets = [(member, pod_set) for member in members if not member.finished for pod_set in member.pod_sets]
         if len(self.pod_sets) > 1:
-            self.pod_sets.sort(key=lambda p: (isinstance(p[1], DaemonPodSet), p[1].variants[0].pods.size), reverse=True)
+            self.pod_sets.sort(key=lambda p: p[1].precedence(), reverse=True)
 
     def _holders(self) -> set[int]:
         return self.anchors.union(*(pod_set.count for _, pod_set in self.pod_sets))
@@ -138,7 +137,7 @@ class WholeChoice(Decider):
         def note(member: WorkloadInfo, pod_set: PodSet, target: int, capacity: int) -> None:
             own = pod_set.charged.get(target, 0)
             why = shortages.of(pod_set.at(target).pods).at(
-                target, capacity - own, member.whole_at(pod_set, target) - own
+                target, capacity - own, member.whole_at(pod_set, target) - own, pod_set.siblings
             )
             name = f"{member.workload.ref.name} {pod_set.name}".strip() if len(self.pod_sets) > 1 else ""
             found[target] = why._replace(detail=": ".join(filter(None, (name, why.detail))))

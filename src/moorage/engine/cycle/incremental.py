@@ -13,6 +13,7 @@ from moorage.model.api.inputs import Inputs
 from moorage.model.api.placements import Record
 from moorage.model.api.policies import Policy
 from moorage.model.core import annotations, catalog
+from moorage.model.core.errors import InputError
 from moorage.model.core.objects import Manifest, Ref
 from moorage.model.core.releases import instance_of
 from moorage.model.pods.shapes import PORT
@@ -49,7 +50,7 @@ class IncrementalPlanner:
             cycle = run_cycle(inputs, options)
             self.decision = cycle.decision()
         self._state, self._infos, self._resolver = cycle.state, cycle.infos, cycle.state.resolver
-        self._settled = cycle.settled
+        self._settled, self._selections, self._linked = cycle.settled, cycle.selections, cycle.linked
         self._ordered = {ref.namespace for ref in self._state.inputs.hooks}
         self._ordered |= {release.namespace for release in self._resolver.releases if release.is_ordered}
 
@@ -85,6 +86,8 @@ class IncrementalPlanner:
         asked = {name for component in workload.components for name, _ in component.shape.requests}
         if any(name.startswith(PORT) for name in asked - self._state.ledger.row_of.keys()):
             return False  # Others' use of that port was not charged.
+        if workload.ref.type != catalog.TENANT and (old in self._linked or not self._is_unrelated(workload)):
+            return False
         if settled := self._settled.get(workload.ref):
             return settled.rules.policy.ref == policy.ref
         if old is None:
@@ -97,6 +100,18 @@ class IncrementalPlanner:
             and [c.labels for c in before.components] == [c.labels for c in workload.components]
             and _is_supported(before.manifest)
         )
+
+    def _is_unrelated(self, workload: Workload) -> bool:
+        variants = self._state.variants
+        sets = (
+            variants.alike([workload.manifest], ~self._state.fleet.is_shard)
+            if variants.differ([workload.manifest])
+            else ()
+        )
+        try:
+            return self._selections.stands_alone([workload, *(variants.workload_at(workload, t) for t, _ in sets)])
+        except InputError:
+            return False
 
     def amend(
         self,
@@ -136,6 +151,8 @@ class IncrementalPlanner:
         narrowed = resolver.for_inputs(inputs, selection=Selection([policy]) if policy else None)
         cycle = Cycle(state.narrowed(narrowed, now))
         self._infos |= cycle.infos
+        self._linked |= cycle.linked
+        self._selections.learn(cycle.selections)
         return cycle.decision()
 
     def retract(self, ref: Ref) -> None:

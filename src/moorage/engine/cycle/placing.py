@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from moorage.engine.arrays import Mask
 from moorage.engine.assign.decider import Decider
 from moorage.engine.assign.tenant_heap import TenantHeap
 from moorage.engine.assign.whole import Whole
 from moorage.engine.inputs.rules import FAILED_OVER
+from moorage.engine.relations.ordering import Ordering
 from moorage.engine.reserving.manager import ReservationManager
+from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.workload_info import WorkloadInfo, total
 
@@ -20,13 +24,15 @@ class Turn:
 
     decider: Decider | None
     paused: Sequence[WorkloadInfo] = ()
+    # The targets to try first, since others must be near it.
+    useful_targets: Callable[[], Mask | None] | None = None
 
     @property
     def members(self) -> Sequence[WorkloadInfo]:
         active = self.decider.members if self.decider else ()
         return [*active, *self.paused] if self.paused else active
 
-    def urgency(self) -> tuple[object, ...]:
+    def urgency(self) -> tuple[int, bool, tuple[int, int, int]]:
         """At equal priority: what already runs, then the largest pods, which are the hardest to fit later."""
         members, size, runs = self.members, (0, 0, 0), False
         for member in members:
@@ -34,6 +40,28 @@ class Turn:
             for pod_set in member.pod_sets:
                 size = max(size, pod_set.variants[0].pods.size)
         return members[0].rules.spec.priority, runs, size
+
+
+def in_order(turns: Iterable[Turn], ordering: Ordering) -> list[Turn]:
+    """The most urgent first. Those that attract or repel each other follow the first of them at once.
+
+    Among those, partners come before what must be near them, and then whatever has the fewest targets to choose from.
+    """
+    turns = sorted(turns, key=Turn.urgency, reverse=True)
+    if not ordering.circle:
+        return turns
+    runs: dict[object, list[Turn]] = {}
+    for turn in turns:
+        circle = max(ordering.circle.get(member, 0) for member in turn.members)
+        runs.setdefault((circle, *turn.urgency()[:2]) if circle else id(turn), []).append(turn)
+        if circle and len(turn.members) == 1 and ordering.dependants.get(turn.members[0]):
+            turn.useful_targets = partial(ordering.useful_targets, turn.members[0])
+
+    def freedom(turn: Turn) -> tuple[int, int]:
+        depth = max(pod_set.depth for member in turn.members for pod_set in member.pod_sets)
+        return depth, int(turn.members[0].rules.eligible.sum())
+
+    return [turn for run in runs.values() for turn in (sorted(run, key=freedom) if len(run) > 1 else run)]
 
 
 class Placer:
@@ -92,6 +120,8 @@ class Placer:
         for done, turn in enumerate(turns):
             if turn.decider and id(turn.decider) in waiting and not (is_crowd and queue.place(turn.decider)):
                 queue.flush()
+                if turn.useful_targets and (useful := turn.useful_targets()) is not None:
+                    self._grow_among(turn.decider, useful)
                 turn.decider.advance(growth=None)
             if turn.paused:
                 queue.flush()
@@ -99,6 +129,15 @@ class Placer:
             if progress and not done % 256:
                 progress(done, len(turns))
         queue.flush()
+
+    def _grow_among(self, decider: Decider, targets: Mask) -> None:
+        member = decider.members[0]
+        closed, has_filters, trace = member.closed, decider.has_filters, decider.trace
+        member.closed = dict.fromkeys((~targets).nonzero()[0].tolist(), Obstacle(Why.WITHOUT_DEPENDANTS)) | closed
+        decider.has_filters = True
+        if not decider.advance(growth=None):
+            decider.trace = trace
+        member.closed, decider.has_filters, decider.refused = closed, has_filters, {}
 
     def converge(self, pending: list[Decider]) -> None:
         """Going on until nothing changes is what makes a plan from this plan's Placements the same plan."""

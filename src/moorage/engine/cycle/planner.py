@@ -11,12 +11,16 @@ from moorage.engine.commit.placements import is_removed, orphan_of, placement_of
 from moorage.engine.commit.split_warnings import split_notices
 from moorage.engine.commit.usage import Reading, new_nodes, read_use, usage
 from moorage.engine.commit.warnings import notices
+from moorage.engine.cycle import placing
 from moorage.engine.cycle.collecting import without_collecting
 from moorage.engine.cycle.placing import Placer, Progress, Turn
 from moorage.engine.cycle.respreading import mark_lopsided
 from moorage.engine.decision import Decision
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.options import Options
+from moorage.engine.relations.linking import link
+from moorage.engine.relations.ordering import ordering_of
+from moorage.engine.relations.selections import Selections
 from moorage.engine.reserving.assigning import reservation_assignment
 from moorage.engine.reserving.manager import ReservationManager
 from moorage.engine.reserving.outcomes import outcomes, quota_notices
@@ -62,6 +66,9 @@ class Cycle:
         self.state, self.ledger, self.options = state, state.ledger, state.options
         self.settled = SettledTenants(state, is_wanted=not (state.is_narrowed or is_for_trials))
         self.infos = build_infos(state, self.settled)
+        self.selections = Selections(state, self.infos)
+        self.linked = link(self.selections)
+        self._ordering = ordering_of(self.selections.by_key.values())
         self.manager = ReservationManager(state, self.infos.values())
         self.placer, self.shortages = Placer(state, self.manager), Shortages(state.ledger)
         self.frozen: dict[Ref, list[PodSet]] = {}
@@ -96,7 +103,7 @@ class Cycle:
         return before
 
     def _order(self) -> list[Turn]:
-        return sorted(self._turns(), key=Turn.urgency, reverse=True)
+        return placing.in_order(self._turns(), self._ordering)
 
     def _admit(self, turns: Iterable[Turn]) -> list[Decider]:
         """Those that have something to decide."""

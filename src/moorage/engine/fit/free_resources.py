@@ -6,6 +6,7 @@ import numpy as np
 
 from moorage.engine.arrays import Floats, Ints
 from moorage.engine.fit.constraints.base import Constraint
+from moorage.engine.fit.locations import Listing
 from moorage.engine.fit.nodes import Nodes
 from moorage.model.core.units import MAX_COUNT
 from moorage.model.pods.shapes import Shape
@@ -32,6 +33,8 @@ class Pods(NamedTuple):
     each: tuple[tuple[int, int], ...]
     fit_key: int
     size: tuple[int, int, int]
+    # Where other pods' terms count them.
+    listings: tuple[Listing, ...] = ()
 
 
 class FreeResources:

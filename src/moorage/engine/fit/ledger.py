@@ -1,14 +1,15 @@
 """The ledger: what is free on every node and under every quota. Every replica of a plan is charged here."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from moorage.engine.arrays import Floats, Ints, Mask, ints, merged, sums
-from moorage.engine.fit.constraints.base import Request, Scope
+from moorage.engine.fit.constraints.base import Constraint, Request, Scope
 from moorage.engine.fit.constraints.registry import constraints_for
 from moorage.engine.fit.free_resources import FreeResources, Pods, Spots
+from moorage.engine.fit.locations import Listing
 from moorage.engine.fit.node_counts import Fit
 from moorage.engine.fit.nodes import STORAGE, UNCHECKED, Nodes
 from moorage.engine.fit.quotas import Quotas
@@ -90,6 +91,16 @@ class Ledger(FreeResources):
                 size=shape.size,
             )
         return found
+
+    def constrained(self, pods: Pods, constraints: Iterable[Constraint], listings: Iterable[Listing] = ()) -> Pods:
+        """The same pods, for one workload alone, with these constraints in place of theirs. Filters must stay."""
+        constraints = tuple(constraints)
+        return pods._replace(
+            constraints=constraints,
+            cluster_limits=tuple(found for found in constraints if found.scope is Scope.CLUSTER),
+            among_pods=tuple(found for found in constraints if found.scope is Scope.PODS),
+            listings=(*pods.listings, *listings),
+        )
 
     def _add_rows(self, resources: list[str]) -> None:
         """Host ports, and resources that no node offers, get a row when a pod first asks for them."""
@@ -188,6 +199,15 @@ class Ledger(FreeResources):
             self.occupants[nodes] += counts
         self.version += 1
         self.changed[nodes] = self.version
+        if pods.listings:
+            numbers = np.atleast_1d(nodes).tolist()
+            spots = (
+                dict.fromkeys(numbers, counts)
+                if isinstance(counts, int)
+                else dict(zip(numbers, counts.tolist(), strict=True))
+            )
+            for listing in pods.listings:
+                listing.add(spots, self.nodes.target_of)
 
     def charge_each(self, pods: Pods, nodes: Ints, counts: Ints, *, adds_nodes: bool = True) -> None:
         """The nodes are distinct."""

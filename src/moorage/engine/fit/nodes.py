@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, Mask
+from moorage.engine.arrays import Ints, Mask, Numbers
 from moorage.engine.fit.pools import Pool
 from moorage.engine.fleet import Fleet
 from moorage.model.core.selectors import barring
@@ -24,6 +24,18 @@ class Block(NamedTuple):
     targets: Ints
     nodes: slice
     starts: Ints
+
+
+class Topology(NamedTuple):
+    """The domains of one label. None spans two clusters, and a cluster's nodes without the label share one."""
+
+    # For each node.
+    domain: Ints
+    labelled: Mask
+    # For each domain.
+    target_of: Ints
+    # For each target, its first domain.
+    bounds: list[int]
 
 
 class Nodes:
@@ -49,7 +61,9 @@ class Nodes:
         self._selected: dict[NodeNeeds, Mask] = {}
         self._tolerated: dict[object, Mask] = {}
         self._allowed: dict[NodeNeeds, Mask] = {}
-        self._domains: dict[str, Ints] = {}
+        self._topologies: dict[str, Topology] = {}
+        self._with_nodes = np.diff(self.bounds).nonzero()[0]
+        self._starts = np.array(self.bounds)[self._with_nodes]
 
     def _blocks(self) -> Iterator[Block]:
         bounds = np.array(self.bounds)
@@ -125,10 +139,20 @@ class Nodes:
             self._allowed[needs] = self.selected(needs) & self.tolerated(needs)
         return self._allowed[needs]
 
-    def domains(self, key: str) -> Ints:
-        """Each node's domain, or -1 where it lacks the label."""
-        if key not in self._domains:
-            numbers: dict[str | None, int] = {None: -1}
-            by_pool = [numbers.setdefault(pool.labels.get(key), len(numbers) - 1) for pool in self.pools]
-            self._domains[key] = np.arange(self.size) if key == HOSTNAME else self.per_node(by_pool)
-        return self._domains[key]
+    def topology(self, key: str) -> Topology:
+        if key not in self._topologies:
+            domain, labelled, target_of = np.arange(self.size), np.ones(self.size, np.bool_), self.target_of
+            if key != HOSTNAME:
+                numbers: dict[tuple[int, str | None], int] = {}
+                by_pool = [numbers.setdefault((p.target, p.labels.get(key)), len(numbers)) for p in self.pools]
+                domain, labelled = self.per_node(by_pool), self.per_node([key in p.labels for p in self.pools]) > 0
+                target_of = np.array([target for target, _ in numbers], np.int64)
+            bounds = target_of.searchsorted(np.arange(len(self.bounds))).tolist()
+            self._topologies[key] = Topology(domain, labelled, target_of, bounds)
+        return self._topologies[key]
+
+    def per_target(self, per_node: Numbers) -> Ints:
+        """The sum over each target's nodes."""
+        totals = np.zeros(len(self.bounds) - 1, np.int64)
+        totals[self._with_nodes] = np.add.reduceat(per_node, self._starts, dtype=np.int64)
+        return totals

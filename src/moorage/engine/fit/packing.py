@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, in_turn, level_out, nonzero
-from moorage.engine.fit.constraints.anti_affinity import PodAntiAffinity
-from moorage.engine.fit.constraints.base import Siblings
+from moorage.engine.fit.constraints.base import Siblings, Site
 from moorage.engine.fit.free_resources import Pods, Spots
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.fit.node_counts import Fit
@@ -20,21 +19,35 @@ def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough
     """
     fit = ledger.fit(pods)
     room, warm = fit.room, fit.warm
-    terms = [rule.term for rule in pods.among_pods if isinstance(rule, PodAntiAffinity) and rule.is_one_per_node]
-    if terms and len(terms) == len(pods.among_pods) and ledger.shortcuts:  # The usual rule needs no look at each site.
-        vacant = fit.per_node > 0
-        vacant[[node for term in terms for peer in term.peers for node in siblings.get(peer, ())]] = False
-        targets = ledger.nodes.target_of
-        room = np.bincount(targets[vacant], minlength=len(room))
-        warm = np.bincount(targets[vacant & (ledger.occupants > 0)], minlength=len(room))
-    elif pods.among_pods:
+    if pods.among_pods:
+        room, warm, unsure = _at_once(ledger, pods, siblings) if ledger.shortcuts else (room, warm, among)
         room, warm = room * among, warm * among
-        for target in room.nonzero()[0].tolist():
+        for target in (room * unsure).nonzero()[0].tolist():
             room[target], warm[target] = PodByPod(ledger, pods, target, siblings).room(enough)
     for limit in pods.cluster_limits:
         room = np.minimum(room, limit.capacity())
         warm = np.minimum(warm, room)
     return room, warm
+
+
+def _at_once(ledger: Ledger, pods: Pods, siblings: Siblings) -> tuple[Ints, Ints, Mask]:
+    """All the room and the warm room, from one look at the whole fleet. The targets of the mask need their own."""
+    fit, unsure = ledger.fit(pods), np.zeros(ledger.fleet.size, np.bool_)
+    for constraint in pods.among_pods:
+        if constraint.targets is not None:
+            unsure |= constraint.targets
+    if not (general := [constraint for constraint in pods.among_pods if constraint.targets is None]):
+        return fit.room, fit.warm, unsure
+    is_open = ledger.occupants > 0
+    site = Site(ledger.nodes, None, fit.per_node.astype(np.int64), is_open, fit.room[:0], siblings, ledger.lost)
+    trackers = [tracker for constraint in general if (tracker := constraint.on_site(site))]
+    found = []
+    for capacity in (site.capacity, site.capacity * is_open) if ledger.can_add_nodes else (site.capacity,):
+        counted = trackers[0].room_alone(capacity) if len(trackers) == 1 else None
+        room, doubtful = counted or (ledger.nodes.per_target(capacity), bool(trackers))
+        unsure |= doubtful
+        found.append(room)
+    return np.where(unsure, fit.room, found[0]), np.where(unsure, fit.warm, np.minimum(found[0], found[-1])), unsure
 
 
 def choose_nodes(
@@ -54,7 +67,7 @@ def choose_nodes(
     taken = {}
     for target, count in wants.items():
         if count > 0 and fit.room[target]:
-            if pods.among_pods:
+            if any(found.targets is None or found.targets[target] for found in pods.among_pods):
                 shares = PodByPod(ledger, pods, target, siblings).pack(count)
             else:
                 shares = _shares(fit, target, ledger.nodes.of(target), count, dense=dense)

@@ -13,14 +13,15 @@ class PodByPod:
         fit, here = ledger.fit(pods), ledger.nodes.of(target)
         self._site = site = Site(
             nodes=ledger.nodes,
-            here=here,
+            target=target,
             capacity=fit.per_node[here].astype(np.int64),
             is_open=ledger.occupants[here] > 0,
             merit=np.maximum(fit.merit(target), -1),
             siblings=siblings,
             lost=None if ledger.lost is None else ledger.lost[here],
         )
-        self._trackers = [tracker for constraint in pods.among_pods if (tracker := constraint.on_cluster(site))]
+        applying = (found for found in pods.among_pods if found.targets is None or found.targets[target])
+        self._trackers = [tracker for constraint in applying if (tracker := constraint.on_site(site))]
         self._is_alone = len(self._trackers) == 1 and self._trackers[0].can_pack_alone
 
     def room(self, enough: int) -> tuple[int, int]:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from moorage.engine.arrays import Ints, sums
-from moorage.engine.fit.constraints.base import Constraint, Scope, partly
+from moorage.engine.fit.constraints.base import Constraint, Scope, Siblings, partly
 from moorage.engine.fit.free_resources import Pods
 from moorage.engine.fit.ledger import Ledger
+from moorage.engine.fit.pod_by_pod import PodByPod
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.model.core.units import approximate_amount, format_amount
 from moorage.model.pods.shapes import PORT, SLOTS
@@ -15,7 +16,7 @@ class Shortage:
     """Looks at all nodes once, and then answers for any target."""
 
     def __init__(self, ledger: Ledger, pods: Pods) -> None:
-        self._pods = pods
+        self._ledger, self._pods = ledger, pods
         nodes, size, fit = ledger.nodes, ledger.fleet.size, ledger.fit(pods)
         free = ledger.free[pods.rows]
         runs_out = (free - fit.per_node * pods.amounts < pods.amounts) & fit.allowed
@@ -34,7 +35,7 @@ class Shortage:
             else:
                 self._bounds.append((constraint.capacity() if constraint.scope is Scope.CLUSTER else fit.room).tolist())
 
-    def _binding(self, target: int, room: int) -> Constraint | None:
+    def _binding(self, target: int, room: int, siblings: Siblings) -> Constraint | None:
         for constraint, bounds in zip(self._pods.constraints, self._bounds, strict=True):
             match constraint.scope:
                 case Scope.NODE if self._nodes[target] and not bounds[target]:
@@ -42,12 +43,23 @@ class Shortage:
                 case Scope.CLUSTER if bounds[target] <= room:
                     return constraint
                 case Scope.PODS if room < bounds[target]:
-                    return constraint
+                    return self._tightest(target, room, siblings)
         return None
 
-    def at(self, target: int, room: int, wanted: int) -> Obstacle:
+    def _tightest(self, target: int, room: int, siblings: Siblings) -> Constraint | None:
+        """Of those that depend on other pods, the one that leaves the least room by itself."""
+
+        def alone(constraint: Constraint) -> int:
+            return PodByPod(self._ledger, self._pods._replace(among_pods=(constraint,)), target, siblings).room(
+                room + 1
+            )[0]
+
+        applying = [found for found in self._pods.among_pods if found.targets is None or found.targets[target]]
+        return min(applying, key=alone) if len(applying) > 1 else next(iter(applying), None)
+
+    def at(self, target: int, room: int, wanted: int, siblings: Siblings) -> Obstacle:
         """`room` is what all rules together leave on the target."""
-        if constraint := self._binding(target, room):
+        if constraint := self._binding(target, room, siblings):
             return constraint.explain(target, room, wanted)
         if not self._nodes[target]:
             return Obstacle(Why.NO_NODES)

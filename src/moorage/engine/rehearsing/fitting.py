@@ -116,7 +116,9 @@ def _growing_whole(ledger: Ledger, decider: Decider) -> Room:
     obstacles = decider.obstacles(shortages) if not holders else {}
     for target in (target for target in holders if most[target] - before.get(target, 0) <= amount):
         why = Obstacle(Why.AT_MAX) if most[target] < capacity[target] else None
-        obstacles[target] = rules.barred.get(target) or why or shortages.of(pod_set.at(target).pods).at(target, 0, 1)
+        obstacles[target] = (
+            rules.barred.get(target) or why or shortages.of(pod_set.at(target).pods).at(target, 0, 1, pod_set.siblings)
+        )
     added = dict.fromkeys(holders, amount)
     return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
 

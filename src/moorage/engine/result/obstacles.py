@@ -31,6 +31,7 @@ class Why(Enum):
     NO_RESERVED_UNITS = "without reserved units"
     NO_NODE_FOR_HOOK = "without a node for a hook"
     WITHOUT_GROUP = "without its group"
+    WITHOUT_DEPENDANTS = "of no use to the workloads that must be near it"
     BEYOND_GROUP = "beyond the targets that its group can use"
     NO_ROOM_FOR_GROUP = "without room for all its group"
     # The pods and the nodes.
@@ -40,6 +41,8 @@ class Why(Enum):
     NO_NODES = "without nodes"
     NODE_AFFINITY = "without a matching node"
     NODE_TAINTS = "with only tainted nodes"
+    NO_PARTNER = "without the pods that it must be near"
+    POD_AFFINITY = "limited by pod affinity"
     ANTI_AFFINITY = "limited by pod anti-affinity"
     TOPOLOGY_SPREAD = "limited by topology spread"
     HOST_PORT = "without a free host port {}"
@@ -49,7 +52,14 @@ class Why(Enum):
     @property
     def preemption_helps(self) -> bool:
         """Whether the target is only full: taking other pods away could make room."""
-        return self in (Why.OVER_QUOTA, Why.ANTI_AFFINITY, Why.HOST_PORT, Why.NO_SLOTS, Why.INSUFFICIENT)
+        return self in (
+            Why.OVER_QUOTA,
+            Why.POD_AFFINITY,
+            Why.ANTI_AFFINITY,
+            Why.HOST_PORT,
+            Why.NO_SLOTS,
+            Why.INSUFFICIENT,
+        )
 
     @property
     def nodes_help(self) -> bool:

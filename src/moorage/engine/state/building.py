@@ -56,6 +56,9 @@ def _info(state: CycleState, workload: Workload, policy: Policy, autoscaler: Aut
         relevant[[state.fleet.index[t.name] for t in record.spec.entries]] = True
     running = state.inputs.reverted.get(manifest.ref, workload) if record else workload
     info = WorkloadInfo(workload, rules, pod_sets_of(state, running, relevant), record, autoscaler)
+    if state.inputs.overrides and state.variants.differ(involved := [running.manifest, *running.members]):
+        sets = state.variants.alike(involved, relevant)
+        info.overridden = [(state.variants.workload_at(running, target), same) for target, same in sets]
     info.finished = workload.finished or bool(record and record.spec.finished)
     info.movable, info.has_hpa = not workload.stateful, autoscaler is not None
     if autoscaler and autoscaler.manifest and state.inputs.overrides:

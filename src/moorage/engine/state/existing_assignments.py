@@ -45,12 +45,22 @@ def charge_existing(
             existing.append(_Existing(record, info.pod_sets, priority, as_recorded=False))
             continue
         pod_sets = frozen[ref] = _recorded_pod_sets(state, record)
+        if info:
+            _list_like(pod_sets, info.pod_sets)
         if not pod_sets and any(entry.name not in state.inputs.snapshots for entry in record.spec.targets):
             notices.append(Warn.UNKNOWN_SHAPE.about(ref))
         existing.append(_Existing(record, pod_sets, priority, as_recorded=True))
 
     _charge(state, existing)
     return frozen, notices
+
+
+def _list_like(recorded: Sequence[PodSet], planned: Sequence[PodSet]) -> None:
+    """Others' terms must see the pods of a workload on hold."""
+    listings = {pod_set.name: pod_set.variants[0].pods.listings for pod_set in planned}
+    for pod_set in recorded:
+        if found := listings.get(pod_set.name):
+            pod_set.variants = [v._replace(pods=v.pods._replace(listings=found)) for v in pod_set.variants]
 
 
 def _charge(state: CycleState, existing: Sequence[_Existing]) -> None:
@@ -73,7 +83,7 @@ def _charge(state: CycleState, existing: Sequence[_Existing]) -> None:
         for pod_set in entry.pod_sets
         if pod_set.charged != _running(pod_set)
     ]
-    loose.sort(key=lambda e: (isinstance(e[1], DaemonPodSet), e[0], e[1].variants[0].pods.size), reverse=True)
+    loose.sort(key=lambda e: (isinstance(e[1], DaemonPodSet), -e[1].depth, e[0], e[1].precedence()), reverse=True)
     pod_sets = [pod_set for _, pod_set in loose]
     if state.ledger.shortcuts:
         pod_sets = _fill_slots(state, pod_sets)

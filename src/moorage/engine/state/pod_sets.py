@@ -33,6 +33,7 @@ class PodSet:
     __slots__ = (
         "charged",
         "count",
+        "depth",
         "labels",
         "ledger",
         "limit",
@@ -53,7 +54,13 @@ class PodSet:
         self.limit: Counts = {}
         self.labels: Labels = {}
         self.spots: Spots = {}
+        # How long the chain of pods is that must be there first, by its pod affinity.
+        self.depth = 0
         siblings[name] = self.spots
+
+    def precedence(self) -> tuple[object, ...]:
+        """Daemons first, as they take from every node. Then partners, and the largest pods: the hardest to fit."""
+        return isinstance(self, DaemonPodSet), -self.depth, self.variants[0].pods.size
 
     def at(self, target: int) -> Variant:
         for variant in self.variants[1:]:

@@ -1,10 +1,11 @@
 """The working state of one workload: what it wants, what it holds, and what became of it."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
 
+from moorage.engine.arrays import Mask
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.inputs.rules import Rules
 from moorage.engine.plugins.protocols import Demand
@@ -24,6 +25,8 @@ class WorkloadInfo(Struct, eq=False):
     pod_sets: list[PodSet]
     record: Record | None = None
     autoscaler: Autoscaler | None = None
+    # Where overrides change its pods: what each set of targets gets.
+    overridden: Sequence[tuple[Workload, Mask]] = ()
     # The autoscaler's floor on the targets where an override sets it.
     floors: Counts = {}
     # Workloads with the same group are decided as one.

@@ -8,7 +8,7 @@ from moorage.model.core.objects import Ref
 from moorage.model.core.units import Count, Quantity, Time, amounts
 from moorage.model.pods.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
 from moorage.model.pods.shapes import Amounts, Shape, shape_of
-from moorage.model.pods.specs import PodSpec
+from moorage.model.pods.specs import PodSpec, PodTerm
 
 # A pod that no node has taken for this long has no room, whatever the ledger believes.
 STUCK_SECONDS = 300
@@ -42,6 +42,7 @@ class PodGroup(Lenient, frozen=True):
     wants: PodSpec | None = None
     daemon: PodSpec | None = None
     from_template: bool = False
+    anti_affinity: tuple[PodTerm, ...] = ()
 
     @property
     def is_daemon(self) -> bool:
@@ -91,6 +92,8 @@ class SnapshotSpec(Lenient, frozen=True):
     runtime_classes: dict[str, RuntimeClass] = {}
     node_groups: tuple[ObservedGroup, ...] = ()
     served: dict[str, tuple[str, ...]] | None = None
+    # Their labels. None here and below: they could not be listed.
+    namespaces: dict[str, dict[str, str]] | None = None
 
     def owners(self) -> set[str]:
         """The keys of all that is seen to run."""

@@ -76,6 +76,10 @@ class Shape(NamedTuple):
     # The quota keys that some container leaves unset. A quota on one of them refuses the pod.
     unset: tuple[str, ...] = ()
     refusal: str = ""
+    # A digest of its terms about the pods of other workloads.
+    about_others: str = ""
+    # Its digest before a cluster added to it, since learning what a cluster adds does not replace a pod.
+    written: str = ""
 
     @property
     def asks_nothing(self) -> bool:
@@ -94,15 +98,13 @@ SLOT = Shape(requests=((SLOTS, 1),))
 
 @lru_cache(maxsize=4096)
 def digest_of(shape: Shape) -> str:
-    fit = (shape.requests, shape.needs, shape.apart, shape.even)
-    return hashlib.sha256(msgspec.json.encode(fit)).hexdigest()[:12]
+    fit = (shape.requests, shape.needs, shape.apart, shape.even, *filter(None, [shape.about_others]))
+    return shape.written or hashlib.sha256(msgspec.json.encode(fit)).hexdigest()[:12]
 
 
 def shape_of(
     pod: PodSpec,
     *,
-    apart: tuple[Apart, ...] = (),
-    even: tuple[Even, ...] = (),
     spread_keys: tuple[str, ...] = (),
     limit_ranges: Sequence[Limit] = (),
     runtime: RuntimeClass | None = None,
@@ -136,8 +138,6 @@ def shape_of(
         requests=_sorted(requests | {"pods": 1} | _host_ports(pod)),
         limits=_sorted(limits),
         needs=_node_needs(pod, runtime, spread_keys),
-        apart=apart,
-        even=even,
         scopes=scopes,
         unset=() if own else _unset(resolved),
         refusal=next(filter(None, refusals), ""),
@@ -206,11 +206,16 @@ def _node_needs(pod: PodSpec, runtime: RuntimeClass | None, spread_keys: tuple[s
 
 
 def _scopes(pod: PodSpec, *, best_effort: bool) -> tuple[tuple[str, str], ...]:
-    scopes = (
+    scopes = [
         ("BestEffort" if best_effort else "NotBestEffort", ""),
         ("NotTerminating" if pod.active_deadline_seconds is None else "Terminating", ""),
-    )
-    return (*scopes, ("PriorityClass", pod.priority_class_name)) if pod.priority_class_name else scopes
+    ]
+    if pod.priority_class_name:
+        scopes.append(("PriorityClass", pod.priority_class_name))
+    for rules in (pod.affinity.pod_affinity, pod.affinity.pod_anti_affinity) if pod.affinity else ():
+        if rules.crosses_namespaces:
+            return (*scopes, ("CrossNamespacePodAffinity", ""))
+    return tuple(scopes)
 
 
 def _unset(resolved: list[tuple[dict[str, int], dict[str, int]]]) -> tuple[str, ...]:

@@ -56,27 +56,36 @@ class PodRule(Lenient, frozen=True):
     match_label_keys: tuple[str, ...] = ()
     mismatch_label_keys: tuple[str, ...] = ()
 
-    def selects(self, own: Labels, other: Labels) -> bool:
-        """A key that the rule's own pod lacks is ignored."""
-        return (
-            self.label_selector is not None
-            and self.label_selector.matches(other)
-            and all(other.get(key) == own[key] for key in self.match_label_keys if key in own)
-            and all(other.get(key) != own[key] for key in self.mismatch_label_keys if key in own)
-        )
-
 
 class PodTerm(PodRule, frozen=True):
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
 
 
+class _Reach(Lenient, frozen=True):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class _Preferred(Lenient, frozen=True):
+    """Only a quota's scope looks at it."""
+
+    pod_affinity_term: _Reach = _Reach()
+
+
 class PodAffinity(Lenient, frozen=True):
     required: tuple[PodTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: tuple[_Preferred, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
+
+    @property
+    def crosses_namespaces(self) -> bool:
+        terms: list[PodTerm | _Reach] = [*self.required, *(found.pod_affinity_term for found in self.preferred)]
+        return any(term.namespaces or term.namespace_selector for term in terms)
 
 
 class Affinity(Lenient, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
 
 

@@ -1,7 +1,7 @@
 """A workload: an object that runs pods or takes slots, read through its WorkloadKind."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -13,12 +13,14 @@ from moorage.model.core.errors import FieldError, InputError, InvalidFieldsError
 from moorage.model.core.objects import Manifest, Ref, dig, dig_maps
 from moorage.model.followers.references import Reference, named_by_object
 from moorage.model.pods.admission import Limit, RuntimeClass
-from moorage.model.pods.shapes import SLOT, Apart, Even, Shape, shape_of
-from moorage.model.pods.specs import PodRule, PodSpec, PodTerm
+from moorage.model.pods.shapes import SLOT, Shape, shape_of
+from moorage.model.pods.specs import PodSpec
 from moorage.model.pods.spelling import check_absent
+from moorage.model.pods.terms import Terms, has_terms, terms_of, with_controller_labels
 from moorage.model.pods.workload_kinds import MAX_COMPONENTS, ComponentSpec, WorkloadKind
 from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
 from moorage.model.workloads.operators.base import OperatorKind, holds
+from moorage.model.workloads.own_rules import with_own_rules
 from moorage.model.workloads.pod_sets import Source, read_pod_set, sources_of
 
 _POD = ("", "Pod")
@@ -40,17 +42,13 @@ class Component(Struct, frozen=True):
     pod: PodSpec
     shape: Shape
     references: tuple[Reference, ...]
+    # None if no pod of the workload has any.
+    terms: Terms | None = None
 
     def admitted(self, limit_ranges: Sequence[Limit], runtime: RuntimeClass | None) -> Shape:
         own = self.shape
-        return shape_of(
-            self.pod,
-            apart=own.apart,
-            even=own.even,
-            spread_keys=own.needs.keys,
-            limit_ranges=limit_ranges,
-            runtime=runtime,
-        )
+        shape = shape_of(self.pod, spread_keys=own.needs.keys, limit_ranges=limit_ranges, runtime=runtime)
+        return shape._replace(apart=own.apart, even=own.even, about_others=own.about_others)
 
 
 class Workload(Struct, frozen=True):
@@ -115,7 +113,7 @@ def read_workload(manifest: Manifest, kind: WorkloadKind, members: Sequence[Mani
         manifest=manifest,
         kind=kind,
         members=tuple(members),
-        components=tuple(_with_own_rules(component, components) for component in components),
+        components=_with_own_rules(components, manifest.ref),
         references=tuple(dict.fromkeys(references)),
         divisible=(kind.divisible if divisible is None else divisible)
         and len(components) == 1
@@ -196,49 +194,15 @@ def _shared(shape: Shape) -> Shape:
     return shape
 
 
-def _with_own_rules(component: Component, siblings: Sequence[Component]) -> Component:
-    """Adds the anti-affinity and spread that hold among the workload's own pods."""
-
-    def selected(rule: PodRule, owner: Component) -> tuple[str, ...]:
-        return tuple(other.name for other in siblings if rule.selects(owner.labels, other.labels))
-
-    apart = []
-    for other in siblings:
-        for term in _repelling_terms(other):
-            peers = selected(term, other)
-            if other is component and peers:
-                apart.append(Apart(term.topology_key, peers, component.name in peers))
-            elif component.name in peers:
-                apart.append(Apart(term.topology_key, (other.name,), from_itself=False))
-    hard = [rule for rule in component.pod.topology_spread_constraints if rule.when_unsatisfiable == "DoNotSchedule"]
-    if not apart and not hard:
-        return component
-    even = [
-        Even(
-            r.topology_key,
-            peers,
-            r.max_skew,
-            r.min_domains,
-            r.node_affinity_policy == "Honor",
-            r.node_taints_policy == "Honor",
-        )
-        for r in hard
-        if component.name in (peers := selected(r, component))
-    ]
-    needs = component.shape.needs._replace(keys=tuple(sorted({rule.topology_key for rule in hard})))
-    return replace(component, shape=component.shape._replace(apart=tuple(apart), even=tuple(even), needs=needs))
-
-
-def _repelling_terms(component: Component) -> Iterator[PodTerm]:
-    namespace = component.holder.namespace
-    for term in component.pod.affinity.pod_anti_affinity.required if component.pod.affinity else ():
-        if term.namespace_selector is None:
-            if not term.namespaces or namespace in term.namespaces:
-                yield term
-        elif namespace in term.namespaces or term.namespace_selector.matches(
-            {"kubernetes.io/metadata.name": namespace}
-        ):
-            yield term
+def _with_own_rules(components: Sequence[Component], ref: Ref) -> tuple[Component, ...]:
+    if not any(has_terms(component.pod) for component in components):
+        return tuple(components)
+    labels = {c.name: with_controller_labels(c.labels, ref.kind, ref.name) for c in components}
+    terms = {c.name: terms_of(c.pod, ref.namespace, labels[c.name]) for c in components}
+    return tuple(
+        replace(c, shape=_shared(with_own_rules(c.shape, c.name, ref.namespace, labels, terms)), terms=terms[c.name])
+        for c in components
+    )
 
 
 def runs_to_completion(kind: WorkloadKind) -> bool:

@@ -1,4 +1,4 @@
-"""The constraint of one required pod anti-affinity term, among the pods of one workload."""
+"""The constraint of one required pod anti-affinity term: the pods' own, or that of pods which repel them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, Mask
+from moorage.engine.arrays import Ints, Mask, sums
 from moorage.engine.fit.constraints.base import Constraint, Request, Scope, Site, Tracker, partly
+from moorage.engine.fit.locations import Locations
+from moorage.engine.fit.nodes import Topology
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.model.pods.shapes import HOSTNAME, Apart
 
@@ -15,43 +17,48 @@ from moorage.model.pods.shapes import HOSTNAME, Apart
 class PodAntiAffinity(Constraint):
     scope = Scope.PODS
 
-    def __init__(self, term: Apart) -> None:
-        self.term = term
+    def __init__(self, term: Apart, others: Locations | None = None, about: str = "") -> None:
+        """With `others`, those pods count in place of the term's peers, and `about` says which they are."""
+        self._term, self._others, self._about = term, others, about
 
     @classmethod
     def prepare(cls, request: Request) -> Iterable[Self]:
         return map(cls, request.shape.apart)
 
-    @property
-    def is_one_per_node(self) -> bool:
-        return self.term.from_itself and self.term.key == HOSTNAME
-
-    def on_cluster(self, site: Site) -> Tracker | None:
-        domain, count, labelled = site.count_by_domain(self.term.key, self.term.peers)
-        site.capacity[labelled & (count[domain] > 0)] = 0
-        if self.is_one_per_node:
+    def on_site(self, site: Site) -> Tracker | None:
+        term, topology = self._term, site.topology(self._term.key)
+        count = site.count(topology, pods := site.pods(term.peers, self._others))
+        if pods:
+            site.capacity[topology.labelled & (count > 0)[topology.domain]] = 0
+        if term.from_itself and term.key == HOSTNAME:
             np.minimum(site.capacity, 1, out=site.capacity)
             return None
-        return _Occupied(domain, count, labelled) if self.term.from_itself and labelled.any() else None
+        return _Occupied(site, topology, count) if term.from_itself and topology.labelled.any() else None
 
     def explain(self, target: int, room: int, wanted: int) -> Obstacle:
-        return Obstacle(Why.ANTI_AFFINITY, partly(room, wanted), room)
+        return Obstacle(Why.ANTI_AFFINITY, partly(room, wanted) or self._about, room)
 
 
 @dataclass
 class _Occupied(Tracker):
-    """`domain` is each node's, and `pods` each domain's."""
+    """`pods` are each domain's."""
 
-    domain: Ints
+    site: Site
+    topology: Topology
     pods: Ints
-    labelled: Mask
 
     def allowed_nodes(self, is_open: Mask) -> Mask:
-        allowed: Mask = ~self.labelled | (self.pods[self.domain] == 0)
+        allowed: Mask = ~self.topology.labelled | (self.pods[self.topology.domain] == 0)
         return allowed
 
     def add(self, node: int) -> None:
-        self.pods[self.domain[node]] += 1
+        self.pods[self.topology.domain[node]] += 1
 
     def copy(self) -> Self:
         return replace(self, pods=self.pods.copy())
+
+    def room_alone(self, capacity: Ints) -> tuple[Ints, Mask]:
+        domain, labelled, target_of, _ = self.topology
+        room = self.site.nodes.per_target(capacity * ~labelled)
+        room += sums(target_of, np.bincount(domain, capacity * labelled, len(target_of)) > 0, len(room))
+        return room, np.zeros(len(room), np.bool_)

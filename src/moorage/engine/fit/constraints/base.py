@@ -9,10 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from moorage.engine.arrays import UNLIMITED, Ints, Mask, Numbers, in_turn, level_out
-from moorage.engine.fit.nodes import Nodes
+from moorage.engine.fit.locations import Locations, arrays_of
+from moorage.engine.fit.nodes import Nodes, Topology
 from moorage.engine.fit.quotas import Quotas
 from moorage.engine.result.obstacles import Obstacle
-from moorage.model.pods.shapes import HOSTNAME, Shape
+from moorage.model.pods.shapes import Shape
 
 # For each component of one workload: how many of its pods are on each node.
 Siblings = Mapping[str, Mapping[int, int]]
@@ -21,7 +22,7 @@ Siblings = Mapping[str, Mapping[int, int]]
 class Scope(Enum):
     NODE = "it allows a node or not, whatever runs there: implement `allowed_nodes` and `key`"
     CLUSTER = "it limits the pods in a whole cluster: implement `capacity` and `add`"
-    PODS = "it depends on where other pods are: implement `on_cluster`"
+    PODS = "it depends on where other pods are: implement `on_site`"
 
 
 class Request(NamedTuple):
@@ -35,30 +36,48 @@ class Request(NamedTuple):
 
 @dataclass
 class Site:
-    """One cluster's nodes as these pods see them. The arrays have an entry for each node of the cluster."""
+    """Nodes as these pods see them: those of one `target`, or of all. The arrays have an entry for each of them."""
 
     nodes: Nodes
-    here: slice
+    target: int | None
     # How many more of the pods each node holds. A constraint may lower it.
     capacity: Ints
     # Whether the node exists, or some pod has already made an autoscaler add it.
     is_open: Mask
-    # How well kube-scheduler likes it.
+    # How well kube-scheduler likes it. Only for one target.
     merit: Numbers
     siblings: Siblings
     # In a drill: whether it is lost.
     lost: Mask | None
 
-    def count_by_domain(self, key: str, peers: Iterable[str], among: Mask | None = None) -> tuple[Ints, Ints, Mask]:
-        """Each node's domain, the peers' pods in each domain, and which nodes have the label."""
-        labels, start = self.nodes.domains(key)[self.here], self.here.start
-        domain = np.arange(len(labels)) if key == HOSTNAME else labels + 1
-        count = np.zeros(int(domain.max()) + 1, np.int64)
-        for peer in peers:
-            for node, present in self.siblings.get(peer, {}).items():
-                if start <= node < self.here.stop and (among is None or among[node - start]):
-                    count[domain[node - start]] += present
-        return domain, count, labels >= 0
+    @property
+    def here(self) -> slice:
+        return slice(0, self.nodes.size) if self.target is None else self.nodes.of(self.target)
+
+    def topology(self, key: str) -> Topology:
+        """Its domains, numbered from 0."""
+        found = self.nodes.topology(key)
+        if self.target is None:
+            return found
+        first, end, here = found.bounds[self.target], found.bounds[self.target + 1], self.here
+        return Topology(found.domain[here] - first, found.labelled[here], found.target_of[first:end], [])
+
+    def count(self, topology: Topology, pods: Iterable[tuple[Ints, Ints]], among: Mask | None = None) -> Ints:
+        """For each domain, how many of these pods it has. They are given as nodes and counts."""
+        totals, here = np.zeros(len(topology.target_of), np.int64), self.here
+        for nodes, counts in pods:
+            if self.target is not None and len(nodes):
+                is_here = (nodes >= here.start) & (nodes < here.stop)
+                nodes, counts = nodes[is_here] - here.start, counts[is_here]
+            if len(nodes):
+                np.add.at(totals, topology.domain[nodes], counts if among is None else counts * among[nodes])
+        return totals
+
+    def pods(self, peers: Iterable[str], others: Locations | None) -> list[tuple[Ints, Ints]]:
+        """Those of some of the workload's own components, or else those in the index."""
+        if others:
+            return [others.arrays()]
+        return [arrays_of(spots) for peer in peers if (spots := self.siblings.get(peer))]
 
     def deal(self, members: Ints, capacity: Ints, wanted: int) -> Ints:
         """Round the open ones of these nodes, and then onto new ones, each filled in turn."""
@@ -91,16 +110,22 @@ class Tracker(ABC):
         """Each node's share at once."""
         raise NotImplementedError
 
+    def room_alone(self, capacity: Ints) -> tuple[Ints, Mask] | None:
+        """A shortcut for a site of all targets: the room on each, and those for which that may be wrong."""
+        return None
+
 
 class Constraint(ABC):
     """One rule, prepared for one `Request`. Its `scope` says which of the methods it implements."""
 
     scope: Scope
+    # For the scope PODS: where it applies, if not everywhere.
+    targets: Mask | None = None
 
     @classmethod
-    @abstractmethod
     def prepare(cls, request: Request) -> Iterable[Self]:
-        """None of them, if the pods have no such rule."""
+        """None of them, if the pods have no such rule, or if it takes more than a shape to tell."""
+        return ()
 
     @abstractmethod
     def explain(self, target: int, room: int, wanted: int) -> Obstacle:
@@ -123,7 +148,7 @@ class Constraint(ABC):
         """For each cluster, the pods that are added. Those that are removed count below zero."""
         raise NotImplementedError
 
-    def on_cluster(self, site: Site) -> Tracker | None:
+    def on_site(self, site: Site) -> Tracker | None:
         """Lowers the site's capacity for the pods that are there. Gives a tracker if each new pod changes that."""
         raise NotImplementedError
 

@@ -1,13 +1,15 @@
-"""The constraint of one hard topology spread, among the pods of one workload."""
+"""The constraint of one hard topology spread."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from moorage.engine.arrays import UNLIMITED, Ints, Mask, in_turn, level_out, sums
 from moorage.engine.fit.constraints.base import Constraint, Request, Scope, Site, Tracker, partly
+from moorage.engine.fit.locations import Locations
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.model.core.selectors import UNREACHABLE, barring
 from moorage.model.pods.shapes import HOSTNAME, Even, NodeNeeds
@@ -16,23 +18,30 @@ from moorage.model.pods.shapes import HOSTNAME, Even, NodeNeeds
 class PodTopologySpread(Constraint):
     scope = Scope.PODS
 
-    def __init__(self, rule: Even, needs: NodeNeeds) -> None:
-        self._rule, self._needs = rule, needs
+    def __init__(
+        self, rule: Even, needs: NodeNeeds, others: Locations | None = None, *, selects_itself: bool = True
+    ) -> None:
+        """With `others`, those pods count in place of the rule's peers."""
+        self._rule, self._needs, self._others, self._selects_itself = rule, needs, others, selects_itself
 
     @classmethod
     def prepare(cls, request: Request) -> Iterable[Self]:
         return [cls(rule, request.shape.needs) for rule in request.shape.even]
 
-    def on_cluster(self, site: Site) -> Tracker:
-        rule, needs = self._rule, self._needs
+    def on_site(self, site: Site) -> Tracker | None:
+        rule, needs, topology = self._rule, self._needs, site.topology(self._rule.key)
         counted = site.nodes.selected(needs if rule.honors_affinity else NodeNeeds(keys=needs.keys))[site.here]
         if rule.honors_taints:
             counted = counted & site.nodes.tolerated(needs)[site.here]
             # Admission lets every pod tolerate the NoExecute taint for a while.
             if site.lost is not None and barring(UNREACHABLE[:1], needs.tolerations):
                 counted &= ~site.lost
-        domain, count, _ = site.count_by_domain(rule.key, rule.peers, counted)
-        return _Skew(site, rule, domain, count, counted)
+        count = site.count(topology, site.pods(rule.peers, self._others), counted)
+        skew = _Skew(site, rule, topology.domain, topology.target_of, count, counted)
+        if self._selects_itself:
+            return skew
+        site.capacity *= (count - skew.lowest(count)[topology.target_of] <= rule.max_skew)[topology.domain]
+        return None
 
     def explain(self, target: int, room: int, wanted: int) -> Obstacle:
         return Obstacle(Why.TOPOLOGY_SPREAD, partly(room, wanted), room)
@@ -40,11 +49,12 @@ class PodTopologySpread(Constraint):
 
 @dataclass
 class _Skew(Tracker):
-    """`domain` is each node's, and `pods` each domain's. `counted` nodes make their domain count for the skew."""
+    """`domain` is each node's. `target_of` and `pods` are each domain's, which counts if one of its nodes does."""
 
     site: Site
     rule: Even
     domain: Ints
+    target_of: Ints
     pods: Ints
     counted: Mask
     can_pack_alone = True
@@ -63,6 +73,25 @@ class _Skew(Tracker):
 
     def most(self, capacity: Ints) -> int:
         return int(self._allowance(capacity, self.pods)[0].sum())
+
+    @cached_property
+    def _present(self) -> Mask:
+        return np.bincount(self.domain[self.counted & self.site.is_open], minlength=len(self.pods)) > 0
+
+    def lowest(self, levels: Ints) -> Ints:
+        """For each target, the level of its lowest domain. It is 0 where there are fewer than `minDomains`."""
+        size, targets = len(self.site.nodes.bounds) - 1, self.target_of[self._present]
+        lowest = np.full(size, UNLIMITED)
+        np.minimum.at(lowest, targets, levels[self._present])
+        lowest[np.bincount(targets, minlength=size) < max(1, self.rule.min_domains)] = 0
+        return lowest
+
+    def room_alone(self, capacity: Ints) -> tuple[Ints, Mask]:
+        room = np.bincount(self.domain, capacity, len(self.pods)).astype(np.int64)
+        lowest = self.lowest(self.pods + room)
+        allowance = np.minimum(np.maximum(lowest[self.target_of] + self.rule.max_skew - self.pods, 0), room)
+        gains_domains = sums(self.target_of, ~self._present & (room > 0), len(lowest)) > 0
+        return sums(self.target_of, allowance, len(lowest)), gains_domains
 
     def pack_alone(self, wanted: int) -> Ints:
         site = self.site
