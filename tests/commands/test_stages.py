@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from builders import cluster, config_map, container, deployment, policy, secret, service
+from builders import cluster, config_map, container, deployment, of_release, policy, secret, service
 
 from moorage.model.core.objects import dig
 
@@ -127,3 +127,23 @@ def test_a_bad_rollout_is_an_error_with_its_line(cli, lines, cause):
 def test_a_stage_without_clusters_is_a_warning_with_its_line(cli, last, cause):
     done, line = planned_with(cli, ["stages:", "- {name: a, names: [us]}", last])
     assert (done.status, f'policy.yaml:{line}: the stage "b"' in done.err, cause in done.err) == (0, True, True)
+
+
+def _through_first(cli, *objects, names=("canary", "eu-1", "eu-2", "us"), flags=("--through", "first")):
+    rules = policy(targets={"names": list(names)}, rollout={"stages": STAGES})
+    return cli.render([*FLEET, rules, secret(), *objects], *flags)
+
+
+def test_a_renamed_workload_keeps_its_old_name_in_later_stages(cli):
+    _through_first(cli, deployment("web", 8, **of_release()), flags=())
+    _through_first(cli, deployment("web2", 8, **of_release()), flags=("--through", "first", "--prune"))
+    workloads = {name: [key for key in cli.rendered(name) if "Deployment" in key] for name in ("canary", "us")}
+    assert workloads == {"canary": ["Deployment/web2"], "us": ["Deployment/web"]}
+
+
+def test_a_move_carries_no_change_from_one_later_stage_to_another(cli):
+    _through_first(cli, *app("1"), names=("canary", "eu-1"), flags=())
+    assert _through_first(cli, *app("1"), names=("canary", "eu-2")).status == 0
+    _through_first(cli, *app("2"), names=("canary", "eu-2"))
+    done = _through_first(cli, *app("2"), names=("canary", "us"))
+    assert (done.status, "one after the other" in done.err) == (1, True)

@@ -9,7 +9,7 @@ from copy import deepcopy
 from pathlib import Path
 
 import pytest
-from builders import as_list, cluster, config_map, container, deployment, policy, thing
+from builders import as_list, cluster, config_map, container, deployment, of_release, policy, thing
 from callers import website
 from clusters import Api, eventually, run
 from hubs import kubeconfig_for, token_of
@@ -239,3 +239,29 @@ def test_on_a_hub_approving_takes_a_right_of_its_own_and_is_recorded(prometheus,
     eventually(lambda: ("RolledBack", "web") in hub.events())
     assert "CrashLoopBackOff (exit code 1)" in hub.status()["rollout"]["message"]
     eventually(lambda: tags(fleet.a, fleet.b) == ["2", "2"])
+
+
+def test_old_pods_that_a_person_must_replace_prove_nothing(fleet):
+    def on_delete(tag):
+        fields = {"kind": "StatefulSet", "spec": {"serviceName": "web", "updateStrategy": {"type": "OnDelete"}}}
+        return [policy("Duplicate", rollout={"deadline": "3s"}), *app(tag, **fields)]
+
+    assert fleet.run("apply --yes", on_delete("1")).status == 0
+    done = fleet.run("apply --yes", on_delete("2"))
+    images = [
+        dig(api.get("StatefulSet", "web"), "/spec/template/spec/containers/0/image") for api in (fleet.a, fleet.b)
+    ]
+    assert (done.status, images) == (1, ["example.com/app:1"] * 2)
+    assert fleet.b.get("StatefulSet", "web")["metadata"]["generation"] == 1
+    assert "delete one of its pods" in done.err
+
+
+def test_a_renamed_workload_is_pruned_only_after_its_successor_has_rolled_out(fleet):
+    rules = policy("Duplicate", rollout={"stages": [CANARY, PROD]})
+    old, new = (deployment(name, 1, "10m", **of_release()) for name in ("web", "web2"))
+    assert fleet.run("apply --yes", [rules, old]).status == 0
+    assert fleet.run("apply --yes --prune", [rules, new]).status == 5
+    assert (fleet.a.names("Deployment"), fleet.b.names("Deployment")) == (["web"], ["web", "web2"])
+    assert fleet.cli.run("rollout", "approve", "Deployment/web2", "-n", fleet.namespace).status == 0
+    assert fleet.run("apply --yes --prune", [rules, new]).status == 0
+    assert fleet.a.names("Deployment") == fleet.b.names("Deployment") == ["web2"]

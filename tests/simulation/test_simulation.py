@@ -51,3 +51,8 @@ def test_renames_beside_a_deletion_or_a_stale_list(seed):
 @pytest.mark.parametrize("batch", seeds(1))
 def test_no_cluster_gets_a_revision_before_its_gate_opens_and_a_failed_one_never_spreads(batch):
     assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-r")
+
+
+@pytest.mark.parametrize("seed", [4, 155])
+def test_a_revision_does_not_come_before_a_follower_that_a_lagging_watch_hides(seed):
+    assert "0 failed" in simulate(seed, 1, "-r")

@@ -19,7 +19,7 @@ from moorage.delivery.rollouts.gates import Delivered
 from moorage.delivery.rollouts.records import add_rollouts
 from moorage.delivery.rollouts.status import Rollouts, rollout_notices
 from moorage.delivery.rollouts.tracker import Tracker
-from moorage.delivery.rollouts.views import View
+from moorage.delivery.rollouts.views import Staging
 from moorage.delivery.sending import BodyCache, Sender
 from moorage.delivery.stepping import Stepper
 from moorage.delivery.steps import Blocker, Prospect, Stage, Step
@@ -115,10 +115,12 @@ class SyncPlan:
         self._tracker = self._tracker or Tracker(self.decision, members, self.revisions, evidence, adopts=self.adopt)
         return self._tracker
 
-    def _draft(self, decision: Decision, members: Mapping[str, Inventory], views: Sequence[View]) -> _Draft:
+    def _draft(self, decision: Decision, members: Mapping[str, Inventory], staging: Staging) -> _Draft:
         assert self._tracker
         tracker, deleted = self._tracker, decision.options.deleted
-        revised = [(names, view.of(decision)) for view in views if (names := view.clusters.intersection(members))]
+        revised = [
+            (names, view.of(decision)) for view in staging.views if (names := view.clusters.intersection(members))
+        ]
         decision_on = {name: view for names, view in revised for name in names}
         sender = Sender(decision, members, self.fleet, self.adopt, self.shares_namespaces, decision_on, self._cache)
         delivery = deliver(
@@ -129,6 +131,7 @@ class SyncPlan:
             send=sender,
             unlisted={name: held.unknown for name, held in members.items()},
             revised=revised,
+            replaced=staging.replaced,
             keeps_secret=lambda ref, cluster: tracker.needs_secret(ref, cluster, is_revoked=ref in deleted),
         )
         others = dict.fromkeys(name for name in members if name not in decision_on)

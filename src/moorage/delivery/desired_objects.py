@@ -59,9 +59,12 @@ def deliver(
     send: Send | None = None,
     unlisted: Mapping[str, Collection[tuple[str, str]]] = {},
     revised: Revised = (),
+    replaced: Collection[Ref] = (),
     keeps_secret: Callable[[Ref, str], bool] = lambda ref, cluster: False,
 ) -> Delivery:
     """`unlisted` are the kinds that the baseline lacks, because a cluster did not list them.
+
+    The `replaced` workloads are to be removed, but not yet.
 
     Raises InputError if an override does not apply.
     """
@@ -83,6 +86,10 @@ def deliver(
     for ref in (ref for ref, hook in decision.inputs.hooks.items() if send and not hook.runs):
         delivery.notices.append(Warn.ARGO_HOOK.about(ref))
     placements = {placement.workload: placement for placement in decision.plan.placements}
+    for ref in replaced:
+        counts = {entry.name: entry.replicas for entry in decision.inputs.records[ref].spec.entries}
+        placements[ref] = structs.replace(placements[ref], state="Orphaned", targets=counts)
+        delivery.notices.append(Warn.KEPT_UNTIL_REPLACED.about(ref))
     clusters = {target: sent for target, sent in shipments.items() if not resolver.is_shard(target)}
     secrets: set[str] = set()
     resets: list[str] = []

@@ -1,11 +1,11 @@
 """Groups workloads into what has one history of revisions: a release, or a workload that is in none."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from moorage.delivery.rollouts.revisions import UNSTAGED, Item, Revision
+from moorage.delivery.rollouts.revisions import UNSTAGED, Item, Revision, RevisionStore
 from moorage.engine.decision import Decision
 from moorage.engine.inputs.releases import Release
 from moorage.engine.result.assignments import Assignment
@@ -13,6 +13,7 @@ from moorage.manifests.shipments import is_paused
 from moorage.model.api.rollout_states import RolloutState
 from moorage.model.core import catalog
 from moorage.model.core.objects import Manifest, Ref
+from moorage.model.core.releases import instance_of
 
 T = TypeVar("T")
 
@@ -25,10 +26,14 @@ class Application:
     workloads: list[Assignment]
     held: list[Assignment]
     releases: list[Release]
+    # All the fleet's workloads that have a Placement and no policy, and whether each is to be removed.
+    absent: Mapping[Ref, bool]
     # Both are set by the tracker, before anything else reads them.
     state: RolloutState = field(init=False)
     # What the inputs describe.
     current: Revision = field(init=False)
+    # Where it has no history yet: the clusters whose copies may be of an earlier revision, for all that is known.
+    unseen: set[str] = field(default_factory=set)
 
     @cached_property
     def clusters(self) -> dict[str, list[Assignment]]:
@@ -50,6 +55,18 @@ class Application:
         if len({state.origin for state in states}) != 1:
             return None
         return max(states, key=lambda state: state.serial)
+
+    def replaced_state(self, store: RevisionStore) -> RolloutState | None:
+        """That of a workload of its release which has left the inputs, as when the only one is given a new name."""
+        names = {(release.namespace, release.name) for release in self.releases if release.name}
+        for ref in self.absent if names else ():
+            record = self.decision.inputs.records.get(ref)
+            if record and record.spec.entries and (state := record.spec.rollout):
+                stable = store.get(state.stable)
+                items = (part.items[ref] for part in (stable, *stable.by_cluster.values()) if ref in part.items)
+                if any((ref.namespace, instance_of(item.manifest)) in names for item in items):
+                    return state
+        return None
 
     def followers_of(self, assignment: Assignment) -> set[Ref]:
         """On any cluster that its policy selects, and with those of its release's hooks."""
@@ -96,7 +113,7 @@ class Application:
         """A workload that is held or orphaned runs on, so its absence is no change of the release."""
         for ref in earlier.uses.keys() - revision.uses.keys():
             record = self.decision.inputs.records.get(ref)
-            if record and record.spec.entries and not record.spec.removed:
+            if record and record.spec.entries and not self.absent.get(ref):
                 revision.uses[ref] = earlier.uses[ref]
                 revision.items = {used: earlier.items[used] for used in earlier.uses[ref]} | revision.items
                 revision.restarting += [ref] if ref in earlier.restarting else []
@@ -110,12 +127,14 @@ def applications_of(decision: Decision) -> list[Application]:
     """Tenants and reserved workloads have no copies, and so no revisions."""
     releases = decision.resolver.releases
     sent = [a for a in decision.assignments.values() if not (a.for_shards or a.reserved)]
+    placements = decision.plan.placements if decision.inputs.records else ()
+    absent = {p.workload: p.state == "Removed" for p in placements if p.state in ("Removed", "Orphaned")}
     found = []
     for members in connected(sent, lambda assignment: releases.of_workload(assignment.workload.ref)):
         if workloads := [assignment for assignment in members if not assignment.paused]:
             held = [assignment for assignment in members if assignment.paused and assignment.previous]
             own = dict.fromkeys(r for assignment in members for r in releases.of_workload(assignment.workload.ref))
-            found.append(Application(decision, workloads, held, list(own)))
+            found.append(Application(decision, workloads, held, list(own), absent))
     return found
 
 

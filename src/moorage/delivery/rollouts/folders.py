@@ -6,16 +6,18 @@ from dataclasses import replace
 from moorage.delivery.desired_objects import Baseline, Delivery
 from moorage.delivery.rollouts.health import has_pods
 from moorage.delivery.rollouts.revisions import UNSTAGED
+from moorage.delivery.rollouts.running_copies import SHARES
 from moorage.delivery.rollouts.waves import Candidate, Health, projected
 from moorage.engine.decision import Decision
 from moorage.engine.inputs.followers import FollowerGraph
 from moorage.engine.result.assignments import Assignment
 from moorage.engine.result.plan import Change, Wave
-from moorage.manifests.shipments import Shipment
+from moorage.manifests.shipments import Shipment, copy_of
 from moorage.model.api.inputs import split_workloads
 from moorage.model.api.rollout_specs import RolloutSpec
 from moorage.model.core.errors import InputError, Problem, suggest
 from moorage.model.core.objects import Json, Manifest, Ref, dig, natural, with_value
+from moorage.model.core.releases import instance_of
 
 
 def _rescaled(old: Json, new: Json, shipment: Shipment, counts: Collection[str]) -> Json:
@@ -124,7 +126,12 @@ class FolderRollouts:
             if ref in held:
                 waiting |= changed & self._uses(assignment, cluster)
                 staying.append(ref)
-            elif self._changes_on(assignment) and ref in self._delivery.sent[cluster]:
+            elif replaced := self._replaced_by(assignment, cluster):
+                waiting |= {*replaced, *(changed & self._uses(assignment, cluster))}
+                staying += replaced
+            elif (self._changes_on(assignment) or self._leaves_an_old_copy(assignment)) and ref in self._delivery.sent[
+                cluster
+            ]:
                 cause = f"{ref} would arrive on {cluster} with a change that has not reached that stage"
                 raise InputError(
                     [Problem("--through", 0, "", cause, "Render the move and the change one after the other.")]
@@ -132,6 +139,26 @@ class FolderRollouts:
             else:
                 arriving |= self._uses(assignment, cluster) - held.keys()
         return (waiting - arriving) | self._still_needed(held, staying).difference(self._delivery.objects[cluster])
+
+    def _replaced_by(self, assignment: Assignment, cluster: str) -> list[Ref]:
+        """The workloads of its release that go from the cluster as it comes."""
+        held, objects = self._baseline.get(cluster, {}), self._delivery.objects[cluster]
+        name, namespace = instance_of(assignment.workload.manifest), assignment.workload.ref.namespace
+        removed = (p.workload for p in self._decision.plan.placements if p.state == "Removed") if name else ()
+        return [
+            r
+            for r in removed
+            if r in held and r not in objects and (r.namespace, instance_of(held[r])) == (namespace, name)
+        ]
+
+    def _leaves_an_old_copy(self, assignment: Assignment) -> bool:
+        manifest, decision = assignment.workload.manifest, self._decision
+        for name in assignment.previous.keys() - assignment.counts.keys() - decision.resolver.missing:
+            if old := self._baseline.get(name, {}).get(manifest.ref):
+                new = copy_of(decision, Shipment(manifest), name)
+                if _rescaled(old.body, new, Shipment(manifest), [*self._counts.get(manifest.ref, ()), *SHARES]) != new:
+                    return True
+        return False
 
     def _still_needed(self, held: Mapping[Ref, Manifest], staying: Collection[Ref]) -> set[Ref]:
         kinds = self._decision.inputs.kinds

@@ -40,7 +40,10 @@ class Gates:
         self.due: int | None = None
 
     def advance(self) -> None:
-        if self._has_passed():
+        if held := self._scope.on_hold:
+            self._set(soaking_since=None, waiting_since=None)
+            self._wait(f"{held} is on hold")
+        elif self._has_passed():
             self._go_on()
         for application in self._scope.applications:
             if application.state.target != application.state.stable:
@@ -111,7 +114,7 @@ class Gates:
 
     def _verdicts(self) -> dict[str, Verdict]:
         scope, progress, verdicts = self._scope, self._progress, {}
-        judge = Judge(self._evidence, progress.started, self._now - (progress.waiting_since or self._now))
+        judge = Judge(self._evidence, progress)
         for name, entry in progress.opened.items():
             if entry.skipped or (held := scope.listing(name)) is None:
                 continue
@@ -119,8 +122,10 @@ class Gates:
             workloads = scope.workloads_on[name]
             if behind := sorted(unwritten & scope.objects):
                 verdicts[name] = self._unwritten(name, behind[0], [blockers.get(a.workload.ref) for a in workloads])
-            else:
-                verdicts[name] = judge.verdict(name, entry, workloads, scope.changed_on(name), held, blockers)
+                continue
+            verdict = judge.verdict(name, entry, workloads, scope.changed_on(name), held, blockers)
+            of_jobs = judge.of_jobs(name, entry, scope.changed_jobs_on(name), held)
+            verdicts[name] = of_jobs if of_jobs.failure or (of_jobs.waiting and not any(verdict[:2])) else verdict
         return verdicts
 
     def _unwritten(self, cluster: str, ref: Ref, blockers: Sequence[Blocker | None]) -> Verdict:
@@ -161,10 +166,12 @@ class Gates:
         scope = self._scope
         pending = scope.pending()
         for application in scope.applications:
-            application.state = replace(application.state, awaiting="")
+            application.state = replace(application.state, awaiting="", gated_stages=self._gated(application, pending))
         if paused_by := scope.paused_by:
             self._set(soaking_since=None)
             self._wait(f"{paused_by} has paused it")
+            return
+        if not self._has_shown_enough(pending):
             return
         for stage in stages_of(scope.spec):
             waiting = [found.name for found in pending if found.stage is stage]
@@ -183,8 +190,37 @@ class Gates:
         if silent and not self._progress.proven:
             self._wait(f"nothing has shown yet that it works, and {listed(silent)} does not answer")
             return
-        for application in scope.applications:
-            application.state = history.completed(application.state)
+        if self._is_approved_for_later():
+            for application in scope.applications:
+                application.state = history.completed(application.state)
+
+    def _gated(self, application: Application, pending: Sequence[Candidate]) -> tuple[str, ...]:
+        """A stage that loses its replicas keeps its gate, since it gets the stable revision when they come back."""
+        stages = [stage for owner, stage in self._scope.own_stages(c.name for c in pending) if owner is application]
+        named = {
+            *application.state.gated_stages,
+            *(s.name for s in (*stages, *self._scope.stages_that_are_away(application))),
+        }
+        own = (stage for assignment in application.workloads for stage in assignment.policy.spec.rollout.stages)
+        return tuple(dict.fromkeys(stage.name for stage in own if stage.approval and stage.name in named))
+
+    def _is_approved_for_later(self) -> bool:
+        for application in self._scope.applications:
+            approved = {approval.stage for approval in application.state.approvals}
+            if lacking := [name for name in application.state.gated_stages if name not in approved]:
+                application.state = replace(application.state, awaiting=lacking[0])
+                self._wait(f"the stage {lacking[0]} waits for an approval")
+        return not any(application.state.awaiting for application in self._scope.applications)
+
+    def _has_shown_enough(self, pending: Sequence[Candidate]) -> bool:
+        """False if the pods that were to prove it were scaled away first, and no others are left to try it on."""
+        trials = [entry.since for entry in self._progress.opened.values() if entry.is_trial and not entry.skipped]
+        if self._progress.proven or not trials or any(found.health is not Health.IDLE for found in pending):
+            return True
+        if any(self._scope.changed_on(name) for name in self._progress.opened if name in self._scope.workloads_on):
+            return True
+        why, until = "it was scaled to zero before any new pod was ready", max(trials) + self._scope.deadline
+        return self._wait(why, until) if self._now < until else self._fail(why)
 
     def _silent(self) -> list[str]:
         opened = self._progress.opened
@@ -213,7 +249,9 @@ class Gates:
                 return
         number = max((entry.wave for entry in progress.opened.values()), default=0) + 1
         entries = {
-            found.name: OpenedCluster(number, scope.unready_on(found), scope.failed_runs_on(found.name))
+            found.name: OpenedCluster(
+                number, self._now, found.can_prove, scope.unready_on(found), scope.failed_runs_on(found.name)
+            )
             for found in wave
         }
         self._set(opened=progress.opened | entries, waiting_since=self._now, soaking_since=None)
@@ -223,6 +261,8 @@ class Gates:
 
     def _has_soaked(self, stage: StageSpec, clusters: Sequence[str]) -> bool:
         soak = max((own.soak for _, own in self._scope.own_stages(clusters)), default=0)
+        if not self._is_watched(stage, clusters):
+            return False
         self.queries = list(dict.fromkeys(self._queries(clusters, soak)))
         self._set(soaking_since=(since := self._progress.soaking_since or self._now))
         is_over = self._now >= since + soak
@@ -243,6 +283,21 @@ class Gates:
         self.queries = []
         self._set(soaking_since=None, passed_stages=(*self._progress.passed_stages, stage.name))
         return True
+
+    def _is_watched(self, stage: StageSpec, clusters: Sequence[str]) -> bool:
+        """A soak shows nothing once every cluster that passed is silent, and the change may be the cause."""
+        scope = self._scope
+        passed = [name for name in clusters if self._progress.opened[name].ready is not None]
+        if (
+            not passed
+            or any(map(scope.listing, passed))
+            or not any(s.soak or s.checks for _, s in scope.own_stages(passed))
+        ):
+            self._set(unwatched_since=None)
+            return True
+        self._set(soaking_since=None, unwatched_since=(since := self._progress.unwatched_since or self._now))
+        why, until = f"{listed(passed)} fell silent in the soak of the stage {stage.name}", since + scope.deadline
+        return self._wait(why, until) if self._now < until else self._fail(why)
 
     def _queries(self, clusters: Sequence[str], soak: int) -> Iterator[Query]:
         rollout_id = self._scope.applications[0].state.id

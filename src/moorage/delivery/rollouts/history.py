@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from moorage.delivery.rollouts.revisions import Revision
 from moorage.model.api.rollout_requests import ApprovalSpec, RequestSpec
-from moorage.model.api.rollout_states import Approval, Failure, RevisionNote, RolloutState
+from moorage.model.api.rollout_states import Approval, Failure, RevisionNote, RolloutState, WentBack
 from moorage.model.core.errors import MoorageError
 from moorage.model.core.objects import Ref
 from moorage.model.core.units import Time
 
 KEPT_REVISIONS = 10
 _KEPT_REQUESTS = 8
+_KEPT_APPROVALS = 16
 _MOST_IMAGES = 8
-_NO_ATTEMPT: dict[str, Any] = {"progress": None, "failure": None, "awaiting": "", "approvals": ()}
+_NO_ATTEMPT: dict[str, Any] = {"progress": None, "failure": None, "awaiting": "", "gated_stages": (), "approvals": ()}
 
 
 class Request(NamedTuple):
@@ -38,13 +39,21 @@ def first_state(revision: Revision, now: int, serial: int = 0) -> RolloutState:
     return RolloutState(digest, digest, digest, digest, (note,), serial)
 
 
+def with_stable(state: RolloutState, revision: Revision) -> RolloutState:
+    """The content of the stable revision is lost, and this one takes its place."""
+    old, new = state.stable, revision.digest
+    kept = (note for note in state.revisions if note.digest != new or old == new)
+    notes = tuple(replace(note, digest=new) if note.digest == old else note for note in kept)
+    return replace(state, stable=new, target=new if state.target == old else state.target, revisions=notes)
+
+
 def with_inputs(state: RolloutState, revision: Revision, now: int) -> RolloutState:
     """A change of the inputs overtakes whatever is under way. Each cluster keeps what it has until its turn."""
     digest = revision.digest
     if digest == state.inputs:
         return state
     if digest == state.stable:
-        return _back_to_stable(replace(state, inputs=digest))
+        return _back_to_stable(replace(state, inputs=digest), now)
     note = _note(max(note.number for note in state.revisions) + 1, revision, now)
     in_use = {state.stable, *state.clusters.values()}
     notes = [n for n in state.revisions if n.digest != digest and (n.outcome != "New" or n.digest in in_use)]
@@ -58,7 +67,16 @@ def _restarted(state: RolloutState, target: str) -> RolloutState:
     return replace(state, **_NO_ATTEMPT | {"progress": state.progress}, target=target, id="")
 
 
-def _back_to_stable(state: RolloutState) -> RolloutState:
+def _going_back(state: RolloutState, now: int) -> RolloutState:
+    if not (state.clusters and state.progress):
+        return state
+    opened = {name: entry.unready for name, entry in state.progress.opened.items()}
+    clusters = {name: opened.get(name, state.progress.before.get(name, {})) for name in state.clusters}
+    return replace(state, went_back=WentBack(Time(now), clusters))
+
+
+def _back_to_stable(state: RolloutState, now: int) -> RolloutState:
+    state = _going_back(state, now)
     was_running = state.note(state.target).outcome == "Started"
     notes = _marked(state, state.target, outcome="Undone") if was_running else state.revisions
     return replace(state, **_NO_ATTEMPT, target=state.stable, clusters={}, revisions=notes)
@@ -71,17 +89,17 @@ def opened(state: RolloutState, clusters: Iterable[str]) -> RolloutState:
 
 
 def completed(state: RolloutState) -> RolloutState:
-    notes = _marked(state, state.target, outcome="Stable", approvals=state.approvals)
-    return replace(state, **_NO_ATTEMPT, stable=state.target, clusters={}, revisions=notes)
+    notes = _marked(state, state.target, outcome="Stable")
+    return replace(state, **_NO_ATTEMPT, stable=state.target, clusters={}, went_back=None, revisions=notes)
 
 
 def failed(state: RolloutState, message: str, now: int, *, roll_back: bool) -> RolloutState:
     return replace(
-        state,
+        _going_back(state, now) if roll_back else state,
         failure=Failure(message, Time(now), roll_back),
         clusters={} if roll_back else state.clusters,
         awaiting="",
-        revisions=_marked(state, state.target, outcome="Failed", approvals=state.approvals),
+        revisions=_marked(state, state.target, outcome="Failed"),
     )
 
 
@@ -97,15 +115,21 @@ def after_request(state: RolloutState, spec: ApprovalSpec | RequestSpec, now: in
             raise MoorageError("no rollout is under way, so there is nothing to approve")
         if any(approval.stage == spec.stage for approval in state.approvals):
             return state
-        approvals = (*state.approvals, Approval(spec.stage, spec.user, Time(now)))
-        return replace(state, approvals=approvals, awaiting="" if state.awaiting == spec.stage else state.awaiting)
+        approval, awaiting = Approval(spec.stage, spec.user, Time(now)), state.awaiting
+        noted = (*state.note(state.target).approvals, approval)[-_KEPT_APPROVALS:]
+        return replace(
+            state,
+            approvals=(*state.approvals, approval),
+            awaiting="" if awaiting == spec.stage else awaiting,
+            revisions=_marked(state, state.target, approvals=noted),
+        )
     if spec.action == "Retry":
         if state.is_settled or (is_under_way and state.target == state.inputs):
             raise MoorageError("no rollout has failed or was undone, so there is nothing to retry")
         target = state.target if state.failure else state.inputs
     else:
         target = _undo_target(state, spec.to_revision)
-    return _back_to_stable(state) if target == state.stable else _restarted(state, target)
+    return _back_to_stable(state, now) if target == state.stable else _restarted(state, target)
 
 
 def _undo_target(state: RolloutState, number: int | None) -> str:

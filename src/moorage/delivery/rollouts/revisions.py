@@ -17,7 +17,7 @@ from moorage.model.api.targets import Target
 from moorage.model.core import catalog
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError
-from moorage.model.core.objects import Json, Manifest, Origin, Ref
+from moorage.model.core.objects import Json, Manifest, Origin, Ref, dig, with_value
 from moorage.model.workloads.autoscalers import BOUNDS
 
 # These go to every cluster at once, and never back. A credential or a right may have been revoked, a namespace's labels
@@ -49,7 +49,19 @@ class Item:
 
     @cached_property
     def digest(self) -> str:
-        return digest_of([self._unedited, self.rules]) if self.rules else self._unedited
+        rules = list(filter(None, map(self._without_counts, self.rules)))
+        return digest_of([self._unedited, rules]) if rules else self._unedited
+
+    def _without_counts(self, rule: Json) -> Json:
+        """Empty if counts are all that it sets."""
+        merge = rule.get("merge") or {}
+        for pointer in (pointer for pointer in self.counts if dig(merge, pointer) is not None):
+            merge = with_value(merge, pointer, None)
+            while (pointer := pointer.rpartition("/")[0]) and dig(merge, pointer) == {}:
+                merge = with_value(merge, pointer, None)
+        patch = [step for step in rule.get("patch") or () if step.get("path") not in self.counts]
+        edits = {key: value for key, value in (rule | {"merge": merge, "patch": patch}).items() if value}
+        return edits if edits.keys() - {"targets"} else {}
 
     @cached_property
     def override(self) -> Override:

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from moorage.delivery.copies import Copy, Inventory, Listing, stamped
+from moorage.delivery.copies import Copy, Inventory, Listing, listings, stamped
 from moorage.delivery.differences import differences, has_key
 from moorage.delivery.rollouts.applications import Application
+from moorage.delivery.rollouts.health import has_pods, is_serving
 from moorage.delivery.rollouts.revisions import UNSTAGED, Item, Revision
 from moorage.engine.inputs.followers import FollowerGraph
 from moorage.engine.result.assignments import Assignment
@@ -20,7 +21,7 @@ from moorage.model.workloads.workload import runs_to_completion
 
 _CRON_COMPLETIONS = "/spec/jobTemplate/spec/completions"
 # Shares of a divided workload, which differ from the manifest although nothing has changed.
-_SHARES = ("/spec/completions", _CRON_COMPLETIONS, "/spec/minAvailable", "/spec/maxUnavailable")
+SHARES = ("/spec/completions", _CRON_COMPLETIONS, "/spec/minAvailable", "/spec/maxUnavailable")
 _RESTARTED_AT = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt"
 
 
@@ -28,7 +29,7 @@ def running_revision(application: Application, members: Mapping[str, Inventory])
     """With the clusters that already have what the inputs say. None if no copy that is seen differs from those."""
     kinds = {ref.type for ref in application.current.items}
     found: dict[str, Revision] = {}
-    current = []
+    current, serving = [], []
     for name in sorted(application.present_on & members.keys()):
         held = members[name].of(kinds)
         if not isinstance(held, Listing):
@@ -37,12 +38,25 @@ def running_revision(application: Application, members: Mapping[str, Inventory])
             found[name] = _revision_on(application, running, held.own)
             if not any(_differs(application, assignment, name, held) for assignment in running):
                 current.append(name)
+            if all(is_serving(assignment, held) for assignment in running if has_pods(assignment, name)):
+                serving.append(name)
     if len(current) == len(found):
         return None
-    first = next(iter(found.values()))
-    if application.current.is_alike_everywhere and all(other.digest == first.digest for other in found.values()):
+    # A cluster that has the change already is no witness of what came before it.
+    first, *others = (revision for name, revision in found.items() if name not in current)
+    if application.current.is_alike_everywhere and all(other.digest == first.digest for other in others):
         return first, current
+    found = {name: revision for name, revision in found.items() if name not in current or name in serving}
     return Revision(secrets=sorted({ref for part in found.values() for ref in part.secrets}), by_cluster=found), current
+
+
+def unseen_holders(application: Application, members: Mapping[str, Inventory]) -> set[str]:
+    """The clusters that are recorded as running it, and do not show their copies now."""
+    holders = {
+        name for assignment in application.workloads for name in assignment.previous if name in assignment.counts
+    }
+    seen = listings(members, {ref.type for ref in application.current.items})
+    return holders - seen.keys() - application.decision.resolver.missing
 
 
 def _differs(application: Application, assignment: Assignment, cluster: str, held: Listing) -> bool:
@@ -55,7 +69,7 @@ def _differs(application: Application, assignment: Assignment, cluster: str, hel
                 return True
             continue
         item, copy = revision.items[ref], held.own[ref]
-        ignored = {".".join(steps_of(pointer)) for pointer in (*item.counts, *_SHARES)}
+        ignored = {".".join(steps_of(pointer)) for pointer in (*item.counts, *SHARES)}
         body = without(copy_of(decision, Shipment(item.manifest), cluster), *item.counts)
         if dig(body, _RESTARTED_AT):
             body = with_value(body, _RESTARTED_AT, dig(copy.body, _RESTARTED_AT))

@@ -10,7 +10,7 @@ from moorage.delivery.hook_progress import Progress as HookProgress
 from moorage.delivery.hook_progress import progress_ref
 from moorage.delivery.rollouts.applications import Application
 from moorage.delivery.rollouts.health import has_pods, health_before, unready_before
-from moorage.delivery.rollouts.revisions import RevisionStore, digest_of
+from moorage.delivery.rollouts.revisions import UNKNOWN, RevisionStore, digest_of
 from moorage.delivery.rollouts.waves import Candidate, Health, projected
 from moorage.engine.result.assignments import Assignment
 from moorage.model.api.rollout_specs import RolloutSpec, StageSpec
@@ -65,10 +65,13 @@ class Scope:
             if (unready := entry.unready)
         }
         inherited = {name: found for state in states if state.progress for name, found in state.progress.before.items()}
-        progress = Progress(Time(now), before=inherited | before)
+        recent = (state.went_back for state in states if state.went_back and now < state.went_back.time + self.deadline)
+        recovering = {name: unready for went_back in recent for name, unready in went_back.clusters.items()}
+        before = {name: unready for name, unready in (inherited | before | recovering).items() if unready}
+        progress = Progress(Time(now), before=before, recovering=tuple(recovering))
         for application in self.applications:
-            fresh = {"id": rollout_id, "progress": progress, "failure": None, "awaiting": "", "approvals": ()}
-            application.state = replace(application.state, **fresh)
+            fresh = {"id": rollout_id, "progress": progress, "failure": None, "awaiting": ""}
+            application.state = replace(application.state, **fresh, gated_stages=(), approvals=())
 
     @property
     def progress(self) -> Progress:
@@ -91,6 +94,19 @@ class Scope:
     @property
     def paused_by(self) -> str:
         return max(application.state.paused_by for application in self.applications)
+
+    @cached_property
+    def on_hold(self) -> Ref | None:
+        """A workload that is part of the change. Its copies are left as they are, so they can show nothing."""
+        for application in self.applications:
+            state = application.state
+            for assignment in application.held:
+                if any(
+                    self._differs(assignment.workload.ref, name, state.stable, state.target)
+                    for name in assignment.previous
+                ):
+                    return assignment.workload.ref
+        return None
 
     @cached_property
     def objects(self) -> frozenset[Ref]:
@@ -122,6 +138,13 @@ class Scope:
             for application in self.applications:
                 for assignment in application.clusters.get(name, ()):
                     yield application, assignment.policy.spec.rollout.stage_of(self._resolver.targets[name])
+
+    def stages_that_are_away(self, application: Application) -> Iterator[StageSpec]:
+        """Those of the selected clusters that are down or drained, and so may get the workloads back later."""
+        for policy in {a.policy.ref: a.policy for a in application.workloads}.values() if self.spec.stages else ():
+            eligibility = self._resolver.eligibility(policy)
+            for name in eligibility.selected - eligibility.reachable if policy.spec.divide != "Single" else ():
+                yield policy.spec.rollout.stage_of(self._resolver.targets[name])
 
     def _differs(self, workload: Ref, cluster: str, digest: str, other: str) -> bool:
         if digest == other:
@@ -156,6 +179,9 @@ class Scope:
             self._changed[cluster] = frozenset(scale_key(found.workload.ref) for found in changed)
         return self._changed[cluster]
 
+    def changed_jobs_on(self, cluster: str) -> list[Assignment]:
+        return [a for a in self._behind(cluster, from_stable=True) if a.workload.ref.type == catalog.JOB]
+
     def pending(self) -> list[Candidate]:
         """The clusters that have yet to have their turn. One that an overtaken attempt has changed needs a new one."""
         opened = self.progress.opened
@@ -170,6 +196,7 @@ class Scope:
             return None
         changed, held = self.changed_on(name), self.listing(name)
         health = Health.SILENT if held is None else health_before([a for a in behind if has_pods(a, name)], held)
+        is_touched |= name in self.progress.recovering and health is not Health.READY
         if is_touched and changed and health not in (Health.SILENT, Health.IDLE):
             was_failing = any(self.progress.before.get(name, {}).get(key) == 0 for key in changed)
             health = health if was_failing else Health.TOUCHED
@@ -207,6 +234,8 @@ class Scope:
         """By default, not what may have changed data that the old revision cannot read."""
         for application in self.applications:
             target, stable = self._store.get(application.state.target), self._store.get(application.state.stable)
+            if stable is UNKNOWN:
+                return False
             has_hooks = any(hook.on_upgrade for release in application.releases for hook in release.hooks)
             is_risky = has_hooks or any(ref.type in catalog.PRECIOUS for ref in target.changed_from(stable))
             changed = {a.workload.ref for name in application.clusters for a in self._behind(name, from_stable=True)}

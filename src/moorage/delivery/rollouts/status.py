@@ -55,6 +55,8 @@ class Rollouts:
     statuses: dict[Ref, RolloutStatus] = field(default_factory=dict)
     # The revisions to store before the Placements, by digest.
     revisions: Mapping[str, str] = field(default_factory=dict)
+    # The workloads whose first state must wait until each of their clusters has been seen.
+    provisional: set[Ref] = field(default_factory=set)
     # For each rollout: its workloads, and the objects that must not change before all their Placements are stored.
     guarded: list[tuple[frozenset[Ref], frozenset[Ref]]] = field(default_factory=list)
     queries: list[Query] = field(default_factory=list)
@@ -81,6 +83,8 @@ class Rollouts:
 def statuses_in(scope: Scope, waiting: str) -> dict[Ref, RolloutStatus]:
     phases = {application.state.phase for application in scope.applications}
     phase = next((found for found in (Phase.PAUSED, Phase.AWAITING_APPROVAL) if found in phases), None)
+    phase = Phase.PAUSED if scope.on_hold else phase
+    waiting = f"{scope.on_hold} is on hold" if scope.on_hold else waiting
     coming = scope.coming_waves()
     skipped = {found.name: _SKIPPED[found.health] for found in scope.pending() if found.health in _SKIPPED}
     for name, entry in scope.progress.opened.items():
@@ -110,7 +114,7 @@ def rollout_notices(statuses: Mapping[Ref, RolloutStatus]) -> Iterator[Notice]:
     for ref, status in statuses.items():
         if status.state.failure:
             yield Warn.ROLLOUT_FAILED.about(ref, message=status.message)
-        elif status.phase is Phase.PAUSED:
+        elif status.phase is Phase.PAUSED and status.state.paused_by:
             yield Warn.ROLLOUT_PAUSED.about(ref)
         elif status.phase is Phase.COMPLETE and not status.state.is_settled:
             yield Warn.ROLLOUT_UNDONE.about(ref, message=status.message)

@@ -13,10 +13,10 @@ from moorage.delivery.rollouts.evidence import Evidence
 from moorage.delivery.rollouts.gates import Delivered, Gates
 from moorage.delivery.rollouts.health import is_serving
 from moorage.delivery.rollouts.revisions import UNKNOWN, RevisionStore
-from moorage.delivery.rollouts.running_copies import running_revision
+from moorage.delivery.rollouts.running_copies import running_revision, unseen_holders
 from moorage.delivery.rollouts.scope import Scope
 from moorage.delivery.rollouts.status import Rollouts, RolloutStatus, statuses_in
-from moorage.delivery.rollouts.views import View, Views
+from moorage.delivery.rollouts.views import Staging, Views
 from moorage.engine.decision import Decision
 from moorage.model.api.rollout_requests import RequestSpec
 from moorage.model.api.rollout_states import Phase, RolloutState
@@ -41,7 +41,7 @@ class Tracker:
         self._saved: dict[Application, RolloutState | None] = {}
         for application in self._applications:
             self._saved[application] = state = application.stored_state()
-            self._take_in(application, state, members, evidence)
+            self._take_in(application, state or application.replaced_state(self._store), members, evidence)
         changing = [found for found in self._applications if found.state.target != found.state.stable]
         self._groups = connected(changing, self._links)
         for group in self._groups:
@@ -63,6 +63,10 @@ class Tracker:
         is_new = state is None or state.inputs != revision.digest
         if state is None or (is_new and state.is_settled and store.get(state.stable) is UNKNOWN):
             state = self._first_state(application, members)
+        elif not state.is_settled and store.get(state.stable) is UNKNOWN:
+            if found := running_revision(application, members):
+                store.add(found[0])
+                state = history.with_stable(state, found[0])
         elif is_new and self._is_still_arriving(application, state, members):
             state = replace(history.first_state(revision, now, state.serial), origin=state.origin)
         if state.inputs != revision.digest:
@@ -72,19 +76,24 @@ class Tracker:
 
     def _first_state(self, application: Application, members: Mapping[str, Inventory]) -> RolloutState:
         records = (assignment.record for assignment in application.workloads)
-        serial = max((record.spec.rollout.serial for record in records if record and record.spec.rollout), default=0)
+        states = [record.spec.rollout for record in records if record and record.spec.rollout]
+        serial = max((state.serial for state in states), default=0)
+        paused_by = max((state.paused_by for state in states), default="")
         if (found := running_revision(application, members)) is None:
-            return history.first_state(application.current, self._now, serial)
+            application.unseen = set() if states else unseen_holders(application, members)
+            return replace(history.first_state(application.current, self._now, serial), paused_by=paused_by)
         running, up_to_date = found
         self._store.add(running)
-        state = history.first_state(running, self._now, serial)
-        return replace(state, clusters=dict.fromkeys(up_to_date, application.current.digest))
+        clusters = dict.fromkeys(up_to_date, application.current.digest)
+        return replace(history.first_state(running, self._now, serial), clusters=clusters, paused_by=paused_by)
 
     def _is_still_arriving(
         self, application: Application, state: RolloutState, members: Mapping[str, Inventory]
     ) -> bool:
         """A change to what has only just been placed, and serves nowhere yet, is a part of its first arrival."""
         if len(state.revisions) > 1 or state.paused_by:
+            return False
+        if not application.absent.keys().isdisjoint(self._store.get(state.stable).uses):
             return False
         held = listings(members, {assignment.workload.ref.type for assignment in application.workloads})
         if not application.present_on <= held.keys():
@@ -113,10 +122,10 @@ class Tracker:
         for digest in {state.stable, *state.clusters.values()} - {state.target}:
             yield from sorted(self._store.get(state.target).changed_from(self._store.get(digest)))
 
-    def views(self) -> list[View]:
+    def views(self) -> Staging:
         return self._views.current()
 
-    def final_views(self) -> list[View]:
+    def final_views(self) -> Staging:
         """Once the rollouts that have not failed are complete."""
         states = {found: found.state for group in self._groups for found in group if not found.state.failure}
         try:
@@ -152,10 +161,11 @@ class Tracker:
         scopes, all_gates = {}, []
         for scope in self._open_scopes(members):
             waiting = ""
-            if not (scope.spec.is_staged or scope.paused_by):
+            is_open = not scope.applications[0].state.failure
+            if is_open and not (scope.spec.is_staged or scope.paused_by):
                 for application in scope.applications:
                     application.state = history.completed(application.state)
-            elif not scope.applications[0].state.failure:
+            elif is_open:
                 all_gates.append(gates := Gates(scope, evidence, delivered))
                 gates.advance()
                 waiting = gates.waiting
@@ -181,6 +191,8 @@ class Tracker:
         for application in self._applications:
             status = RolloutStatus(application.state, application.state.phase)
             rollouts.statuses |= {assignment.workload.ref: status for assignment in application.workloads}
+            if application.unseen:
+                rollouts.provisional |= {assignment.workload.ref for assignment in application.workloads}
         for group, (scope, waiting) in scopes.items():
             refs = frozenset(assignment.workload.ref for found in group for assignment in found.workloads)
             rollouts.guarded.append((refs, scope.objects))

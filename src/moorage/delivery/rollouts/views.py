@@ -3,11 +3,12 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from msgspec import structs
 
 from moorage.delivery.rollouts.applications import Application
-from moorage.delivery.rollouts.revisions import UNSTAGED, Revision, RevisionStore
+from moorage.delivery.rollouts.revisions import UNKNOWN, UNSTAGED, Revision, RevisionStore
 from moorage.engine.decision import Decision
 from moorage.engine.inputs.resolver import Resolver
 from moorage.engine.result.assignments import Assignment
@@ -36,6 +37,12 @@ class View:
         return replace(decision, resolver=self.resolver, assignments=self.assignments, options=options)
 
 
+class Staging(NamedTuple):
+    views: Sequence[View]
+    # The workloads that a change takes out of their release. They run until all of that change has worked.
+    replaced: frozenset[Ref]
+
+
 @dataclass(eq=False)
 class _Earlier:
     """One application at one revision. A workload that is None there is left as it is."""
@@ -56,11 +63,19 @@ class Views:
         self._views: dict[Hashable, View] = {}
         self._users: dict[Ref, list[Application]] = {}
 
-    def current(self) -> list[View]:
+    def current(self) -> Staging:
         """By the applications' states as they are now."""
         lagging: dict[str, list[tuple[int, Application, Revision]]] = {}
-        for application in (found for found in self._applications if not found.state.is_settled):
-            state = application.state
+        replaced: set[Ref] = set()
+        for application in self._applications:
+            for name in application.unseen:
+                lagging.setdefault(name, []).append((0, application, UNKNOWN))
+            if (state := application.state).is_settled:
+                continue
+            stable = self._store.get(state.stable)
+            replaced |= {
+                r for part in (stable, *stable.by_cluster.values()) for r in part.uses if application.absent.get(r)
+            }
             for name in application.present_on - self._decision.resolver.missing:
                 if (digest := state.revision_on(name)) != state.inputs:
                     entry = state.note(digest).time, application, self._store.get(digest).on(name)
@@ -71,7 +86,8 @@ class Views:
             revisions = tuple(entry[1:] for entry in sorted(entries, key=lambda entry: -entry[0]))
             alike.setdefault((revisions, self._needed_anyway(name, revisions)), set()).add(name)
         self._views = {key: self._views.get(key) or self._view(*key) for key in alike}
-        return [replace(self._views[key], clusters=frozenset(names)) for key, names in alike.items()]
+        views = [replace(self._views[key], clusters=frozenset(names)) for key, names in alike.items()]
+        return Staging(views, frozenset(replaced))
 
     def _needed_anyway(self, cluster: str, revisions: Sequence[tuple[Application, Revision]]) -> frozenset[Ref]:
         """The objects that are new to these applications, and that another one uses on this cluster."""
@@ -85,6 +101,7 @@ class Views:
             ref
             for ref in lacking
             if any(user not in behind and cluster in user.present_on for user in self._users[ref])
+            or any(ref in revision.items for _, revision in revisions)
         )
 
     def _view(self, revisions: Iterable[tuple[Application, Revision]], needed: frozenset[Ref]) -> View:
@@ -125,6 +142,8 @@ class Views:
         inputs, earlier = self._decision.inputs, _Earlier()
         for assignment in application.workloads:
             workload = earlier_workload(assignment.workload, revision)
+            if workload and self._is_incomplete(workload, assignment.workload, revision, application):
+                workload = None
             earlier.assignments[assignment.workload.ref] = (
                 _with_workload(assignment, workload, revision) if workload else None
             )
@@ -151,6 +170,16 @@ class Views:
         earlier.lacking = [ref for ref in earlier.lacking if ref in inputs.passive or ref in inputs.hooks]
         earlier.added = {ref for ref in earlier.lacking if ref.digest in application.state.added}
         return earlier
+
+    def _is_incomplete(self, earlier: Workload, now: Workload, revision: Revision, application: Application) -> bool:
+        """Whether it is overtaken, and alone names a follower that was gone again before Moorage saw it."""
+        state = application.state
+        if revision.digest in (state.stable, state.target) or revision.digest not in state.clusters.values():
+            return False
+        stable = earlier_workload(now, self._store.get(state.stable)) or now
+        known = {found.ref for workload in (now, stable) for found in workload.references} | revision.items.keys()
+        missing = self._decision.resolver.graph(None).named_by(earlier).missing
+        return any(ref not in known and ref.type not in UNSTAGED for ref, _ in missing)
 
     def _hook(self, manifest: Manifest) -> Hook:
         kind = self._decision.inputs.kinds.get(manifest.ref.type)

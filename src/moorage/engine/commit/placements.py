@@ -44,7 +44,8 @@ def placement_of(info: WorkloadInfo, state: CycleState, reason: str, preview: Co
 
 
 def is_removed(orphan: Record, options: Options) -> bool:
-    return (options.prune or orphan.spec.removed) and not options.grow_only and orphan.workload not in options.spared
+    is_kept = options.grow_only or orphan.workload in options.spared or orphan.workload in options.held
+    return (options.prune or orphan.spec.removed) and not is_kept
 
 
 def orphan_of(record: Record, state: CycleState) -> Placement:

@@ -198,6 +198,10 @@ class Store:
     def watches(self, kind: Kind) -> bool:
         return kind in self._informers and self._informers[kind].current
 
+    def caches(self, kind: Kind) -> bool:
+        """Even if its watch is broken at this moment."""
+        return kind in self._informers
+
     def find(self, ref: Ref) -> Entry | None:
         """Whether or not it is the fleet's."""
         return informer.items.get((ref.namespace, ref.name)) if (informer := self._informers.get(ref.type)) else None

@@ -100,7 +100,7 @@ class HubDelivery:
             failed = await self._save(
                 found, blank_records(placed.keys() - found.records.keys(), objects) | found.records
             )
-            return failed | await ahead_of_followers(self._store, decision, found, ())
+            return failed | await ahead_of_followers(self._store, decision, found, objects)
 
         return await self._loop.deliver(
             found, decision.inputs.kinds, store=store, permits=lambda target, step: True, only=placed.keys()

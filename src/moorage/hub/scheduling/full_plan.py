@@ -155,10 +155,17 @@ def plan_fleet(capture: Capture) -> FullPlan:
     facts = {name: view.facts for name, view in capture.clusters.items() if view.facts is not None}
     of_pods = add_shards(read, capture.readings, facts, capture.now)
     spared = precious_among(held.seen_by_ref for held in members.values())
+    # The release that is being written may turn out to replace them, and they must then run until it has rolled out.
+    arriving = {namespace for namespace, _ in capture.arriving}
+    deleted = {
+        ref for ref, r in read.records.items() if r.spec.removed and r.spec.rollout and ref.namespace in arriving
+    }
     while True:
         unhooked |= without_their_hooks(read, capture.objects, faults)
         faults = unhooked | faults
-        options = Options(now=capture.now, deleted=capture.deleted, spared=spared, held=frozenset(unhooked))
+        options = Options(
+            now=capture.now, deleted=capture.deleted, spared=spared, held=frozenset({*unhooked, *deleted})
+        )
         inputs = _without(read, faults, capture, tenancy)
         tenancy.confine(inputs, members)
         try:

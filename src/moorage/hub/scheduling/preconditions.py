@@ -1,6 +1,6 @@
 """Checks with an API server itself before a write that a lagging watch would make harmful."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from moorage.delivery.change_sets import ChangeSet
@@ -15,13 +15,18 @@ from moorage.model.api.placements import Record
 from moorage.model.core.objects import GROUP, Manifest, Ref
 
 
-async def ahead_of_followers(store: Store, decision: Decision, found: ChangeSet, known: Container[Ref]) -> set[Ref]:
-    """The workloads about to be sent that name a follower which the hub has, and that is not `known`."""
+async def ahead_of_followers(
+    store: Store, decision: Decision, found: ChangeSet, known: Mapping[Ref, Manifest]
+) -> set[Ref]:
+    """The workloads about to be sent that name a follower which the hub has, and that is not `known`.
+
+    If the hub lacks it too, the workload may have changed since, and left that follower behind.
+    """
     leaders: dict[Ref, set[Ref]] = {}
     for ref in {step.leader for steps in found.steps.values() for step in steps if step.leader and step.body}:
         assignment = decision.assignments[ref]
         for absent, _ in decision.resolver.following(assignment.workload, assignment.policy, None).missing:
-            if store.watches(absent.type) and absent not in known:
+            if store.caches(absent.type) and absent not in known:
                 leaders.setdefault(absent, set()).add(ref)
 
     async def is_there(ref: Ref) -> bool:
@@ -30,7 +35,17 @@ async def ahead_of_followers(store: Store, decision: Decision, found: ChangeSet,
         return True
 
     answers = await together(map(is_there, leaders))
-    return {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}
+    ahead = {ref for refs, there in zip(leaders.values(), answers, strict=True) if there for ref in refs}
+    others = [ref for ref in set[Ref]().union(*leaders.values()) - ahead if ref in known]
+    answers = await together(_is_as_planned(store, known[ref]) for ref in others)
+    return ahead | {ref for ref, is_same in zip(others, answers, strict=True) if not is_same}
+
+
+async def _is_as_planned(store: Store, manifest: Manifest) -> bool:
+    with suppress(KubeError):
+        entry = await store.fetch(manifest.ref)
+        return entry is not None and entry.manifest.body == manifest.body
+    return False
 
 
 async def ahead_of_hooks(
@@ -39,15 +54,8 @@ async def ahead_of_hooks(
     """The workloads of releases that are about to enter a phase, while the hub has another version than was planned."""
     noted = {step.ref for steps in found.steps.values() for step in steps if step.stage is Stage.HOOK and step.is_made}
     releases = [release for release in decision.resolver.releases if noted and progress_ref(release) in noted]
-
-    async def is_as_planned(ref: Ref) -> bool:
-        with suppress(KubeError):
-            entry = await store.fetch(ref)
-            return entry is not None and entry.manifest.body == planned[ref].body
-        return False
-
     parts = ([*(hook.ref for hook in release.hooks), *release.workloads] for release in releases)
-    answers = await together(together(map(is_as_planned, refs)) for refs in parts)
+    answers = await together(together(_is_as_planned(store, planned[ref]) for ref in refs) for refs in parts)
     return {ref for release, same in zip(releases, answers, strict=True) if not all(same) for ref in release.workloads}
 
 

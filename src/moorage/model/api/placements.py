@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from moorage.model.api.rollout_states import FailoverState, RolloutState, StablePods
 from moorage.model.core.decoding import Lenient, decode
@@ -13,7 +13,10 @@ from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Origi
 from moorage.model.core.units import Count, Quantity, Time
 
 # The maps in a spec whose keys are the names of targets.
-_BY_TARGET = {"rollout": ("/clusters", "/progress/opened", "/progress/before"), "failover": ("/unhealthy", "/limits")}
+_BY_TARGET = {
+    "rollout": ("/clusters", "/progress/opened", "/progress/before", "/wentBack/clusters"),
+    "failover": ("/unhealthy", "/limits"),
+}
 
 
 class RecordedPods(Lenient, frozen=True):
@@ -114,6 +117,8 @@ class RecordSpec(Lenient, frozen=True):
             names = [target.name for target in getattr(self, field)]
             if len(set(names)) < len(names):
                 raise FieldError("a target is listed twice", "Merge the entries.", field)
+        if self.rollout and not self.rollout.is_sound:
+            force_setattr(self, "rollout", None)  # The running copies then tell where it stands.
 
 
 class Record(Struct, frozen=True):

@@ -50,12 +50,15 @@ class OpenedCluster(_Stored, frozen=True):
     """A cluster whose gate has opened."""
 
     wave: Count
+    since: Time
+    # Whether its pods were to show that the revision works.
+    is_trial: bool = False
     # The workloads that were not ready there beforehand, each with the ready replicas that it must have again.
     unready: dict[str, Count] = {}
     # The runs of hooks that had failed there, which this attempt repeats: each note's UID, and the run's number.
     failed_runs: dict[str, Count] = {}
-    # Once it has passed: its ready replicas at that time.
-    ready: Count | None = None
+    # Once it has passed: each workload's ready replicas at that time.
+    ready: dict[str, Count] | None = None
     # It fell silent before it passed, or it is no worse than before and was not waited for any longer.
     skipped: Literal["", "Silent", "Unready"] = ""
 
@@ -67,6 +70,8 @@ class Progress(_Stored, frozen=True):
     opened: dict[str, OpenedCluster] = {}
     # By cluster: what `unready` was in the attempts that this one has overtaken.
     before: dict[str, dict[str, Count]] = {}
+    # The clusters that had only just gone back, and whose pods may be down for that reason alone.
+    recovering: tuple[str, ...] = ()
     # The workloads whose new pods have become ready somewhere, and the number of waves in which some did.
     proven: tuple[str, ...] = ()
     proving_waves: Count = 0
@@ -74,6 +79,8 @@ class Progress(_Stored, frozen=True):
     waiting_since: Time | None = None
     silent_since: Time | None = None
     soaking_since: Time | None = None
+    # Since when no cluster of the stage that soaks has answered.
+    unwatched_since: Time | None = None
 
     @property
     def waves(self) -> list[list[str]]:
@@ -85,6 +92,13 @@ class Failure(_Stored, frozen=True):
     message: str
     time: Time
     rolled_back: bool = False
+
+
+class WentBack(_Stored, frozen=True):
+    """By cluster: what `unready` was in the attempt that was last taken back."""
+
+    time: Time
+    clusters: dict[str, dict[str, Count]] = {}
 
 
 class RolloutState(_Stored, frozen=True):
@@ -109,8 +123,10 @@ class RolloutState(_Stored, frozen=True):
     added: tuple[str, ...] = ()
     progress: Progress | None = None
     failure: Failure | None = None
-    # The stage that waits for a person, and the approvals of this attempt.
+    went_back: WentBack | None = None
+    # The stage that waits for a person, all that this attempt must have approved, and its approvals.
     awaiting: str = ""
+    gated_stages: tuple[str, ...] = ()
     approvals: tuple[Approval, ...] = ()
     paused_by: str = ""
     # The UIDs of the last few requests, so that none is carried out twice.
@@ -132,6 +148,13 @@ class RolloutState(_Stored, frozen=True):
     def is_settled(self) -> bool:
         """Whether every cluster is to have what the inputs say."""
         return self.inputs == self.target == self.stable
+
+    @property
+    def is_sound(self) -> bool:
+        """False after an edit by hand that makes it name a revision which it does not list."""
+        named = {self.stable, self.target, self.inputs, *self.clusters.values()}
+        has_attempt = self.target == self.stable or self.progress is not None or not self.id
+        return has_attempt and named <= {note.digest for note in self.revisions}
 
     def revision_on(self, cluster: str) -> str:
         return self.clusters.get(cluster, self.stable)

@@ -60,6 +60,7 @@ class Warn(Enum):
     IN_USE = "InUse", "{message}"
     KEPT_UNTIL_PRUNED = "Leftover", "no longer sent, and kept until --prune: {copies}"
     KEPT_UNTIL_NAMED = "Leftover", "no longer sent, and kept until --delete names it: {copies}"
+    KEPT_UNTIL_REPLACED = "Leftover", "{subject} is removed once the change to its release has rolled out"
     MISSING_FOLLOWER = "MissingFollower", "{subject} is not among the inputs; named by {referrers}"
     FOLLOWER_RUNS_PODS = "MissingFollower", "{subject} runs pods, and so cannot follow; named by {referrers}"
     FOLLOWER_NOT_ON_HUB = "MissingFollower", "{subject} is not on the hub, or is not accepted"
