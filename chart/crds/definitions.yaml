@@ -154,6 +154,21 @@ spec:
                   required:
                   - name
                   - allocatable
+              limits:
+                description: What the autoscaler lets all the cluster's nodes add up to. It replaces what is read from cluster-autoscaler's flags.
+                type: object
+                properties:
+                  nodes:
+                    description: The most nodes.
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                  cpu:
+                    description: The most cores.
+                    x-kubernetes-preserve-unknown-fields: true
+                  memory:
+                    description: The most memory.
+                    x-kubernetes-preserve-unknown-fields: true
               pauseImage:
                 description: The image of reserved pods.
                 type: string

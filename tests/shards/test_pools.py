@@ -16,7 +16,8 @@ from moorage.model.api.targets import TargetStatus
 from moorage.model.core.decoding import decode
 from moorage.model.core.objects import Manifest, Origin, Ref, group_of
 from moorage.model.core.units import format_time
-from moorage.sources.facts import controller_fact, pod_fact
+from moorage.sources.controller_facts import controller_fact
+from moorage.sources.facts import pod_fact
 from moorage.sources.node_facts import node_fact
 
 OVER_ZONES = [{"topologyKey": ZONE}]

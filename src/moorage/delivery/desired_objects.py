@@ -7,6 +7,8 @@ from operator import attrgetter
 
 from msgspec import structs
 
+from moorage.delivery.copies import Copy
+from moorage.delivery.differences import differences
 from moorage.delivery.pruning import Fate, PruneCandidates
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Action, Change, Wave
@@ -111,6 +113,8 @@ def deliver(
                     delivery.changes.append(Change(name, action, ref))
                 if action == "update" and not send and _drops_count(shipment, held[ref].body, objects[ref]):
                     resets.append(f"{ref} on {name}")
+                if action == "update" and _is_stuck(decision, ref, name, held.get(ref), objects[ref]):
+                    delivery.notices.append(Warn.STUCK_UPDATE.about(ref, cluster=name))
                 if ref in placements and placements[ref].state == "Held":
                     delivery.notices.append(Warn.HOLD_WITHOUT_COPY.about(ref, cluster=name))
         for ref, fate in candidates.fates(sent, named=delete, unlisted=unlisted.get(name, ())).items():
@@ -138,6 +142,15 @@ def deliver(
         if stay[fate]:
             delivery.notices.append(reason.about(copies=listed(sorted(stay[fate]))))
     return delivery
+
+
+def _is_stuck(decision: Decision, ref: Ref, cluster: str, old: Manifest | None, new: Json) -> bool:
+    assignment = decision.assignments.get(ref)
+    if not (old and assignment and cluster in assignment.without_surge):
+        return False
+    if isinstance(old, Copy):
+        return any(difference.path.startswith("spec.template") for difference in differences(old, new))
+    return bool(dig(old.body, "/spec/template") != dig(new, "/spec/template"))
 
 
 def _drops_count(shipment: Shipment, before: Json, after: Json) -> bool:

@@ -230,3 +230,7 @@ stage: The stage's name.
 user: Who asks. The hub accepts only the name by which it knows the sender.
 action: What to do.
 toRevision: For Undo, the revision's number. Default, the last good one.
+ClusterSpec.limits: What the autoscaler lets all the cluster's nodes add up to. It replaces what is read from cluster-autoscaler's flags.
+ClusterLimits.nodes: The most nodes.
+ClusterLimits.cpu: The most cores.
+ClusterLimits.memory: The most memory.

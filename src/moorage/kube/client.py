@@ -126,9 +126,9 @@ class Client:
                 raise
             return None
 
-    async def create(self, resource: Resource, body: Body) -> bytes:
+    async def create(self, resource: Resource, body: Body, *, dry_run: bool = False) -> bytes:
         path = resource.path(body.get("metadata", {}).get("namespace", ""))
-        return await self._write("POST", path, body, JSON)
+        return await self._write("POST", path, body, JSON, **{"dryRun": "All"} if dry_run else {})
 
     async def replace(self, resource: Resource, body: Body, part: str = "") -> bytes:
         path = resource.path(body["metadata"].get("namespace", ""), body["metadata"]["name"], part)

@@ -87,6 +87,10 @@ class Informer(Generic[T]):
         self._watching: asyncio.Timeout | None = None
 
     @property
+    def has_listed(self) -> bool:
+        return self._listed
+
+    @property
     def current(self) -> bool:
         return self._listed and self.error is None
 

@@ -125,17 +125,19 @@ def reservation_data(reserved: Reserved) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    def side(nodes: int, uses: Mapping[str, Use]) -> Json:
+    def side(nodes: int, uses: Mapping[str, Use], cost: float | None) -> Json:
         return {
             "nodes": None if usage.is_shard else nodes,
             "resources": {name: use._asdict() for name, use in uses.items()},
+            "hourlyCost": cost,
         }
 
     return {
         "target": usage.target,
         "ageSeconds": usage.age,
-        "before": side(usage.nodes_before, usage.before),
-        "after": side(usage.nodes_after, usage.after),
+        "before": side(usage.nodes_before, usage.before, usage.cost_before),
+        "after": side(usage.nodes_after, usage.after, usage.cost_after),
+        "unpricedNodes": 0 if usage.is_shard else usage.unpriced,
     }
 
 
@@ -151,8 +153,16 @@ def explanation_data(placement: Placement, explanation: Explanation | None) -> J
             "lostAt": verdict.lost_at,
             "scores": dict(verdict.scores),
             "noMore": verdict.no_more,
+            "because": verdict.because,
         }
         for verdict in (explanation.verdicts if explanation else ())
     ]
     choice = explanation and {"of": explanation.choice, "winner": explanation.winner}
-    return {"format": FORMAT, "placement": placement_data(placement), "choice": choice, "targets": verdicts}
+    remedies = list(explanation.remedies) if explanation else []
+    return {
+        "format": FORMAT,
+        "placement": placement_data(placement),
+        "choice": choice,
+        "targets": verdicts,
+        "remedies": remedies,
+    }

@@ -8,8 +8,6 @@ from moorage.report.summary import row_of
 from moorage.report.terminal import table_lines
 from moorage.report.text import Line, Span
 
-_CHOICES = {"add": "FIRST ADDED", "remove": "FIRST REMOVED", "next": "IF ONE MORE"}
-
 
 def explanation_lines(placement: Placement, explanation: Explanation | None, allowance: str = "") -> Iterator[Line]:
     row = row_of(placement)
@@ -23,25 +21,21 @@ def explanation_lines(placement: Placement, explanation: Explanation | None, all
         facts += [("Policy", str(placement.policy or "")), ("Allowed", allowance)]
     yield from ([Span(f"  {name:<9} "), Span(text)] for name, text in facts if text)
     if explanation and explanation.verdicts:
-        header = ["TARGET", "REPLICAS", "HOLDS", "LOAD", _CHOICES[explanation.choice], "SCORES", "NO MORE, BECAUSE"]
-        table = [header, *(_cells(verdict, explanation) for verdict in explanation.verdicts)]
-        used = [index for index in range(len(header)) if any(row[index] for row in table[1:])]
+        table = [["TARGET", "REPLICAS", "ROOM FOR", "LOAD BEFORE", "WHY"], *map(_cells, explanation.verdicts)]
+        used = [index for index in range(len(table[0])) if any(row[index] for row in table[1:])]
         yield []
         yield from table_lines([[row[index] for index in used] for row in table], indent=2)
+    if explanation and explanation.remedies:
+        yield from ([], [Span("  To place the rest, do one of these:", "bold")])
+        yield from ([Span(f"    {remedy[0].upper()}{remedy[1:]}.")] for remedy in explanation.remedies)
 
 
-def _cells(verdict: Verdict, explanation: Explanation) -> list[str]:
+def _cells(verdict: Verdict) -> list[str]:
     before, after = ("-" if count is None else str(count) for count in (verdict.before, verdict.after))
-    outcome = "chosen" if verdict.target == explanation.winner else verdict.lost_at
-    no_more = verdict.no_more
-    if not outcome and (verdict.excluded or (no_more and verdict.after == verdict.before)):
-        outcome, no_more = f"excluded: {verdict.excluded or no_more}", ""
     return [
         verdict.target,
         after if before in (after, "-") else f"{before} → {verdict.after or 0}",
         "" if verdict.capacity is None else f"{verdict.capacity:,}",
         f"{verdict.load:.0%}",
-        outcome or ("has its copy" if verdict.after and explanation.choice != "remove" else "-"),
-        ", ".join(f"{name} {score:g}" for name, score in verdict.scores.items()),
-        no_more,
+        verdict.because,
     ]

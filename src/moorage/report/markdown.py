@@ -42,6 +42,8 @@ def plan_markdown(report: Report) -> str:
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             header, *body = ([code(cell) for cell in row] for row in summary.usage_table(usages))
             lines += table(header, body)
+    if cost := summary.fleet_cost(report.plan.usage):
+        lines += [cost, ""]
     if groups := summary.node_group_table(report):
         lines += table(groups[0], [[code(cell) for cell in row] for row in groups[1:]])
     lines += table(["New nodes"], [[code(entry)] for entry in summary.new_nodes(report.plan.new_nodes)])

@@ -154,10 +154,27 @@ def usage_table(usages: Sequence[Usage]) -> list[list[str]]:
         cells = [_use(name, usage.before.get(name), usage.after.get(name)) for name in resources]
         table.append([usage.target, *([nodes] if not usage.is_shard else []), *cells])
     ages = [age_of(usage) for usage in usages]
-    for title, cells in (("OBSERVED", ages), ("NOTE", [usage.note for usage in usages])):
+    costs, notes = [cost_of([usage]) for usage in usages], [usage.note for usage in usages]
+    for title, cells in (("COST/HOUR", costs), ("OBSERVED", ages), ("NOTE", notes)):
         if any(cells):
             table = [[*row, cell] for row, cell in zip(table, [title, *cells], strict=True)]
     return table
+
+
+def cost_of(usages: Sequence[Usage], unit: str = "") -> str:
+    """For an hour, before and after. Empty if no node has a price."""
+    if all(usage.cost_after is None for usage in usages):
+        return ""
+    before, after = sum(u.cost_before or 0 for u in usages), sum(u.cost_after or 0 for u in usages)
+    unpriced = sum(usage.unpriced for usage in usages if not usage.is_shard)
+    rest = f", and {counted(unpriced, 'node')} without a price" if unpriced else ""
+    return _from_to(f"{before:,.2f}", f"{after:,.2f}") + unit + rest
+
+
+def fleet_cost(usages: Sequence[Usage]) -> str:
+    """Empty if it would only repeat one cluster's."""
+    is_a_sum = sum(usage.cost_after is not None for usage in usages) > 1
+    return f"In all: {cost_of(usages, ' an hour')}" if is_a_sum else ""
 
 
 def node_group_table(report: Report) -> list[list[str]]:

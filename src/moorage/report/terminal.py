@@ -92,6 +92,8 @@ def _targets(report: Report) -> Iterator[Iterator[Line]]:
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             yield table_lines(summary.usage_table(usages), indent=0)
+    if cost := summary.fleet_cost(report.plan.usage):
+        yield iter([[Span(cost)]])
     if table := summary.node_group_table(report):
         yield table_lines(table, indent=0)
     if added := summary.new_nodes(report.plan.new_nodes):

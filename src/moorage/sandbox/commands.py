@@ -10,7 +10,8 @@ _HUB_CONTROLLERS = "namespace garbage-collector serviceaccount serviceaccount-to
 _MEMBER_CONTROLLERS = (
     f"{_HUB_CONTROLLERS} deployment replicaset replicationcontroller statefulset daemonset job cronjob "
     "ttl-after-finished horizontal-pod-autoscaler disruption resourcequota node-lifecycle taint-eviction "
-    "pod-garbage-collector persistentvolume-binder persistentvolumeclaim-protection persistentvolume-protection"
+    "pod-garbage-collector persistentvolume-binder persistentvolumeclaim-protection persistentvolume-protection "
+    "ephemeral-volume resourceclaim"
 )
 
 

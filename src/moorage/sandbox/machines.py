@@ -7,6 +7,7 @@ from moorage.model.api.targets import NODE_GROUP
 from moorage.model.core.objects import Json
 from moorage.model.core.units import quantities
 from moorage.model.pods.shapes import HOSTNAME
+from moorage.model.pods.storage import ANY_CLASS
 from moorage.sandbox.layout import Group, Plane
 
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets")
@@ -27,7 +28,10 @@ def node_body(group: Group, name: str) -> Json:
 
 
 async def create_fixtures(client: Client, plane: Plane) -> None:
-    metadata = {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    metadata = {
+        "name": "standard",
+        "annotations": {"storageclass.kubernetes.io/is-default-class": "true", ANY_CLASS: "true"},
+    }
     await client.create(_STORAGE_CLASSES, {"metadata": metadata, "provisioner": "sandbox.moorage.dev/volumes"})
     for group in plane.groups:
         await together(client.create(NODES, node_body(group, f"{group.name}-{i}")) for i in range(group.nodes))

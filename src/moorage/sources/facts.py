@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -15,7 +15,7 @@ from msgspec import Raw, Struct, field
 from moorage.model.api.reservations import COMPONENT, NAMESPACE, PULLER
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError
-from moorage.model.core.objects import Json, dig_maps
+from moorage.model.core.objects import Json, dig, dig_maps
 from moorage.model.core.units import MAX_AMOUNT, VastQuantityError, parse_quantity
 from moorage.model.pods.failures import PodFailure
 from moorage.model.pods.shapes import Shape, shape_of
@@ -42,16 +42,11 @@ class _Owner(Fields):
     controller: bool = False
 
 
-class _Write(Fields):
-    time: datetime | None = None
-    subresource: str = ""
-
-
 class _Costs(Fields):
     cost: str | None = field(default=None, name=DELETION_COST)
 
 
-class _Metadata(Fields):
+class Metadata(Fields):
     name: str
     namespace: str = "default"
     uid: str = ""
@@ -87,6 +82,25 @@ class _Container(Fields):
     restart_policy: str = ""
 
 
+class _ClaimName(Fields):
+    claim_name: str = ""
+
+
+class _Volume(Fields):
+    name: str = ""
+    persistent_volume_claim: _ClaimName | None = None
+    ephemeral: Raw = Raw()
+
+
+class _DeviceClaim(Fields):
+    resource_claim_name: str | None = None
+
+
+class _PodAffinities(Fields):
+    pod_affinity: Json | None = None
+    pod_anti_affinity: Json | None = None
+
+
 class _PodSpec(Fields):
     containers: list[_Container]
     init_containers: list[_Container] | None = None
@@ -97,6 +111,9 @@ class _PodSpec(Fields):
     active_deadline_seconds: int | None = None
     node_name: str = ""
     scheduling_gates: list[Json] | None = None
+    affinity: _PodAffinities | None = None
+    volumes: list[_Volume] | None = None
+    resource_claims: list[_DeviceClaim] | None = None
 
 
 class _Affinity(Fields):
@@ -120,12 +137,13 @@ class _Granted(Fields):
 class _Status(_Granted):
     container_statuses: list[_Granted] | None = None
     init_container_statuses: list[_Granted] | None = None
+    resource_claim_statuses: list[_DeviceClaim] | None = None
     phase: str = ""
     conditions: list[Condition] | None = None
 
 
 class _Object(Fields):
-    metadata: _Metadata
+    metadata: Metadata
     spec: Raw = Raw(b"{}")
     status: _Status = field(default_factory=_Status)
 
@@ -141,6 +159,9 @@ class PodKind(NamedTuple):
     labels: Pairs
     shape: Shape
     wants: bytes
+    # As JSON: the required terms, and the containers by name if there are several.
+    anti_affinity: bytes = b""
+    containers: bytes = b""
 
 
 class PodFact(NamedTuple):
@@ -157,14 +178,9 @@ class PodFact(NamedTuple):
     # Of a pod that pulls images for a reservation.
     pull_seconds: float = 0
     failure: PodFailure | None = None
-
-
-class ControllerFact(NamedTuple):
-    """Of a Deployment, StatefulSet or Job. `changed` is when its spec was last written."""
-
-    owner: str
-    replicas: int | None
-    changed: float
+    # The names of its PersistentVolumeClaims and of its ResourceClaims.
+    claims: tuple[str, ...] = ()
+    device_claims: tuple[str, ...] = ()
 
 
 _read_object = msgspec.json.Decoder(_Object).decode
@@ -179,6 +195,15 @@ def pod_fact(raw: bytes | Raw) -> PodFact | None:
     metadata, spec, conditions = pod.metadata, _read_pod_spec(pod.spec), pod.status.conditions or ()
     node, spec.node_name = spec.node_name, ""
     is_gated, spec.scheduling_gates = bool(spec.scheduling_gates), None
+    claims = tuple(
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{metadata.name}-{volume.name}"
+        for volume in spec.volumes or ()
+        if volume.persistent_volume_claim or volume.ephemeral
+    )
+    devices = (*(spec.resource_claims or ()), *(pod.status.resource_claim_statuses or ()))
+    spec.volumes = spec.resource_claims = None
     _count_resizes(spec, pod.status)
     labels = tuple(sorted(pair for pair in (metadata.labels or {}).items() if pair[0] not in _PER_POD_LABELS))
     wants = b""
@@ -207,6 +232,8 @@ def pod_fact(raw: bytes | Raw) -> PodFact | None:
         (made, bound) if bound - made > 1 else None,
         times.get("Initialized", bound) - bound if is_puller and bound else 0,
         None if is_ready or metadata.deletion_timestamp else pod_failure(raw),
+        claims,
+        tuple(claim.resource_claim_name for claim in devices if claim.resource_claim_name),
     )
 
 
@@ -236,7 +263,6 @@ def _count_resizes(spec: _PodSpec, status: _Status) -> None:
     for container in (*spec.containers, *(spec.init_containers or ())):
         if part := granted.get(container.name):
             container.resources = _held(container.resources, part, is_refused)
-        container.name = ""  # Pods that differ only by it share a shape.
     # A pod's status includes its overhead, which would then count twice.
     if spec.resources and spec.resources.requests and not spec.overhead:
         spec.resources = _held(spec.resources, status, is_refused)
@@ -255,7 +281,14 @@ def _held(asked: _Resources | None, granted: _Granted, is_refused: bool) -> _Res
 
 @lru_cache(maxsize=8192)
 def _pod_kind(namespace: str, owner: str, labels: Pairs, spec: bytes, wants: bytes) -> PodKind:
-    return PodKind(namespace, (owner, *_makers(owner, dict(labels))), labels, _shape(spec), wants)
+    body = msgspec.json.decode(spec)
+    terms = dig(body, "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution")
+    containers = {key: body[key] for key in ("containers", "initContainers") if key in body}
+    named = msgspec.json.encode(containers) if sum(map(len, containers.values())) > 1 else b""
+    for container in (container for found in containers.values() for container in found):
+        container.pop("name", None)  # Pods that differ only by it share a shape.
+    owners, shape = (owner, *_makers(owner, dict(labels))), _shape(msgspec.json.encode(body))
+    return PodKind(namespace, owners, labels, shape, wants, msgspec.json.encode(terms) if terms else b"", named)
 
 
 @lru_cache(maxsize=1024)
@@ -310,6 +343,7 @@ def daemon_set_fact(raw: bytes | Raw) -> PodKind | None:
     if template is None or found.metadata.deletion_timestamp:
         return None
     spec, owner = _read_pod_spec(template.spec), f"DaemonSet/{found.metadata.name}"
+    spec.volumes = spec.resource_claims = None
     return PodKind(found.metadata.namespace, (owner,), (), _shape(msgspec.json.encode(spec)), _wants(template.spec))
 
 
@@ -319,33 +353,3 @@ class _Template(Fields):
 
 class _Templated(Fields):
     template: _Template | None = None
-
-
-class _Written(_Metadata):
-    managed_fields: list[_Write] | None = None
-
-
-class _Replicas(Fields):
-    replicas: int | None = None
-
-
-class _Controller(Fields):
-    metadata: _Written
-    spec: _Replicas = field(default_factory=_Replicas)
-
-
-def controller_fact(raw: bytes | Raw) -> ControllerFact:
-    found = msgspec.json.decode(raw, type=_Controller)
-    times = [write.time for write in found.metadata.managed_fields or () if write.time and not write.subresource]
-    return ControllerFact(found.metadata.owner, found.spec.replicas, max(map(datetime.timestamp, times), default=0))
-
-
-def rule_fact(raw: bytes | Raw) -> Json:
-    """Of an HPA, ResourceQuota, LimitRange or RuntimeClass: the part that the planner reads."""
-    body: Any = msgspec.json.decode(raw)
-    fields = (body.get("spec") or body).items()
-    kept = ("scaleTargetRef", "minReplicas", "hard", "scopes", "scopeSelector", "limits", "overhead", "scheduling")
-    rule = {key: value for key, value in fields if key in kept}
-    for bounds in (b for at in ("/hard", "/limits/*/max", "/limits/*/default") for b in dig_maps(rule, at)):
-        bounds |= capped(bounds)
-    return rule

@@ -11,16 +11,11 @@ from moorage.model.api.snapshots import STUCK_SECONDS
 from moorage.model.core.decoding import decode, encode
 from moorage.model.core.objects import API_VERSION, Json, natural
 from moorage.model.core.units import format_time, quantities
+from moorage.sources.additions import added_to_pods
 from moorage.sources.autoscalers import machine_deployment_fact, node_pool_fact, status_fact
-from moorage.sources.facts import (
-    ControllerFact,
-    PodFact,
-    PodKind,
-    controller_fact,
-    daemon_set_fact,
-    pod_fact,
-    rule_fact,
-)
+from moorage.sources.claim_facts import CLAIM_READERS, ClusterClaims
+from moorage.sources.controller_facts import ControllerFact, controller_fact, namespace_fact, rule_fact
+from moorage.sources.facts import PodFact, PodKind, daemon_set_fact, pod_fact
 from moorage.sources.node_facts import NodeFact, node_fact
 from moorage.sources.node_groups import Membership, listed_groups, observed_groups
 from moorage.sources.start_times import samples_of
@@ -34,17 +29,23 @@ GROWTH_READERS: Readers = {
     ("karpenter.sh", "NodePool"): node_pool_fact,
     ("cluster.x-k8s.io", "MachineDeployment"): machine_deployment_fact,
 }
-READERS: Readers = GROWTH_READERS | {
-    ("", "Node"): node_fact,
-    ("", "Pod"): pod_fact,
-    ("apps", "Deployment"): controller_fact,
-    ("apps", "StatefulSet"): controller_fact,
-    ("batch", "Job"): controller_fact,
-    ("autoscaling", "HorizontalPodAutoscaler"): rule_fact,
-    ("", "ResourceQuota"): rule_fact,
-    ("", "LimitRange"): rule_fact,
-    ("node.k8s.io", "RuntimeClass"): rule_fact,
-}
+# Only some workloads need these. Where they cannot be listed, those get a warning.
+OPTIONAL_READERS: Readers = CLAIM_READERS | {("", "Namespace"): namespace_fact}
+READERS: Readers = (
+    GROWTH_READERS
+    | OPTIONAL_READERS
+    | {
+        ("", "Node"): node_fact,
+        ("", "Pod"): pod_fact,
+        ("apps", "Deployment"): controller_fact,
+        ("apps", "StatefulSet"): controller_fact,
+        ("batch", "Job"): controller_fact,
+        ("autoscaling", "HorizontalPodAutoscaler"): rule_fact,
+        ("", "ResourceQuota"): rule_fact,
+        ("", "LimitRange"): rule_fact,
+        ("node.k8s.io", "RuntimeClass"): rule_fact,
+    }
+)
 # By kind, and then by namespace and name.
 Facts = Mapping[str, Mapping[tuple[str, str], Any]]
 
@@ -60,8 +61,10 @@ def snapshot_of(
 ) -> Json:
     """`earlier` is what was known of its node groups. `last_heard` is for a dump: the latest heartbeat in it, or 0."""
     nodes, pods = facts.get("Node", {}).values(), facts.get("Pod", {}).values()
+    claims = ClusterClaims(facts)
+    alike = _by_kind(pods, claims)
     listed = listed_groups(cluster, facts, earlier, now, is_dump=last_heard is not None)
-    node_sets = _node_sets(nodes, Membership(listed.values()))
+    node_sets = _node_sets(nodes, Membership(listed.values()), claims.offered)
     clock = now if last_heard is None else last_heard
     groups = observed_groups(listed, decode(list[NodeSet], node_sets), samples_of(nodes, pods), earlier, now, clock)
     controllers: dict[str, ControllerFact] = {
@@ -77,6 +80,7 @@ def snapshot_of(
     kinds: dict[str, list[str]] = {}
     for api_version, kind in sorted(served or ()):
         kinds.setdefault(api_version, []).append(kind)
+    namespaces = {name: fact for (_, name), fact in sorted(facts.get("Namespace", {}).items()) if fact}
     optional = {
         "scales": dict(sorted(scales.items())),
         "quotas": {"/".join(key): rule for key, rule in sorted(facts.get("ResourceQuota", {}).items())},
@@ -84,17 +88,20 @@ def snapshot_of(
         "runtimeClasses": {name: rule for (_, name), rule in sorted(facts.get("RuntimeClass", {}).items())},
         "nodeGroups": encode(groups),
         "served": kinds,
+        "limits": dict(max((fact.limits for fact in controllers.values()), default=())),
+        "added": added_to_pods(alike, controllers, namespaces),
+        "namespaces": {name: fact.labels for name, fact in namespaces.items()},
     }
     spec = {
         "time": format_time(now),
         "nodes": node_sets,
-        "pods": _pod_groups(pods, facts.get("DaemonSet", {}).values(), controllers, now),
+        "pods": _pod_groups(alike, facts.get("DaemonSet", {}).values(), controllers, now),
     }
     return {
         "apiVersion": API_VERSION,
         "kind": "Snapshot",
         "metadata": {"name": cluster},
-        "spec": spec | _filled(optional),
+        "spec": spec | _filled(optional) | claims.fields(),
     }
 
 
@@ -102,10 +109,15 @@ def _filled(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-def _node_sets(nodes: Iterable[NodeFact], membership: Membership) -> list[Json]:
+def _node_sets(nodes: Iterable[NodeFact], membership: Membership, more: Mapping[str, Mapping[str, int]]) -> list[Json]:
     sets: dict[tuple[NodeFact, str], list[str]] = {}
     for node in sorted(nodes, key=lambda node: natural(node.name)):
-        like = NodeFact("", node.labels, node.taints, node.allocatable, node.capacity)
+        offered = (
+            tuple(sorted({**more[node.name], **dict(node.allocatable)}.items()))
+            if more.get(node.name)
+            else node.allocatable
+        )
+        like = NodeFact("", node.labels, node.taints, offered, node.capacity)
         sets.setdefault((like, membership.of(node)), []).append(node.name)
     return [
         {"names": names, "allocatable": quantities(like.allocatable)}
@@ -115,16 +127,20 @@ def _node_sets(nodes: Iterable[NodeFact], membership: Membership) -> list[Json]:
     ]
 
 
+def _by_kind(pods: Iterable[PodFact | None], claims: ClusterClaims) -> dict[PodKind, list[PodFact]]:
+    alike: dict[PodKind, list[PodFact]] = {}
+    for pod in pods:
+        if pod and (pod.node or not pod.is_leaving):
+            alike.setdefault(claims.kind_of(pod) if pod.claims or pod.device_claims else pod.kind, []).append(pod)
+    return alike
+
+
 def _pod_groups(
-    pods: Iterable[PodFact | None],
+    alike: Mapping[PodKind, list[PodFact]],
     daemon_sets: Iterable[PodKind | None],
     controllers: Mapping[str, ControllerFact],
     now: int,
 ) -> list[Json]:
-    alike: dict[PodKind, list[PodFact]] = {}
-    for pod in pods:
-        if pod and (pod.node or not pod.is_leaving):
-            alike.setdefault(pod.kind, []).append(pod)
     groups = [_pod_group(kind, found, controllers, now) for kind, found in alike.items()]
     for template in filter(None, daemon_sets):
         group = _pod_group(template, [], controllers, now)
@@ -156,6 +172,8 @@ def _pod_group(kind: PodKind, pods: list[PodFact], controllers: Mapping[str, Con
             "pending": sum(not (pod.node or pod.is_gated) for pod in pods),
             "gated": sum(pod.is_gated for pod in pods),
             "stuck": sum(seconds >= STUCK_SECONDS for seconds in waited),
+            "antiAffinity": msgspec.json.decode(kind.anti_affinity) if kind.anti_affinity else None,
+            "exclusive": list(kind.shape.exclusive),
             "wants": wants if any(not pod.node for pod in pods) else None,
         }
     )

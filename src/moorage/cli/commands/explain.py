@@ -32,7 +32,7 @@ def explain(
     drain: flag.Drain = None,
     form: flag.PlainOutput = flag.PlainFormat.TABLE,
 ) -> None:
-    """Show why one workload is where it is: for each target, the rule that excluded it, or its scores."""
+    """Show why one workload is where it is: the rule that set each target's count, and what would make the rest fit."""
     from moorage.cli.shared import presenting
     from moorage.report.data import explanation_data
     from moorage.report.explanation import explanation_lines

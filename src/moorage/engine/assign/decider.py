@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, Mask
+from moorage.engine.arrays import Ints, Mask, Numbers
+from moorage.engine.assign.division.replay import Lost, last_losses
 from moorage.engine.assign.division.steps import Narrowing, narrowing
 from moorage.engine.assign.division.tally import Tally
 from moorage.engine.fit.ledger import Ledger
@@ -29,6 +30,9 @@ class Trace:
     barred: dict[int, Obstacle]
     choice: Narrowing
     acted: bool
+    losses: dict[int, Lost]
+    # What the mode divides by, if by anything.
+    weight: Numbers | None
 
 
 class Decider:
@@ -101,4 +105,8 @@ class Decider:
             load = Candidates(tally.outlook, everyone, tally.count).load
             choice = narrowing(tally, max(steps, 1))
             acted = steps > 0 and choice.winner is not None
-            self.trace = Trace(capacity.copy(), load, self.rules.barred | self.refused, choice, acted)
+            losses, weight = (
+                last_losses(tally, steps) if acted else {},
+                None if tally.weight is None else tally.weight.copy(),
+            )
+            self.trace = Trace(capacity.copy(), load, self.rules.barred | self.refused, choice, acted, losses, weight)

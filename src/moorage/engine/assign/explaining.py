@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from moorage.engine.assign.causes import Causes
 from moorage.engine.assign.decider import Decider
+from moorage.engine.assign.remedies import remedies
 from moorage.engine.assign.whole import Whole
 from moorage.engine.fleet import Fleet
 from moorage.engine.inputs.rules import OTHER_KIND
@@ -55,6 +57,7 @@ def explanation(
         return None
     before, after = total(pod_set.previous for pod_set in info.pod_sets), info.counts()
     has_one_shape = len(decider.members) == len(info.pod_sets) == 1 and not info.workload.is_daemon
+    causes = Causes(decider, info, trace, obstacles)
     verdicts = tuple(
         Verdict(
             target=name,
@@ -63,9 +66,10 @@ def explanation(
             capacity=None if target in trace.barred or not has_one_shape else int(trace.capacity[target]),
             load=trace.load[target],
             excluded=str(trace.barred.get(target, "")),
-            lost_at=trace.choice.dropped.get(target, ""),
+            lost_at=str(trace.choice.dropped.get(target, "")),
             scores=trace.choice.scores.get(target, {}),
             no_more="" if target in trace.barred else str(obstacles.get(target, "")),
+            because=causes.of(target),
         )
         for target, name in enumerate(fleet.names)
         if trace.barred.get(target) != OTHER_KIND and (not fleet.unknown[target] or target in before)
@@ -83,6 +87,7 @@ def explanation(
         verdicts=verdicts,
         together=tuple(member.workload.ref for member in decider.members if member is not info),
         pods=() if info.rules.for_shards else tuple(map(_asks, info.pod_sets)),
+        remedies=tuple(remedies(info, obstacles)),
     )
 
 

@@ -1,5 +1,6 @@
 """Copies the working state of one workload into its immutable `Assignment`."""
 
+from moorage.engine.commit.surges import without_surge
 from moorage.engine.result.assignments import NOTHING, AssignedPods, Assignment, Replicas
 from moorage.engine.result.plan import Placement
 from moorage.engine.state.cycle_state import CycleState
@@ -32,6 +33,7 @@ def assignment_of(info: WorkloadInfo, placement: Placement, group: Ref | None, s
         finished=info.finished,
         has_data=info.has_data,
         rebalancing=info.rebalancing,
+        without_surge=frozenset(fleet.names[t] for t in tight) if (tight := without_surge(info)) else _NOWHERE,
         is_moving=charged > sum(counts.values()),
         counts_two_revisions=info.counts_two_revisions,
         autoscaler=info.autoscaler,

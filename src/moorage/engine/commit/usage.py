@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,14 @@ from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.pod_sets import PodSet
 from moorage.model.core.selectors import barring
 
-Reading = tuple[list[int], list[dict[str, Use]]]
+
+class Reading(NamedTuple):
+    """Each list has an entry for each target."""
+
+    nodes: list[int]
+    uses: list[dict[str, Use]]
+    costs: list[float | None]
+    unpriced: list[int]
 
 
 def read_use(ledger: Ledger, reserved: Iterable[PodSet], held: tuple[Ints, Ints]) -> Reading:
@@ -30,7 +38,14 @@ def read_use(ledger: Ledger, reserved: Iterable[PodSet], held: tuple[Ints, Ints]
         columns = [sums(targets, amount * counted, size).tolist() for amount in amounts]
         for target in ledger.capacity[row].nonzero()[0].tolist():
             uses[target][name] = Use(*(column[target] for column in columns))
-    return sums(targets, is_open, size).tolist(), uses
+    costs: list[float | None] = [None] * size
+    unpriced, pools = [0] * size, ledger.nodes.pools
+    for pool, count in zip(pools, sums(ledger.nodes.pool_of, is_open, len(pools)).tolist(), strict=True):
+        if pool.hourly_cost is None:
+            unpriced[pool.target] += count
+        else:
+            costs[pool.target] = round((costs[pool.target] or 0) + count * pool.hourly_cost, 6)
+    return Reading(sums(targets, is_open, size).tolist(), uses, costs, unpriced)
 
 
 def usage(state: CycleState, before: Reading, after: Reading) -> tuple[Usage, ...]:
@@ -45,8 +60,22 @@ def usage(state: CycleState, before: Reading, after: Reading) -> tuple[Usage, ..
         snapshot = state.inputs.snapshots.get(target.name)
         age = max(0, state.options.now - snapshot.time) if snapshot else None
         if not ledger.fleet.unknown[number]:
-            nodes = before[0][number], after[0][number], most[number]
-            found.append(Usage(target.name, target.is_shard, note, *nodes, before[1][number], after[1][number], age))
+            found.append(
+                Usage(
+                    target=target.name,
+                    is_shard=target.is_shard,
+                    note=note,
+                    nodes_before=before.nodes[number],
+                    nodes_after=after.nodes[number],
+                    max_nodes=most[number],
+                    before=before.uses[number],
+                    after=after.uses[number],
+                    age=age,
+                    cost_before=before.costs[number],
+                    cost_after=after.costs[number],
+                    unpriced=after.unpriced[number],
+                )
+            )
     return tuple(found)
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from moorage.engine.commit.surges import is_reshaped, without_surge
 from moorage.engine.commit.typo_warnings import slip_notices
+from moorage.engine.commit.unchecked import unchecked_notices
 from moorage.engine.fit.free_resources import Pods
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.pod_sets import DaemonPodSet
@@ -31,6 +33,7 @@ def notices(
         yield from state.growth.notices
         yield from slip_notices(state, infos)
     yield from _about_followers(state, infos.values())
+    yield from unchecked_notices(state, infos.values())
     patterns = {
         w.ref
         for reservation in state.inputs.reservations.values()
@@ -46,6 +49,8 @@ def notices(
             yield Warn.DRY_RUN_SKIPPED.about(ref)
         if manifest.annotations and not info.reserved and annotations.switch(manifest, annotations.RESERVED):
             yield Warn.RESERVED_SKIPPED.about(ref)
+        if info.record and (stuck := [target for target in without_surge(info) if is_reshaped(info, target)]):
+            yield from (Warn.STUCK_UPDATE.about(ref, cluster=state.fleet.names[target]) for target in stuck)
         if info.foreign_hpa:
             yield Warn.FOREIGN_AUTOSCALER.about(ref)
         if any(_asks_nothing(pod_set.variants[-1].pods) for pod_set in pod_sets) and not info.finished:

@@ -80,6 +80,8 @@ class IncrementalPlanner:
             return False
         if workload.ref.type == catalog.TENANT and self._state.inputs.mailboxes:
             return False  # A pod's ConfigMap has all its tenants.
+        if workload.has_claims or workload.ref.namespace in self._state.ledger.quotas.of_objects:
+            return False  # These depend on other objects, which may have come since.
         mirrors = (r.spec.unit.workloads for r in self._state.inputs.reservations.values() if r.spec.unit)
         if any(entry.matches(workload.manifest) for entries in mirrors for entry in entries):
             return False

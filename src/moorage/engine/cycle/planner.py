@@ -29,6 +29,7 @@ from moorage.engine.state.building import build_infos
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.existing_assignments import charge_existing
 from moorage.engine.state.hooks import hook_notices
+from moorage.engine.state.object_quotas import limit_objects
 from moorage.engine.state.observed_pods import charge_foreign, charge_foreign_pending
 from moorage.engine.state.pod_sets import Counts, PodSet, release_all
 from moorage.engine.state.settled_tenants import SettledTenants
@@ -68,6 +69,7 @@ class Cycle:
         self.infos = build_infos(state, self.settled)
         self.selections = Selections(state, self.infos)
         self.linked = link(self.selections)
+        limit_objects(state, self.infos.values())
         self._ordering = ordering_of(self.selections.by_key.values())
         self.manager = ReservationManager(state, self.infos.values())
         self.placer, self.shortages = Placer(state, self.manager), Shortages(state.ledger)

@@ -10,7 +10,7 @@ from moorage.engine.fit.pools import Pool, declared_pools, growth_order, usable
 from moorage.engine.result.plan import NodeGroupState
 from moorage.model.api.node_groups import NodeTemplate, Timing
 from moorage.model.api.snapshots import PodGroup, SnapshotSpec
-from moorage.model.api.targets import ZONE, ShardSpec, Target
+from moorage.model.api.targets import ZONE, ClusterLimits, ShardSpec, Target
 from moorage.model.core.errors import listed
 from moorage.model.core.units import amounts
 from moorage.model.core.warnings import Notice, Warn
@@ -36,7 +36,11 @@ class Growth:
         groups = {t.name: groups_of(t, snapshots[t.name]) for t in targets if t.name in snapshots}
         discovered = sum(group.source not in ("", DECLARED) for found in groups.values() for group in found)
         self._most = min(_MOST_NEW_NODES, _MOST_IN_THE_FLEET // max(1, discovered))
+        self.limits: dict[int, ClusterLimits] = {}
         for number, target in enumerate(targets):
+            seen = snapshots[target.name].limits if target.name in snapshots else None
+            if not isinstance(target.spec, ShardSpec) and (limits := target.spec.limits or seen):
+                self.limits[number] = limits
             if isinstance(target.spec, ShardSpec):
                 self.pools.append(Pool(number, "shard", 1, 1, {SLOTS: target.spec.capacity}, target.labels))
             elif target.name in groups:

@@ -11,7 +11,7 @@ from moorage.engine.fit.constraints.registry import constraints_for
 from moorage.engine.fit.free_resources import FreeResources, Pods, Spots
 from moorage.engine.fit.locations import Listing
 from moorage.engine.fit.node_counts import Fit
-from moorage.engine.fit.nodes import STORAGE, UNCHECKED, Nodes
+from moorage.engine.fit.nodes import UNCHECKED, Nodes, is_optional
 from moorage.engine.fit.quotas import Quotas
 from moorage.engine.fleet import Fleet
 from moorage.model.api.inputs import MAX_NODE_RESOURCES
@@ -40,15 +40,15 @@ class _Journal:
 class Ledger(FreeResources):
     def __init__(self, fleet: Fleet, nodes: Nodes, *, shortcuts: bool = True) -> None:
         self.fleet, self.shortcuts = fleet, shortcuts
-        self.quotas = Quotas()
+        self.quotas = Quotas(fleet.size)
         self.resources = list(
             dict.fromkeys(["cpu", "memory", "pods", *sorted({r for p in nodes.pools for r in p.usable})])
         )
         self.row_of = {name: row for row, name in enumerate(self.resources)}
         usable = [nodes.per_node([p.usable.get(r, 0) for p in nodes.pools]) for r in self.resources]
         super().__init__(nodes, np.stack(usable))
-        if STORAGE in self.row_of:
-            self.free[self.row_of[STORAGE], nodes.per_node([STORAGE not in p.usable for p in nodes.pools]) > 0] = (
+        for name in filter(is_optional, self.resources):
+            self.free[self.row_of[name], nodes.per_node([name not in pool.usable for pool in nodes.pools]) > 0] = (
                 UNCHECKED
             )
         self.empty: Ints = self.free.copy()
@@ -94,7 +94,7 @@ class Ledger(FreeResources):
 
     def constrained(self, pods: Pods, constraints: Iterable[Constraint], listings: Iterable[Listing] = ()) -> Pods:
         """The same pods, for one workload alone, with these constraints in place of theirs. Filters must stay."""
-        constraints = tuple(constraints)
+        constraints = tuple(sorted(constraints, key=lambda found: found.spares_open_nodes))
         return pods._replace(
             constraints=constraints,
             cluster_limits=tuple(found for found in constraints if found.scope is Scope.CLUSTER),
@@ -118,7 +118,7 @@ class Ledger(FreeResources):
 
     def _offered(self, resource: str) -> Ints | int:
         if not resource.startswith(PORT):
-            return UNCHECKED if resource == STORAGE else 0
+            return UNCHECKED if is_optional(resource) else 0
         if not self._has_taken_ports:
             return PORT_SHARES
         return self.nodes.per_node([max(0, PORT_SHARES - pool.ports.get(resource, 0)) for pool in self.nodes.pools])
@@ -170,7 +170,9 @@ class Ledger(FreeResources):
 
         Then it is charged there, and the counts of its `Fit` are kept current. Otherwise nothing is charged.
         """
-        if pods.cluster_limits or pods.among_pods or not self.shortcuts:
+        if pods.cluster_limits or not self.shortcuts:
+            return None
+        if pods.among_pods and not all(constraint.spares_open_nodes for constraint in pods.among_pods):
             return None
         fit = self.fit(pods)
         if (best := fit.best_nodes(wants)) is None or not all(map(fit.per_open_node.item, best)):

@@ -1,6 +1,7 @@
 """Every node that the fleet has or may add, in one array. A shard counts as one node made of slots."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import count, groupby, repeat
 from typing import NamedTuple
 
@@ -9,13 +10,20 @@ import numpy as np
 from moorage.engine.arrays import Ints, Mask, Numbers
 from moorage.engine.fit.pools import Pool
 from moorage.engine.fleet import Fleet
+from moorage.model.api.targets import ClusterLimits
 from moorage.model.core.selectors import barring
 from moorage.model.pods.shapes import HOSTNAME, NodeNeeds
+from moorage.model.pods.storage import ATTACHABLE
 
 UNCHECKED = 2**60
-STORAGE = "ephemeral-storage"
+_UNLIMITED_UNLESS_OFFERED = ("ephemeral-storage", ATTACHABLE)
 # Arrays of about this many nodes stay in the processor's cache.
 _BLOCK_NODES = 4096
+
+
+def is_optional(resource: str) -> bool:
+    """Whether a node that does not offer it sets no limit."""
+    return resource.startswith(_UNLIMITED_UNLESS_OFFERED)
 
 
 class Block(NamedTuple):
@@ -38,10 +46,18 @@ class Topology(NamedTuple):
     bounds: list[int]
 
 
+class Ceilings(NamedTuple):
+    """Rows are nodes, millicores and bytes: for each node in `sizes`, and for each target in `most`."""
+
+    sizes: Ints
+    most: Ints
+    binding: Mask
+
+
 class Nodes:
-    def __init__(self, fleet: Fleet, pools: Sequence[Pool]) -> None:
-        """`pools` are in the order of their targets."""
-        self.pools = pools
+    def __init__(self, fleet: Fleet, pools: Sequence[Pool], limits: Mapping[int, ClusterLimits] = {}) -> None:
+        """`pools` are in the order of their targets. `limits` are by target."""
+        self.pools, self._limits = pools, limits
         self._sizes = np.array([pool.size for pool in self.pools], np.int64)
         self.first_of_pool: list[int] = [0, *self._sizes.cumsum().tolist()]
         self.size = self.first_of_pool[-1]
@@ -150,6 +166,23 @@ class Nodes:
             bounds = target_of.searchsorted(np.arange(len(self.bounds))).tolist()
             self._topologies[key] = Topology(domain, labelled, target_of, bounds)
         return self._topologies[key]
+
+    @cached_property
+    def ceilings(self) -> Ceilings | None:
+        """None if every cluster may add all its nodes."""
+        if not self._limits:
+            return None
+        # An autoscaler counts a machine's cores, of which the system keeps a part.
+        cores = [-(-pool.usable.get("cpu", 0) // 1000) * 1000 for pool in self.pools]
+        memory = [pool.usable.get("memory", 0) for pool in self.pools]
+        sizes = np.stack([np.ones(self.size, np.int64), self.per_node(cores), self.per_node(memory)])
+        most = np.full((3, len(self.bounds) - 1), 2**62)
+        for target, limits in self._limits.items():
+            for row, limit in enumerate((limits.nodes, limits.cpu, limits.memory and limits.memory // 1000)):
+                most[row, target] = 2**62 if limit is None else limit
+        binding = (np.stack([self.per_target(row) for row in sizes]) > most).any(axis=0)
+        binding &= self.per_target(~self.existing) > 0
+        return Ceilings(sizes, most, binding) if binding.any() else None
 
     def per_target(self, per_node: Numbers) -> Ints:
         """The sum over each target's nodes."""

@@ -15,7 +15,7 @@ from moorage.engine.commit.usage import new_nodes
 from moorage.engine.cycle.collecting import without_collecting
 from moorage.engine.cycle.placing import Placer, Progress
 from moorage.engine.cycle.planner import Cycle, run_cycle
-from moorage.engine.fit.nodes import STORAGE
+from moorage.engine.fit.nodes import is_optional
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.inputs.rules import Rules
 from moorage.engine.options import Options
@@ -151,7 +151,7 @@ class _Rehearsal:
     def _close(self, loss: Loss) -> None:
         ledger, nodes = self._ledger, loss.nodes.nonzero()[0]
         left = np.maximum(ledger.free[: len(ledger.resources), nodes], 0)
-        left[[name == STORAGE for name in ledger.resources]] = 0
+        left[[is_optional(name) for name in ledger.resources]] = 0
         ledger.hold(nodes, left)
 
     def _tally(

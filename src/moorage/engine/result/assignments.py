@@ -76,6 +76,8 @@ class Assignment(Struct, frozen=True, kw_only=True, eq=False, gc=False):
     # A rebalance fell short, or replicas that it gives up still take room.
     rebalancing: bool = False
     is_moving: bool = False
+    # Where a rolling update of it could not start.
+    without_surge: frozenset[str] = frozenset()
     # Its pods are charged with more than they ask for, since those of the revision before ask for more.
     counts_two_revisions: bool = False
     autoscaler: Autoscaler | None = None

@@ -145,6 +145,10 @@ class Usage(NamedTuple):
     after: Mapping[str, Use]
     # Seconds since its Snapshot was taken. None if its nodes are the declared ones.
     age: int | None = None
+    # What its nodes cost in an hour, and how many of them have no price. None if none has one.
+    cost_before: float | None = None
+    cost_after: float | None = None
+    unpriced: int = 0
 
 
 class Verdict(NamedTuple):
@@ -159,6 +163,8 @@ class Verdict(NamedTuple):
     lost_at: str
     scores: Mapping[str, float]
     no_more: str
+    # The rule that set its count.
+    because: str = ""
 
 
 class Explanation(NamedTuple):
@@ -169,6 +175,8 @@ class Explanation(NamedTuple):
     verdicts: tuple[Verdict, ...]
     together: tuple[Ref, ...]
     pods: tuple[str, ...]
+    # Each says what would make room for the replicas that have none.
+    remedies: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

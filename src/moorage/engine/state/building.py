@@ -190,12 +190,20 @@ def pod_sets_of(state: CycleState, workload: Workload, relevant: Mask) -> list[P
         components = {c.name: c for c in copy.components}
         for name in variants | components:
             if component := components.get(name):
-                variant = Variant(ledger.pods(state.admission.shape(component, target), namespace), component.replicas)
+                pods = ledger.pods(state.admission.shape(component, target, copy), namespace)
+                variant = Variant(pods, component.replicas)
             else:
                 variant = variants[name][0]._replace(replicas=0)
-            first = variants.setdefault(name, [variant._replace(replicas=0)])[0]
-            if variant.pods is not first.pods or variant.replicas != first.replicas:
-                variants[name].append(variant._replace(targets=same))
+            _add_variant(variants.setdefault(name, [variant._replace(replicas=0)]), variant, same)
+    for found in variants.values() if sets else ():
+        # What every target gets alike needs no variant, and keeps the shortcuts open.
+        if (
+            len(found) == 2
+            and found[0].replicas == found[1].replicas
+            and found[1].targets is not None
+            and (found[1].targets == relevant).all()
+        ):
+            found[:] = [found[1]._replace(targets=None)]
     copies = copies or [workload]
     is_suspended = all(copy.is_suspended for copy in copies)
     siblings: dict[str, Spots] = {}
@@ -209,6 +217,14 @@ def pod_sets_of(state: CycleState, workload: Workload, relevant: Mask) -> list[P
     for pod_set, known in zip(pod_sets, workload.components, strict=False):
         pod_set.labels = marks_of(workload, known)
     return pod_sets
+
+
+def _add_variant(known: list[Variant], variant: Variant, targets: Mask) -> None:
+    for index, other in enumerate(known):
+        if other.pods is variant.pods and other.replicas == variant.replicas:
+            known[index] = other if other.targets is None else other._replace(targets=other.targets | targets)
+            return
+    known.append(variant._replace(targets=targets))
 
 
 def recall(

@@ -52,7 +52,8 @@ class CycleState:
             remedy = "A failed export leaves such a file. Write it again, delete it, or put a comment in it."
             raise InputError(Problem("--prune", 0, "", message, remedy) for message in empty)
         self.growth = Growth(self.fleet.targets, inputs.snapshots, self.pod_owners.foreign)
-        self.ledger = Ledger(self.fleet, Nodes(self.fleet, self.growth.pools), shortcuts=options.shortcuts)
+        nodes = Nodes(self.fleet, self.growth.pools, self.growth.limits)
+        self.ledger = Ledger(self.fleet, nodes, shortcuts=options.shortcuts)
         self.variants = Variants(inputs, self.fleet)
         self.admission = Admission(inputs, self.variants, self.ledger)
         self._rules = RulesCache(self.fleet, options.now, options.drain)

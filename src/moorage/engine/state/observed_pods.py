@@ -14,11 +14,24 @@ from moorage.engine.state.pod_sets import Counts, DaemonPodSet, GatedPodSet, Pod
 from moorage.model.api.placements import Record
 from moorage.model.api.reservations import COMPONENT, component_label
 from moorage.model.api.snapshots import PodGroup
+from moorage.model.core.units import amounts
 from moorage.model.pods.shapes import PORT, Amounts, Shape, digest_of
 
 
 def charge_foreign(state: CycleState) -> None:
+    _charge_finished(state)
     charge_bound(state.ledger, {state.fleet.index[name]: groups for name, groups in state.pod_owners.foreign.items()})
+
+
+def _charge_finished(state: CycleState) -> None:
+    """`count/pods` counts them too. They are what a cluster says is used, beyond the pods that it shows."""
+    for name, snapshot in state.inputs.snapshots.items():
+        target = state.fleet.index[name]
+        for key, quota in snapshot.quotas.items():
+            if (used := amounts(quota.used).get("count/pods")) and not quota.is_scoped:
+                groups = (group for group in snapshot.pods if group.namespace == key.partition("/")[0])
+                shown = sum(group.count + sum(group.terminating.values()) for group in groups)
+                state.ledger.quotas.take(key, "count/pods", target, max(0, used - shown))
 
 
 def charge_bound(ledger: Ledger, groups_on: Mapping[int, Iterable[PodGroup]]) -> None:

@@ -14,6 +14,7 @@ from moorage.delivery.rollouts.evidence import Evidence
 from moorage.engine.result.plan import Change
 from moorage.fleet.apply.state_file import State
 from moorage.fleet.observe.contact import Contact, observed
+from moorage.fleet.observe.dry_runs import with_dry_runs
 from moorage.fleet.observe.member import Member
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import together
@@ -89,6 +90,7 @@ class Survey:
             now,
             state.node_groups,
         )
+        inputs = await with_dry_runs(inputs, self.members)
         state.node_groups |= {name: seen.node_groups for name, seen in inputs.snapshots.items() if name in self.members}
         inventory = self.inventory()
         # Whoever only plans may lack rights that whoever applies has.

@@ -14,13 +14,14 @@ from moorage.kube.informer import Informer, Key
 from moorage.kube.tasks import together
 from moorage.model.core.errors import FieldError, InvalidFieldsError
 from moorage.sources.autoscalers import STATUS_NAME
-from moorage.sources.observation import GROWTH_READERS, READERS, Facts
+from moorage.sources.observation import GROWTH_READERS, OPTIONAL_READERS, READERS, Facts
 
 _log = logging.getLogger(__name__)
 _ESSENTIAL = ("Node", "Pod")
 _FIELDS = {"Pod": "status.phase!=Succeeded,status.phase!=Failed", "ConfigMap": f"metadata.name={STATUS_NAME}"}
 # An autoscaler's API may be broken or removed, and the cluster is none the worse for it.
 _OF_GROWTH = {kind for _, kind in GROWTH_READERS}
+_OPTIONAL = {kind for _, kind in OPTIONAL_READERS}
 
 
 class Observer:
@@ -47,7 +48,9 @@ class Observer:
     def forbidden(self) -> list[str]:
         """The lesser kinds that cannot be listed now. What was last seen of them stands."""
         return [
-            informer.resource.plural for kind, informer in self.informers.items() if _is_excused(kind, informer.error)
+            informer.resource.plural
+            for kind, informer in self.informers.items()
+            if kind not in _OPTIONAL and _is_excused(kind, informer.error)
         ]
 
     @property
@@ -65,12 +68,12 @@ class Observer:
                 raise
 
     def facts(self) -> Facts:
-        """A copy, which watches leave alone."""
-        return {kind: dict(informer.items) for kind, informer in self.informers.items()}
+        """A copy, which watches leave alone. An optional kind is left out unless it is known."""
+        return {kind: dict(m.items) for kind, m in self.informers.items() if kind not in _OPTIONAL or m.has_listed}
 
 
 def _is_excused(kind: str, error: KubeError | None) -> bool:
-    if kind in _OF_GROWTH:
+    if kind in _OF_GROWTH or kind in _OPTIONAL:
         return error is not None
     return isinstance(error, ApiError) and error.status == 403 and kind not in _ESSENTIAL
 
@@ -82,8 +85,8 @@ def _checked(kind: str, read: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
         except (msgspec.DecodeError, FieldError, InvalidFieldsError) as error:
             if kind == "Pod" and b'"nodeName"' not in raw:
                 return None  # It asks for more than any node has. Anyone can make such a pod.
-            if kind in _OF_GROWTH:
-                _log.warning("a %s cannot be read, and tells nothing of new nodes: %s", kind, error)
+            if kind in _OF_GROWTH or kind in _OPTIONAL:
+                _log.warning("a %s cannot be read, and is left out: %s", kind, error)
                 return None
             raise KubeError(f"cannot read a {kind}: {error}") from None
 

@@ -1,14 +1,18 @@
 """Snapshot: one cluster's nodes and use, as they were observed. It holds no Secret and no environment value."""
 
 from functools import lru_cache
+from typing import Literal
 
 from moorage.model.api.node_groups import NodeSet, ObservedGroup
+from moorage.model.api.targets import ClusterLimits
 from moorage.model.core.decoding import Lenient
 from moorage.model.core.objects import Ref
 from moorage.model.core.units import Count, Quantity, Time, amounts
-from moorage.model.pods.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.pods.admission import Added, LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.pods.devices import DeviceClaim
 from moorage.model.pods.shapes import Amounts, Shape, shape_of
-from moorage.model.pods.specs import PodSpec, PodTerm
+from moorage.model.pods.specs import ClaimSpec, PodSpec, PodTerm
+from moorage.model.pods.storage import StorageClass, Volume
 
 # A pod that no node has taken for this long has no room, whatever the ledger believes.
 STUCK_SECONDS = 300
@@ -43,6 +47,8 @@ class PodGroup(Lenient, frozen=True):
     daemon: PodSpec | None = None
     from_template: bool = False
     anti_affinity: tuple[PodTerm, ...] = ()
+    # Their ReadWriteOncePod claims, as `namespace/name`.
+    exclusive: tuple[str, ...] = ()
 
     @property
     def is_daemon(self) -> bool:
@@ -58,6 +64,7 @@ class PodGroup(Lenient, frozen=True):
 
     def shape(self) -> Shape:
         shape = _shape(tuple(self.requests.items()), tuple(self.limits.items()), tuple(self.scopes.items()))
+        shape = shape._replace(exclusive=self.exclusive) if self.exclusive else shape
         return shape._replace(needs=shape_of(self.wants).needs) if self.wants else shape
 
 
@@ -92,8 +99,18 @@ class SnapshotSpec(Lenient, frozen=True):
     runtime_classes: dict[str, RuntimeClass] = {}
     node_groups: tuple[ObservedGroup, ...] = ()
     served: dict[str, tuple[str, ...]] | None = None
-    # Their labels. None here and below: they could not be listed.
+    limits: ClusterLimits | None = None
+    # By namespace, and by `namespace/Kind/name` for a workload whose pods get something else.
+    added: dict[str, Added] = {}
+    # From here on, None says that the kind was not listed. Of namespaces, these are the labels.
     namespaces: dict[str, dict[str, str]] | None = None
+    claims: dict[str, ClaimSpec] | None = None
+    volumes: dict[str, Volume] | None = None
+    storage_classes: dict[str, StorageClass] | None = None
+    # By `namespace/Kind/name`, templates included.
+    device_claims: dict[str, DeviceClaim] | None = None
+    # Whether the nodes' allocatable has each class's devices, and no other class has the same ones.
+    device_classes: dict[str, Literal["Counted", "Overlapping", "Uncounted"]] | None = None
 
     def owners(self) -> set[str]:
         """The keys of all that is seen to run."""

@@ -57,10 +57,19 @@ class NodeGroup(Strict, frozen=True):
         return self.nodes if self.max_nodes is None else self.max_nodes
 
 
+class ClusterLimits(Strict, frozen=True, omit_defaults=True):
+    """What an autoscaler lets all of a cluster's nodes add up to."""
+
+    nodes: Count | None = None
+    cpu: Quantity | None = None
+    memory: Quantity | None = None
+
+
 class ClusterSpec(Strict, frozen=True):
     connection: Connection = Connection()
     taints: tuple[Taint, ...] = ()
     node_groups: tuple[NodeGroup, ...] = ()
+    limits: ClusterLimits | None = None
     pause_image: str = "registry.k8s.io/pause:3.10"
     kubectl_image: str = "registry.k8s.io/kubectl:v1.34.3"
     capacity_buffers: bool = False

@@ -110,11 +110,16 @@ class Warn(Enum):
     )
     STALE_SNAPSHOT = "StaleSnapshot", "the Snapshot of {subject} is {age} old"
     STATE_REBUILT = "StateRebuilt", '{subject} is missing, so the fleet "{fleet}" is read from the clusters'
+    STUCK_UPDATE = (
+        "StuckUpdate",
+        "the rolling update of {subject} cannot start on {cluster}: it may take no pod away, and no more fits",
+    )
     SUSPICIOUS_QUANTITY = (
         "SuspiciousQuantity",
         "{subject} has {size} bytes of {resource}, since m is a thousandth and no unit is a byte; "
         "did you mean {meant}?",
     )
+    UNCHECKED = "Unchecked", "{subject} may not fit as planned, since this was not checked: {what}"
     UNKNOWN_KIND = "UnknownKind", "no WorkloadKind describes {subject}, so any pods of {objects} are not counted"
     UNKNOWN_LOAD = "UnknownLoad", "{subject} is chosen only when no other shard can be, since {cause}"
     UNKNOWN_NODE_SHAPE = (
@@ -229,7 +234,9 @@ ADVICE = {
     "SplitApplication": "Parts of one application will be on different clusters. Place them `together`.",
     "StaleSnapshot": "A Snapshot is over an hour old. Take another, or use `--live`.",
     "StateRebuilt": "The state file is missing, so it was rebuilt from the clusters. Check the plan with care.",
+    "StuckUpdate": "A new pod needs the place of an old one. Set `maxUnavailable` to 1, or make room for one more pod.",
     "SuspiciousQuantity": "A size is under one mebibyte, which is nearly always a missing or wrong unit.",
+    "Unchecked": "The pods ask for something that the plan cannot see. Use `--live`, or add it to the inputs.",
     "UnknownKind": "A custom resource may run pods that are not counted. Describe it with a WorkloadKind.",
     "UnknownLoad": "A shard's load cannot be read, so it is the last choice. Check its `load` source.",
     "UnknownNodeShape": "A group can grow, but its size of node is unknown. Declare it in `nodeGroups`.",

@@ -2,10 +2,20 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from moorage.model.core.decoding import Lenient
 from moorage.model.core.errors import FieldError
 from moorage.model.core.selectors import Requirement, Toleration
 from moorage.model.core.units import Quantity, amounts, format_amount
+from moorage.model.pods.specs import Container, PodSpec
+
+# After the name of a DeviceClass.
+DEVICE_QUOTA = ".deviceclass.resource.k8s.io/devices"
+_OBJECT_KEYS = frozenset(
+    ("configmaps", "secrets", "services", "services.loadbalancers", "services.nodeports", "persistentvolumeclaims",
+     "replicationcontrollers", "resourcequotas", "requests.storage")
+)  # fmt: skip
 
 
 class Limit(Lenient, frozen=True):
@@ -57,6 +67,26 @@ class RuntimeClass(Lenient, frozen=True):
     scheduling: Scheduling = Scheduling()
 
 
+class Added(Lenient, frozen=True, omit_defaults=True):
+    """What a cluster's webhooks and defaults add to a pod."""
+
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    priority_class_name: str = ""
+
+    def to(self, pod: PodSpec) -> PodSpec:
+        return replace(
+            pod,
+            containers=(*pod.containers, *self.containers),
+            init_containers=(*self.init_containers, *pod.init_containers),
+            node_selector=self.node_selector | pod.node_selector,
+            tolerations=(*pod.tolerations, *self.tolerations),
+            priority_class_name=pod.priority_class_name or self.priority_class_name,
+        )
+
+
 class Scope(Lenient, frozen=True):
     scope_name: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = "Exists"
@@ -73,10 +103,23 @@ class ScopeSelector(Lenient, frozen=True):
     match_expressions: tuple[Scope, ...] = ()
 
 
+def counts_objects(key: str) -> bool:
+    """Whether a quota's line is about objects or storage, and not about what pods ask of their nodes."""
+    if key.startswith("count/"):
+        return key != "count/pods"
+    return key in _OBJECT_KEYS or ".storageclass.storage.k8s.io/" in key or key.endswith(DEVICE_QUOTA)
+
+
 class QuotaSpec(Lenient, frozen=True):
     hard: dict[str, Quantity] = {}
     scopes: tuple[str, ...] = ()
     scope_selector: ScopeSelector = ScopeSelector()
+    # Only in a Snapshot, and only of what is not counted pod by pod.
+    used: dict[str, Quantity] = {}
+
+    @property
+    def is_scoped(self) -> bool:
+        return bool(self.scopes or self.scope_selector.match_expressions)
 
     def covers(self, pod_scopes: dict[str, str]) -> bool:
         return all(scope in pod_scopes for scope in self.scopes) and all(

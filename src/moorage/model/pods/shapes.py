@@ -76,6 +76,11 @@ class Shape(NamedTuple):
     # The quota keys that some container leaves unset. A quota on one of them refuses the pod.
     unset: tuple[str, ...] = ()
     refusal: str = ""
+    # For its claims: a node must meet one term of each list. With `unbound`, which says why, no node will do.
+    claimed_nodes: tuple[tuple[NodeTerm, ...], ...] = ()
+    unbound: str = ""
+    # Its ReadWriteOncePod claims, as NAMESPACE/NAME.
+    exclusive: tuple[str, ...] = ()
     # A digest of its terms about the pods of other workloads.
     about_others: str = ""
     # Its digest before a cluster added to it, since learning what a cluster adds does not replace a pod.

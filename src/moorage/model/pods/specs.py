@@ -1,6 +1,6 @@
 """The fields of a pod template that decide where its pods fit."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
@@ -9,7 +9,7 @@ from moorage.model.core.selectors import Labels, LabelSelector, Requirement, Tol
 from moorage.model.core.units import Quantity
 
 
-class Resources(Strict, frozen=True):
+class Resources(Strict, frozen=True, omit_defaults=True):
     """Strict, because a misspelt `requests` would make every pod look free."""
 
     requests: dict[str, Quantity] = {}
@@ -24,7 +24,7 @@ class Port(Lenient, frozen=True):
     protocol: str = "TCP"
 
 
-class Container(Lenient, frozen=True):
+class Container(Lenient, frozen=True, omit_defaults=True):
     resources: Resources = Resources()
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
@@ -97,6 +97,48 @@ class TopologySpread(PodRule, frozen=True):
     node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
 
 
+class ClaimSpec(Lenient, frozen=True, omit_defaults=True):
+    """Of a PersistentVolumeClaim. Without a class it gets the default one, and with an empty one it gets none."""
+
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str | None = None
+    volume_name: str = ""
+    resources: Resources = Resources()
+
+
+class ClaimTemplate(Lenient, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class _Ephemeral(Lenient, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
+class _NamedClaim(Lenient, frozen=True):
+    claim_name: str = ""
+
+
+class PodVolume(Lenient, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _NamedClaim | None = None
+    ephemeral: _Ephemeral | None = None
+    # Disks that are named without a claim.
+    aws_elastic_block_store: dict[str, Any] | None = None
+    azure_disk: dict[str, Any] | None = None
+    gce_persistent_disk: dict[str, Any] | None = None
+    iscsi: dict[str, Any] | None = None
+    rbd: dict[str, Any] | None = None
+
+    @property
+    def is_inline_disk(self) -> bool:
+        return any((self.aws_elastic_block_store, self.azure_disk, self.gce_persistent_disk, self.iscsi, self.rbd))
+
+
+class PodDeviceClaim(Lenient, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Lenient, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -112,3 +154,6 @@ class PodSpec(Lenient, frozen=True):
     runtime_class_name: str = ""
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
+    scheduler_name: str = ""
+    volumes: tuple[PodVolume, ...] = ()
+    resource_claims: tuple[PodDeviceClaim, ...] = ()

@@ -11,7 +11,7 @@ from moorage.model.pods.specs import Container, PodSpec
 
 # What followers and overrides read, beside the fields of these classes.
 _ALSO_READ: dict[type, tuple[str, ...]] = {
-    PodSpec: ("volumes", "imagePullSecrets", "serviceAccountName", "serviceAccount", "resourceClaims", "subdomain"),
+    PodSpec: ("imagePullSecrets", "serviceAccountName", "serviceAccount", "subdomain"),
     Container: ("image", "env", "envFrom"),
 }
 

@@ -3,15 +3,23 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
+from msgspec.structs import replace
+
 from moorage.model.core import catalog
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError
 from moorage.model.core.objects import Json, Manifest, Ref, dig
 from moorage.model.core.selectors import LabelSelector
 from moorage.model.pods.admission import LimitRangeSpec, QuotaSpec, RuntimeClass
+from moorage.model.pods.devices import DeviceClaim, read_device_claim
+from moorage.model.pods.specs import ClaimSpec
+from moorage.model.pods.storage import StorageClass, Volume, read_claim, read_storage_class, read_volume
 from moorage.model.workloads.autoscalers import BOUNDS, Autoscaler, read_autoscaler
 
 T = TypeVar("T")
+CLAIM, VOLUME = ("", "PersistentVolumeClaim"), ("", "PersistentVolume")
+STORAGE_CLASS = ("storage.k8s.io", "StorageClass")
+DEVICE_CLAIM, DEVICE_CLAIM_TEMPLATE = ("resource.k8s.io", "ResourceClaim"), ("resource.k8s.io", "ResourceClaimTemplate")
 
 
 class _Decoded(Manifest, frozen=True):
@@ -49,6 +57,22 @@ def runtime_class_of(manifest: Manifest) -> RuntimeClass:
     return _value(manifest, _runtime_class)
 
 
+def claim_of(manifest: Manifest) -> ClaimSpec:
+    return _value(manifest, _claim)
+
+
+def volume_of(manifest: Manifest) -> Volume:
+    return _value(manifest, _volume)
+
+
+def storage_class_of(manifest: Manifest) -> StorageClass:
+    return _value(manifest, _storage_class)
+
+
+def device_claim_of(manifest: Manifest) -> DeviceClaim:
+    return _value(manifest, _device_claim)
+
+
 def pod_selector_of(manifest: Manifest) -> LabelSelector | None:
     """The pods that a Service, PodDisruptionBudget or NetworkPolicy selects."""
     return _value(manifest, _pod_selector)
@@ -75,6 +99,24 @@ def _runtime_class(manifest: Manifest) -> RuntimeClass:
     return decode(RuntimeClass, manifest.body)
 
 
+def _claim(manifest: Manifest) -> ClaimSpec:
+    """A copy is sent without the volume that an export's cluster had chosen."""
+    claim = read_claim(manifest.body)
+    return replace(claim, volume_name="") if "pv.kubernetes.io/bound-by-controller" in manifest.annotations else claim
+
+
+def _volume(manifest: Manifest) -> Volume:
+    return read_volume(manifest.body)
+
+
+def _storage_class(manifest: Manifest) -> StorageClass:
+    return read_storage_class(manifest.body)
+
+
+def _device_claim(manifest: Manifest) -> DeviceClaim:
+    return read_device_claim({"spec": manifest.body.get("spec")})
+
+
 def _pod_selector(manifest: Manifest) -> LabelSelector | None:
     match manifest.ref.type:
         case ("", "Service"):
@@ -98,6 +140,10 @@ _READERS: dict[tuple[str, str], Callable[[Manifest], Any]] = {
     ("", "ResourceQuota"): _quota,
     ("", "LimitRange"): _limit_range,
     ("node.k8s.io", "RuntimeClass"): _runtime_class,
+    CLAIM: _claim,
+    VOLUME: _volume,
+    STORAGE_CLASS: _storage_class,
+    **dict.fromkeys((DEVICE_CLAIM, DEVICE_CLAIM_TEMPLATE), _device_claim),
     **dict.fromkeys(BOUNDS, read_autoscaler),
     **dict.fromkeys((catalog.SERVICE, catalog.PDB, ("networking.k8s.io", "NetworkPolicy")), _pod_selector),
 }

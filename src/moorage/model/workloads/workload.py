@@ -1,7 +1,7 @@
 """A workload: an object that runs pods or takes slots, read through its WorkloadKind."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from moorage.model.core import annotations
 from moorage.model.core.catalog import JOB, TENANT
+from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InputError, InvalidFieldsError, Problem
 from moorage.model.core.objects import Manifest, Ref, dig, dig_maps
 from moorage.model.followers.references import Reference, named_by_object
-from moorage.model.pods.admission import Limit, RuntimeClass
+from moorage.model.pods.admission import Added, Limit, RuntimeClass
 from moorage.model.pods.shapes import SLOT, Shape, shape_of
-from moorage.model.pods.specs import PodSpec
+from moorage.model.pods.specs import ClaimSpec, ClaimTemplate, PodSpec
 from moorage.model.pods.spelling import check_absent
 from moorage.model.pods.terms import Terms, has_terms, terms_of, with_controller_labels
 from moorage.model.pods.workload_kinds import MAX_COMPONENTS, ComponentSpec, WorkloadKind
@@ -25,7 +26,7 @@ from moorage.model.workloads.pod_sets import Source, read_pod_set, sources_of
 
 _POD = ("", "Pod")
 # Shared by all Tenants, of which there may be a hundred thousand.
-_NO_POD, _NO_LABELS = PodSpec(), dict[str, str]()
+_NO_POD, _NO_LABELS, _NO_TEMPLATES = PodSpec(), dict[str, str](), dict[str, ClaimSpec]()
 _COMPLETION_MODES = {JOB: "/spec/completionMode", ("batch", "CronJob"): "/spec/jobTemplate/spec/completionMode"}
 # Read outside the components, and checked for their letter case.
 _OTHER_FIELDS = _COMPLETION_MODES | {("apps", "StatefulSet"): "/spec/volumeClaimTemplates"}
@@ -45,9 +46,16 @@ class Component(Struct, frozen=True):
     # None if no pod of the workload has any.
     terms: Terms | None = None
 
-    def admitted(self, limit_ranges: Sequence[Limit], runtime: RuntimeClass | None) -> Shape:
+    def admitted(
+        self, limit_ranges: Sequence[Limit], runtime: RuntimeClass | None, added: Added | None = None
+    ) -> Shape:
         own = self.shape
-        shape = shape_of(self.pod, spread_keys=own.needs.keys, limit_ranges=limit_ranges, runtime=runtime)
+        shape = shape_of(
+            added.to(self.pod) if added else self.pod,
+            spread_keys=own.needs.keys,
+            limit_ranges=limit_ranges,
+            runtime=runtime,
+        )
         return shape._replace(apart=own.apart, even=own.even, about_others=own.about_others)
 
 
@@ -60,6 +68,10 @@ class Workload(Struct, frozen=True):
     divisible: bool
     stateful: bool
     finished: bool
+    # A StatefulSet's, by name.
+    claim_templates: Mapping[str, ClaimSpec] = {}
+    # Whether some pod of it has volumes by a claim, or devices.
+    has_claims: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -121,7 +133,24 @@ def read_workload(manifest: Manifest, kind: WorkloadKind, members: Sequence[Mani
         and not _is_indexed(manifest),
         stateful=kind.stateful or bool(templated) or any(r.ref.kind == "PersistentVolumeClaim" for r in references),
         finished=is_finished(manifest, kind),
+        claim_templates=_claim_templates(manifest) if templated else _NO_TEMPLATES,
+        has_claims=bool(templated) or any(_has_claims(component.pod) for component in components),
     )
+
+
+def _claim_templates(manifest: Manifest) -> dict[str, ClaimSpec]:
+    if manifest.ref.type != ("apps", "StatefulSet"):
+        return {}
+    written = manifest.body["spec"]["volumeClaimTemplates"]
+    try:
+        templates = decode(tuple[ClaimTemplate, ...], written, "spec", "volumeClaimTemplates")
+    except (FieldError, InvalidFieldsError) as error:
+        raise InputError(manifest.problems(error)) from None
+    return {str(dig(body, "/metadata/name")): found.spec for body, found in zip(written, templates, strict=True)}
+
+
+def _has_claims(pod: PodSpec) -> bool:
+    return bool(pod.resource_claims) or any(v.persistent_volume_claim or v.ephemeral for v in pod.volumes)
 
 
 def _is_indexed(manifest: Manifest) -> bool:

@@ -59,7 +59,10 @@ def plan_page(report: Report, *, is_live: bool = False) -> str:
         title="Moorage fleet" if is_live else "Moorage plan",
         total=f"As planned at {format_time(now)}. Reload for the latest." if is_live else summary.total(report),
         span=(format_time(now), format_time(end)),
-        targets=[(usage, summary.age_of(usage), list(_bars(usage))) for usage in plan.usage],
+        targets=[
+            (usage, summary.age_of(usage), summary.cost_of([usage], " an hour"), list(_bars(usage)))
+            for usage in plan.usage
+        ],
         new_nodes=summary.new_nodes(plan.new_nodes),
         workloads=workloads,
         reservations=reservations,

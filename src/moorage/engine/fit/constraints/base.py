@@ -121,6 +121,8 @@ class Constraint(ABC):
     scope: Scope
     # For the scope PODS: where it applies, if not everywhere.
     targets: Mask | None = None
+    # Whether it only limits which nodes are added. It then comes after all others.
+    spares_open_nodes = False
 
     @classmethod
     def prepare(cls, request: Request) -> Iterable[Self]:
