@@ -131,7 +131,7 @@ def test_a_large_page_has_verdicts_for_what_is_short_or_moves_and_the_policy_for
     def told(name):
         return page.locator("details", has_text=f"default/{name}").locator("pre")
 
-    expect(told("t0x")).to_contain_text("excluded: drained")
+    expect(told("t0x")).to_contain_text("it is drained")
     expect(told("t1x")).to_contain_text("Policy PlacementPolicy default/p Allowed 99 of 100 shards; drained: s-7")
     expect(told("web")).to_contain_text("(Scored")
 
@@ -140,7 +140,7 @@ def test_the_controllers_view_has_each_targets_verdict():
     page = page_of(
         decision(cluster("a"), cluster("b"), on("a"), deployment(), record(deployment(), {"a": 1})), Situation()
     )
-    assert ("excluded: not selected" in page, "has no table of targets" in page) == (True, False)
+    assert ("it is not selected" in page, "has no table of targets" in page) == (True, False)
 
 
 def test_the_view_calls_only_an_orphan_orphaned_and_a_silent_cluster_not_ready():

@@ -31,8 +31,8 @@ Workloads
       0/1 clusters fit: 1 insufficient cpu (needs 9, best node has 4)
   ~ Deployment default/web  a: 2 → 6
 
-CLUSTER  NODES          CPU             MEMORY     PODS
-a        1 → 2 (max 3)  50% → 75% of 8  0% of 2Ti  2 → 6 of 220
+CLUSTER  NODES          CPU             MEMORY     PODS          COST/HOUR
+a        1 → 2 (max 3)  50% → 75% of 8  0% of 2Ti  2 → 6 of 220  0.50 → 1.00
 
 New nodes
   + a: 1 in general, 0.50 an hour
@@ -138,13 +138,13 @@ Deployment default/web is Placed
   Policy    PlacementPolicy default/p (Single)
   Pods      cpu 1
 
-  TARGET  REPLICAS  HOLDS  LOAD  FIRST ADDED                                   SCORES
-  a       -         3      25%   a lower score                                 NoNewNode 100, LeastLoaded 0
-  b       3         8      0%    chosen                                        NoNewNode 100, LeastLoaded 100
-  c       -                0%    excluded: tainted (maintenance:NoSchedule)
-  d       -         2      0%    excluded: insufficient cpu (room for 2 of 3)
-  e       -         100    0%    in a higher tier
-  f       -                0%    excluded: not selected
+  TARGET  REPLICAS  ROOM FOR  LOAD BEFORE  WHY
+  a       -         3         25%          b scored higher (LeastLoaded 100 against 0)
+  b       3         8         0%           it came first by its score
+  c       -                   0%           it is tainted (maintenance:NoSchedule)
+  d       -         2         0%           it has insufficient cpu (room for 2 of 3)
+  e       -         100       0%           the policy prefers b, which is in a lower tier
+  f       -                   0%           it is not selected
 """
     )
     (only,) = cli.on("explain Deployment/web", world, "--target", "a", "-o", "json").json["targets"]

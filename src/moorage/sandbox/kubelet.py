@@ -10,9 +10,9 @@ from moorage.kube.errors import ApiError, KubeError
 from moorage.model.core.errors import FieldError
 from moorage.model.core.objects import Json, dig, dig_maps
 from moorage.model.core.units import format_time, parse_duration
+from moorage.sandbox.provisioner import provision, selected_node
 
 CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
-_VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 _NEVER = float("inf")
 _JOB_SECONDS = 2
 _FAILURES = ("ImagePullBackOff", "CrashLoopBackOff", "OOMKilled")
@@ -54,7 +54,7 @@ class Kubelet:
 
     def claim_changed(self, claim: Json | None) -> None:
         if claim and not claim["spec"].get("volumeName"):
-            self._switch(claim["metadata"]["uid"], "provision", claim)
+            self._switch(claim["metadata"]["uid"] + selected_node(claim), "provision", claim)
 
     def _switch(self, uid: str, duty: str, body: Json) -> None:
         current, task = self._tasks.get(uid, ("", None))
@@ -71,7 +71,7 @@ class Kubelet:
                 if duty == "run":
                     return await self._run(body)
                 if duty == "provision":
-                    return await self._provision(body)
+                    return await provision(self._client, body)
                 return await self._stop(body, seconds_of(body, "stop-after") if duty == "stop" else 0)
             except KubeError as error:
                 if isinstance(error, ApiError) and error.status in (404, 409, 422):
@@ -153,12 +153,3 @@ class Kubelet:
         }
         version = Version(metadata["uid"])
         await self._client.merge(PODS, metadata["namespace"], metadata["name"], {"status": status}, version, "status")
-
-    async def _provision(self, claim: Json) -> None:
-        metadata, spec = claim["metadata"], claim["spec"]
-        volume = {key: spec[key] for key in ("accessModes", "storageClassName", "volumeMode") if key in spec} | {
-            "capacity": spec["resources"]["requests"],
-            "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
-            "csi": {"driver": "sandbox.moorage.dev", "volumeHandle": metadata["uid"]},
-        }
-        await self._client.create(_VOLUMES, {"metadata": {"name": f"pvc-{metadata['uid']}"}, "spec": volume})

@@ -9,9 +9,9 @@ from moorage.model.core.units import quantities
 from moorage.model.pods.shapes import HOSTNAME
 from moorage.model.pods.storage import ANY_CLASS
 from moorage.sandbox.layout import Group, Plane
+from moorage.sandbox.provisioner import STORAGE_CLASSES
 
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets")
-_STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 
 
 def node_body(group: Group, name: str) -> Json:
@@ -32,7 +32,7 @@ async def create_fixtures(client: Client, plane: Plane) -> None:
         "name": "standard",
         "annotations": {"storageclass.kubernetes.io/is-default-class": "true", ANY_CLASS: "true"},
     }
-    await client.create(_STORAGE_CLASSES, {"metadata": metadata, "provisioner": "sandbox.moorage.dev/volumes"})
+    await client.create(STORAGE_CLASSES, {"metadata": metadata, "provisioner": "sandbox.moorage.dev/volumes"})
     for group in plane.groups:
         await together(client.create(NODES, node_body(group, f"{group.name}-{i}")) for i in range(group.nodes))
         if group.overhead:
