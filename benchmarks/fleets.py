@@ -8,6 +8,7 @@ from moorage.model.api.inputs import Inputs
 
 API = "moorage.dev/v1alpha1"
 REGION, ZONE = "topology.kubernetes.io/region", "topology.kubernetes.io/zone"
+HOST, REQUIRED = "kubernetes.io/hostname", "requiredDuringSchedulingIgnoredDuringExecution"
 TIME = "2027-03-01T12:00:00Z"
 NOW = datetime.fromisoformat(TIME)
 POLICIES = {
@@ -21,6 +22,13 @@ POLICIES = {
     "Pack": {"divide": "Pack"},
     "Scored": {"divide": "Scored"},
     "Capacity, spread by region": {"divide": "Capacity", "max": 6, "spread": [{"topologyKey": REGION}]},
+}
+STORAGE_CLASS = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "zonal"},
+    "provisioner": "example.com",
+    "allowedTopologies": [{"matchLabelExpressions": [{"key": ZONE, "values": ["z0", "z1"]}]}],
 }
 _WORD = 2**64 - 1
 
@@ -41,6 +49,13 @@ def load(objects: Iterable[dict]) -> Inputs:
     return moorage.load({"apiVersion": "v1", "kind": "List", "items": list(objects)})
 
 
+def _term(key: str, *apps: str) -> dict:
+    return {
+        "topologyKey": key,
+        "labelSelector": {"matchExpressions": [{"key": "app", "operator": "In", "values": list(apps)}]},
+    }
+
+
 def _cores(cluster: int) -> int:
     return 16 << chance(1, cluster) % 3
 
@@ -56,12 +71,15 @@ def cluster(number: int, nodes: int = 0) -> dict:
     return thing("Cluster", f"c-{number}", {"nodeGroups": groups}, labels=labels)
 
 
-def _snapshot(number: int, names: list[str], pods: list[dict]) -> dict:
-    nodes = [{"names": names, "allocatable": _allocatable(number)}]
+def _snapshot(number: int, names: list[str], pods: list[dict], zones: int = 1) -> dict:
+    parts = {zone: names[zone::zones] for zone in range(zones)}
+    nodes = [
+        {"names": part, "allocatable": _allocatable(number), "labels": {ZONE: f"z{z}"}} for z, part in parts.items()
+    ]
     return thing("Snapshot", f"c-{number}", {"time": TIME, "nodes": nodes, "pods": pods})
 
 
-def busy_fleet(clusters: int, nodes: int = 100) -> Iterator[dict]:
+def busy_fleet(clusters: int, nodes: int = 100, zones: int = 1) -> Iterator[dict]:
     """Each node has its own share of CPU and of memory in use, from 0 to 80 percent."""
     for number in range(clusters):
         names, cores = [f"n-{node}" for node in range(nodes)], _cores(number)
@@ -76,7 +94,7 @@ def busy_fleet(clusters: int, nodes: int = 100) -> Iterator[dict]:
             }
             for topic, percent in percents.items()
         ]
-        yield from (cluster(number), _snapshot(number, names, pods))
+        yield from (cluster(number), _snapshot(number, names, pods, zones))
 
 
 def crowded_snapshot(number: int, nodes: int, pods: int) -> dict:
@@ -92,9 +110,10 @@ def crowded_snapshot(number: int, nodes: int, pods: int) -> dict:
             "nodes": {names[(chance(7, number << 16 | app) + pod * 97) % nodes]: 1 for pod in range(50)},
             "ready": 50,
         }
+        | ({} if app % 5 else {"antiAffinity": [_term(HOST, f"app-{app}")]})
         for app in range(pods // 50)
     ]
-    return _snapshot(number, names, groups)
+    return _snapshot(number, names, groups, zones=3)
 
 
 def requests_of(shape: int) -> dict:
@@ -119,6 +138,24 @@ def deployment(number: int, shapes: int = 12) -> dict:
 
 def workloads(count: int, shapes: int = 12) -> list[dict]:
     return [deployment(number, shapes) for number in range(count)]
+
+
+def with_rules(workloads: list[dict]) -> list[dict]:
+    """Every fifth gets a rule about the last one of its policy, about observed pods, or a volume. In turn."""
+    last: dict[str, str] = {}
+    for number, workload in enumerate(workloads):
+        name, group = workload["metadata"]["name"], workload["metadata"]["labels"]["group"]
+        other, last[group] = last.get(group, name), name
+        claim = {"storageClassName": "zonal", "resources": {"requests": {"storage": "1Gi"}}}
+        rules = [
+            {"affinity": {"podAntiAffinity": {REQUIRED: [_term(HOST, name, other)]}}},
+            {"affinity": {"podAntiAffinity": {REQUIRED: [_term(HOST, other, "app-1") | {"namespaceSelector": {}}]}}},
+            {"affinity": {"podAffinity": {REQUIRED: [_term(ZONE, other)]}}},
+            {"topologySpreadConstraints": [_term(ZONE, name, other) | {"maxSkew": 2}]},
+            {"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]},
+        ]
+        workload["spec"]["template"]["spec"] |= {} if number % 5 else rules[number // 5 % 5]
+    return workloads
 
 
 def policies(name: str) -> Iterator[dict]:

@@ -4,17 +4,20 @@ import argparse
 from collections.abc import Iterable
 
 from figures import cpu_seconds, report
-from fleets import NOW, POLICIES, REGION, busy_fleet, load, policies, thing, workloads
+from fleets import NOW, POLICIES, REGION, STORAGE_CLASS, busy_fleet, load, policies, thing, with_rules, workloads
 
 import moorage
 
 
-def seconds_for(objects: Iterable[dict], runs: int) -> float:
+def seconds_for(objects: Iterable[dict], runs: int, *, may_be_short: float = 0) -> float:
     inputs = load(objects)
 
     def plan() -> moorage.Plan:
         made = moorage.plan(inputs, now=NOW)
-        assert made.fits, "a benchmark in which work goes unplaced measures something else"
+        short = sum(bool(placement.unplaced) for placement in made.placements)
+        assert short <= may_be_short * len(made.placements), (
+            "a benchmark in which work goes unplaced measures something else"
+        )
         return made
 
     return cpu_seconds(plan, runs)
@@ -25,6 +28,15 @@ def rates(clusters: int, names: Iterable[str], shapes: int, runs: int) -> None:
     for name in names:
         rate = len(demand) / seconds_for([*fleet, *policies(name), *demand], runs)
         report(f"{name}: {clusters:,} clusters, {shapes} pod shapes", f"{rate:,.0f} workloads per CPU-second")
+
+
+def cost_of_rules(clusters: int, runs: int) -> None:
+    fleet = list(busy_fleet(clusters, zones=3))
+    for name in ("Single", "Capacity"):
+        rest = [*fleet, *policies(name), STORAGE_CLASS]
+        plain = seconds_for([*rest, *workloads(20 * clusters)], runs)
+        ruled = seconds_for([*rest, *with_rules(workloads(20 * clusters))], runs, may_be_short=0.03)
+        report(f"{name}: {clusters:,} clusters, with rules on a fifth", f"{ruled / plain:.1f} times as long", "2")
 
 
 def huge_tenants(runs: int) -> None:
@@ -47,6 +59,7 @@ def main() -> None:
     for clusters in args.clusters:
         rates(clusters, POLICIES, 12, args.runs)
         rates(clusters, ["Capacity"], 300, args.runs)
+        cost_of_rules(clusters, args.runs)
     huge_tenants(args.runs)
 
 

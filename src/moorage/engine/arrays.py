@@ -27,7 +27,7 @@ def nonzero(array: Ints) -> dict[int, int]:
 
 def sums(groups: Ints, values: Numbers, size: int) -> Ints:
     totals = np.zeros(size, np.int64)
-    np.add.at(totals, groups, values)
+    np.add.at(totals, groups, values.astype(np.int64, copy=False))  # Mixed types are twenty times as slow.
     return totals
 
 
@@ -67,8 +67,21 @@ def level_out(start: Ints, room: Ints, amount: int, merit: Numbers) -> Ints:
     level = water_level(start, room, amount)
     shares = raised_to(level, start, room)
     able = ((shares < room) & (start <= level)).nonzero()[0]
-    shares[able[(-merit[able]).argsort(kind="stable")[: amount - shares.sum()]]] += 1
+    shares[able[highest(merit[able], amount - int(shares.sum()))]] += 1
     return shares
+
+
+def highest(values: Numbers, count: int) -> Ints:
+    """The places of so many of the highest values. Of equal ones, the first are taken."""
+    found: Ints
+    if count == 1 and len(values):
+        found = np.array([values.argmax()])
+    elif 0 < 4 * count < len(values) - 200:
+        among = (values >= np.partition(values, -count)[-count]).nonzero()[0]
+        found = among[(-values[among]).argsort(kind="stable")[:count]]
+    else:
+        found = (-values).argsort(kind="stable")[:count]
+    return found
 
 
 def in_turn(room: Ints, amount: int) -> Ints:

@@ -13,6 +13,7 @@ from moorage.engine.fit.locations import Listing
 from moorage.engine.fit.node_counts import Fit
 from moorage.engine.fit.nodes import UNCHECKED, Nodes, is_optional
 from moorage.engine.fit.quotas import Quotas
+from moorage.engine.fit.whole_fleet import WholeFleet
 from moorage.engine.fleet import Fleet
 from moorage.model.api.inputs import MAX_NODE_RESOURCES
 from moorage.model.api.targets import ShardSpec
@@ -59,6 +60,7 @@ class Ledger(FreeResources):
         self._has_taken_ports = any(pool.ports for pool in nodes.pools)
         # In a drill: the nodes that are gone, and so are tainted as unreachable.
         self.lost: Mask | None = None
+        self.last_look: WholeFleet | None = None
         self._journal: _Journal | None = None
         self._pods: dict[tuple[Shape, str], Pods] = {}
         self._fit_keys: dict[Hashable, int] = {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moorage.engine.arrays import Ints, Mask, Numbers
+from moorage.engine.arrays import Ints, Mask, Numbers, sums
 from moorage.engine.fit.pools import Pool
 from moorage.engine.fleet import Fleet
 from moorage.model.api.targets import ClusterLimits
@@ -44,6 +44,21 @@ class Topology(NamedTuple):
     target_of: Ints
     # For each target, its first domain.
     bounds: list[int]
+    # Where each run of nodes in one domain begins. None if each node is a domain.
+    runs: Ints | None
+
+    def sums(self, per_node: Numbers) -> Ints:
+        """For each domain."""
+        if self.runs is None:
+            return per_node.astype(np.int64)
+        return sums(self.domain[self.runs], np.add.reduceat(per_node, self.runs, dtype=np.int64), len(self.target_of))
+
+    def part(self, target: int, nodes: slice) -> "Topology":
+        """One target's domains, numbered from 0."""
+        first, end, runs = self.bounds[target], self.bounds[target + 1], self.runs
+        if runs is not None:
+            runs = runs[(runs >= nodes.start) & (runs < nodes.stop)] - nodes.start
+        return Topology(self.domain[nodes] - first, self.labelled[nodes], self.target_of[first:end], [], runs)
 
 
 class Ceilings(NamedTuple):
@@ -77,7 +92,7 @@ class Nodes:
         self._selected: dict[NodeNeeds, Mask] = {}
         self._tolerated: dict[object, Mask] = {}
         self._allowed: dict[NodeNeeds, Mask] = {}
-        self._topologies: dict[str, Topology] = {}
+        self._topologies: dict[tuple[str, int | None], Topology] = {}
         self._with_nodes = np.diff(self.bounds).nonzero()[0]
         self._starts = np.array(self.bounds)[self._with_nodes]
 
@@ -155,8 +170,13 @@ class Nodes:
             self._allowed[needs] = self.selected(needs) & self.tolerated(needs)
         return self._allowed[needs]
 
-    def topology(self, key: str) -> Topology:
-        if key not in self._topologies:
+    def topology(self, key: str, target: int | None = None) -> Topology:
+        """Of one target's nodes, or of all."""
+        if (key, target) in self._topologies:
+            return self._topologies[key, target]
+        if target is not None:
+            found = self.topology(key).part(target, self.of(target))
+        else:
             domain, labelled, target_of = np.arange(self.size), np.ones(self.size, np.bool_), self.target_of
             if key != HOSTNAME:
                 numbers: dict[tuple[int, str | None], int] = {}
@@ -164,8 +184,10 @@ class Nodes:
                 domain, labelled = self.per_node(by_pool), self.per_node([key in p.labels for p in self.pools]) > 0
                 target_of = np.array([target for target, _ in numbers], np.int64)
             bounds = target_of.searchsorted(np.arange(len(self.bounds))).tolist()
-            self._topologies[key] = Topology(domain, labelled, target_of, bounds)
-        return self._topologies[key]
+            runs = None if key == HOSTNAME else np.diff(domain, prepend=-1).nonzero()[0]
+            found = Topology(domain, labelled, target_of, bounds, runs)
+        self._topologies[key, target] = found
+        return found
 
     @cached_property
     def ceilings(self) -> Ceilings | None:

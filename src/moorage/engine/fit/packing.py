@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from moorage.engine.arrays import Ints, Mask, in_turn, level_out, nonzero
-from moorage.engine.fit.constraints.base import Siblings, Site
+from moorage.engine.fit.constraints.base import Siblings
 from moorage.engine.fit.free_resources import Pods, Spots
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.fit.node_counts import Fit
 from moorage.engine.fit.pod_by_pod import PodByPod
+from moorage.engine.fit.whole_fleet import WholeFleet
 
 
 def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough: int) -> tuple[Ints, Ints]:
@@ -20,7 +21,10 @@ def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough
     fit = ledger.fit(pods)
     room, warm = fit.room, fit.warm
     if pods.among_pods:
-        room, warm, unsure = _at_once(ledger, pods, siblings) if ledger.shortcuts else (room, warm, among)
+        unsure = among
+        if ledger.shortcuts:
+            ledger.last_look = WholeFleet(ledger, fit, pods, siblings, ledger.lost)
+            room, warm, unsure = ledger.last_look.room()
         room, warm = room * among, warm * among
         for target in (room * unsure).nonzero()[0].tolist():
             room[target], warm[target] = PodByPod(ledger, pods, target, siblings).room(enough)
@@ -28,26 +32,6 @@ def room_for(ledger: Ledger, pods: Pods, siblings: Siblings, among: Mask, enough
         room = np.minimum(room, limit.capacity())
         warm = np.minimum(warm, room)
     return room, warm
-
-
-def _at_once(ledger: Ledger, pods: Pods, siblings: Siblings) -> tuple[Ints, Ints, Mask]:
-    """All the room and the warm room, from one look at the whole fleet. The targets of the mask need their own."""
-    fit, unsure = ledger.fit(pods), np.zeros(ledger.fleet.size, np.bool_)
-    for constraint in pods.among_pods:
-        if constraint.targets is not None:
-            unsure |= constraint.targets
-    if not (general := [constraint for constraint in pods.among_pods if constraint.targets is None]):
-        return fit.room, fit.warm, unsure
-    is_open = ledger.occupants > 0
-    site = Site(ledger.nodes, None, fit.per_node.astype(np.int64), is_open, fit.room[:0], siblings, ledger.lost)
-    trackers = [tracker for constraint in general if (tracker := constraint.on_site(site))]
-    found = []
-    for capacity in (site.capacity, site.capacity * is_open) if ledger.can_add_nodes else (site.capacity,):
-        counted = trackers[0].room_alone(capacity) if len(trackers) == 1 else None
-        room, doubtful = counted or (ledger.nodes.per_target(capacity), bool(trackers))
-        unsure |= doubtful
-        found.append(room)
-    return np.where(unsure, fit.room, found[0]), np.where(unsure, fit.warm, np.minimum(found[0], found[-1])), unsure
 
 
 def choose_nodes(
@@ -65,8 +49,12 @@ def choose_nodes(
         wants = {target: min(count, allowed[target]) for target, count in wants.items()}
     spots: Spots = {}
     taken = {}
+    look = ledger.last_look if ledger.last_look and ledger.last_look.is_for(pods, siblings) else None
     for target, count in wants.items():
-        if count > 0 and fit.room[target]:
+        if count > 0 and look and (best := look.best_nodes(target, count)):
+            spots.update(dict.fromkeys(sorted(best), 1))
+            taken[target] = count
+        elif count > 0 and fit.room[target]:
             if any(found.targets is None or found.targets[target] for found in pods.among_pods):
                 shares = PodByPod(ledger, pods, target, siblings).pack(count)
             else:

@@ -40,6 +40,8 @@ class PodByPod:
         capacity = self._site.capacity
         if not self._trackers:
             return self._site.deal(np.arange(len(capacity)), capacity, wanted)
+        if wanted == 1 and (shares := self._one_by_one(capacity * self._site.is_open, 1)).any():
+            return shares
         return self._trackers[0].pack_alone(wanted) if self._is_alone else self._one_by_one(capacity, wanted)
 
     def _one_by_one(self, capacity: Ints, wanted: int) -> Ints:

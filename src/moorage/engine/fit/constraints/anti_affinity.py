@@ -26,13 +26,16 @@ class PodAntiAffinity(Constraint):
         return map(cls, request.shape.apart)
 
     def on_site(self, site: Site) -> Tracker | None:
-        term, topology = self._term, site.topology(self._term.key)
-        count = site.count(topology, pods := site.pods(term.peers, self._others))
-        if pods:
-            site.capacity[topology.labelled & (count > 0)[topology.domain]] = 0
-        if term.from_itself and term.key == HOSTNAME:
-            np.minimum(site.capacity, 1, out=site.capacity)
+        term, pods = self._term, site.pods(self._term.peers, self._others)
+        if term.key == HOSTNAME:
+            for nodes in site.nodes_of(pods):
+                site.capacity[nodes] = 0
+            if term.from_itself:
+                np.minimum(site.capacity, 1, out=site.capacity)
             return None
+        topology = site.topology(term.key)
+        if (count := site.count(topology, pods)).any():
+            site.capacity *= ~(topology.labelled & (count > 0)[topology.domain])
         return _Occupied(site, topology, count) if term.from_itself and topology.labelled.any() else None
 
     def explain(self, target: int, room: int, wanted: int) -> Obstacle:
@@ -58,7 +61,7 @@ class _Occupied(Tracker):
         return replace(self, pods=self.pods.copy())
 
     def room_alone(self, capacity: Ints) -> tuple[Ints, Mask]:
-        domain, labelled, target_of, _ = self.topology
-        room = self.site.nodes.per_target(capacity * ~labelled)
-        room += sums(target_of, np.bincount(domain, capacity * labelled, len(target_of)) > 0, len(room))
+        topology = self.topology
+        room = self.site.nodes.per_target(capacity * ~topology.labelled)
+        room += sums(topology.target_of, topology.sums(capacity * topology.labelled) > 0, len(room))
         return room, np.zeros(len(room), np.bool_)

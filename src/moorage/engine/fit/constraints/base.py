@@ -1,7 +1,7 @@
 """The interface of a constraint on where pods may go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Self
@@ -41,7 +41,7 @@ class Site:
     nodes: Nodes
     target: int | None
     # How many more of the pods each node holds. A constraint may lower it.
-    capacity: Ints
+    capacity: Numbers
     # Whether the node exists, or some pod has already made an autoscaler add it.
     is_open: Mask
     # How well kube-scheduler likes it. Only for one target.
@@ -55,22 +55,25 @@ class Site:
         return slice(0, self.nodes.size) if self.target is None else self.nodes.of(self.target)
 
     def topology(self, key: str) -> Topology:
-        """Its domains, numbered from 0."""
-        found = self.nodes.topology(key)
-        if self.target is None:
-            return found
-        first, end, here = found.bounds[self.target], found.bounds[self.target + 1], self.here
-        return Topology(found.domain[here] - first, found.labelled[here], found.target_of[first:end], [])
+        return self.nodes.topology(key, self.target)
 
-    def count(self, topology: Topology, pods: Iterable[tuple[Ints, Ints]], among: Mask | None = None) -> Ints:
-        """For each domain, how many of these pods it has. They are given as nodes and counts."""
-        totals, here = np.zeros(len(topology.target_of), np.int64), self.here
+    def _among_its_own(self, pods: Iterable[tuple[Ints, Ints]]) -> Iterator[tuple[Ints, Ints]]:
+        here = self.here
         for nodes, counts in pods:
             if self.target is not None and len(nodes):
                 is_here = (nodes >= here.start) & (nodes < here.stop)
                 nodes, counts = nodes[is_here] - here.start, counts[is_here]
             if len(nodes):
-                np.add.at(totals, topology.domain[nodes], counts if among is None else counts * among[nodes])
+                yield nodes, counts
+
+    def nodes_of(self, pods: Iterable[tuple[Ints, Ints]]) -> Iterator[Ints]:
+        return (nodes for nodes, _ in self._among_its_own(pods))
+
+    def count(self, topology: Topology, pods: Iterable[tuple[Ints, Ints]], among: Mask | None = None) -> Ints:
+        """For each domain, how many of these pods it has. They are given as nodes and counts."""
+        totals = np.zeros(len(topology.target_of), np.int64)
+        for nodes, counts in self._among_its_own(pods):
+            np.add.at(totals, topology.domain[nodes], counts if among is None else counts * among[nodes])
         return totals
 
     def pods(self, peers: Iterable[str], others: Locations | None) -> list[tuple[Ints, Ints]]:

@@ -10,6 +10,7 @@ import numpy as np
 from moorage.engine.arrays import UNLIMITED, Ints, Mask, in_turn, level_out, sums
 from moorage.engine.fit.constraints.base import Constraint, Request, Scope, Site, Tracker, partly
 from moorage.engine.fit.locations import Locations
+from moorage.engine.fit.nodes import Topology
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.model.core.selectors import UNREACHABLE, barring
 from moorage.model.pods.shapes import HOSTNAME, Even, NodeNeeds
@@ -37,7 +38,7 @@ class PodTopologySpread(Constraint):
             if site.lost is not None and barring(UNREACHABLE[:1], needs.tolerations):
                 counted &= ~site.lost
         count = site.count(topology, site.pods(rule.peers, self._others), counted)
-        skew = _Skew(site, rule, topology.domain, topology.target_of, count, counted)
+        skew = _Skew(site, rule, topology, count, counted)
         if self._selects_itself:
             return skew
         site.capacity *= (count - skew.lowest(count)[topology.target_of] <= rule.max_skew)[topology.domain]
@@ -49,24 +50,24 @@ class PodTopologySpread(Constraint):
 
 @dataclass
 class _Skew(Tracker):
-    """`domain` is each node's. `target_of` and `pods` are each domain's, which counts if one of its nodes does."""
+    """`pods` are each domain's. A domain counts for the skew if one of its nodes is `counted`."""
 
     site: Site
     rule: Even
-    domain: Ints
-    target_of: Ints
+    topology: Topology
     pods: Ints
     counted: Mask
     can_pack_alone = True
 
     def allowed_nodes(self, is_open: Mask) -> Mask:
-        present = np.unique(self.domain[self.counted & is_open])
-        lowest = self.pods[present].min() if len(present) >= max(1, self.rule.min_domains) else 0
-        allowed: Mask = self.pods[self.domain] + 1 - lowest <= self.rule.max_skew
+        present = self._present if is_open is self.site.is_open else self._with_nodes(self.counted & is_open)
+        allowed: Mask = (self.pods - self.lowest(self.pods, present)[self.topology.target_of] < self.rule.max_skew)[
+            self.topology.domain
+        ]
         return allowed
 
     def add(self, node: int) -> None:
-        self.pods[self.domain[node]] += 1
+        self.pods[self.topology.domain[node]] += 1
 
     def copy(self) -> Self:
         return replace(self, pods=self.pods.copy())
@@ -74,48 +75,53 @@ class _Skew(Tracker):
     def most(self, capacity: Ints) -> int:
         return int(self._allowance(capacity, self.pods)[0].sum())
 
+    def _with_nodes(self, nodes: Mask) -> Mask:
+        return self.topology.sums(nodes) > 0
+
     @cached_property
     def _present(self) -> Mask:
-        return np.bincount(self.domain[self.counted & self.site.is_open], minlength=len(self.pods)) > 0
+        return self._with_nodes(self.counted & self.site.is_open)
 
-    def lowest(self, levels: Ints) -> Ints:
+    def lowest(self, levels: Ints, present: Mask | None = None) -> Ints:
         """For each target, the level of its lowest domain. It is 0 where there are fewer than `minDomains`."""
-        size, targets = len(self.site.nodes.bounds) - 1, self.target_of[self._present]
+        present = self._present if present is None else present
+        size, targets = len(self.site.nodes.bounds) - 1, self.topology.target_of[present]
         lowest = np.full(size, UNLIMITED)
-        np.minimum.at(lowest, targets, levels[self._present])
+        np.minimum.at(lowest, targets, levels[present])
         lowest[np.bincount(targets, minlength=size) < max(1, self.rule.min_domains)] = 0
         return lowest
 
     def room_alone(self, capacity: Ints) -> tuple[Ints, Mask]:
-        room = np.bincount(self.domain, capacity, len(self.pods)).astype(np.int64)
+        room = self.topology.sums(capacity)
         lowest = self.lowest(self.pods + room)
-        allowance = np.minimum(np.maximum(lowest[self.target_of] + self.rule.max_skew - self.pods, 0), room)
-        gains_domains = sums(self.target_of, ~self._present & (room > 0), len(lowest)) > 0
-        return sums(self.target_of, allowance, len(lowest)), gains_domains
+        allowance = np.minimum(np.maximum(lowest[self.topology.target_of] + self.rule.max_skew - self.pods, 0), room)
+        gains_domains = sums(self.topology.target_of, ~self._present & (room > 0), len(lowest)) > 0
+        return sums(self.topology.target_of, allowance, len(lowest)), gains_domains
 
     def pack_alone(self, wanted: int) -> Ints:
         site = self.site
         shares = np.zeros_like(site.capacity)
         for capacity in (site.capacity * site.is_open, site.capacity):
-            count = self.pods + sums(self.domain, shares, len(self.pods))
+            count = self.pods + self.topology.sums(shares)
             allowance, present = self._allowance(capacity - shares, count)
             rest = wanted - int(shares.sum())
             merit = np.full(len(count), -1, np.float32)
-            np.maximum.at(merit, self.domain, site.merit)
+            np.maximum.at(merit, self.topology.domain, site.merit)
+            if not rest:
+                break
             per_domain = level_out(count, allowance * present, rest, merit)
             per_domain += in_turn(allowance * ~present, rest - int(per_domain.sum()))
             if self.rule.key == HOSTNAME:
                 shares += per_domain
                 continue
             for domain in per_domain.nonzero()[0].tolist():
-                members = (self.domain == domain).nonzero()[0]
+                members = (self.topology.domain == domain).nonzero()[0]
                 shares[members] += site.deal(members, (capacity - shares)[members], int(per_domain[domain]))
         return shares
 
     def _allowance(self, capacity: Ints, count: Ints) -> tuple[Ints, Mask]:
         """How many more each domain takes, and which domains have a node now. The others appear one at a time."""
-        room = sums(self.domain, capacity, len(count))
-        present = sums(self.domain, self.counted & self.site.is_open, len(count)) > 0
+        room, present = self.topology.sums(capacity), self._present.copy()
         later = (~present & (room > 0)).nonzero()[0]
         lacking = max(0, self.rule.min_domains - int(present.sum()))
         present[later[:lacking]] = True
