@@ -115,6 +115,10 @@ def apart(app="web", key=HOST):
     return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
 
 
+def near(app, key=HOST):
+    return {"affinity": {"podAffinity": apart(app, key)["affinity"]["podAntiAffinity"]}}
+
+
 def even(*keys, app="web", skew=1, **fields):
     rule = {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": app}}}
     return {"topologySpreadConstraints": [{"topologyKey": key, **rule, **fields} for key in keys]}

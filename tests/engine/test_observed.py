@@ -1,13 +1,10 @@
 """Planning from Snapshots."""
 
-import json
-
 import pytest
 from builders import (
     NOW,
     ZONE,
     cluster,
-    container,
     daemon_set,
     deployment,
     group,
@@ -17,51 +14,16 @@ from builders import (
     policy,
     record,
     records,
-    thing,
     warnings,
     where,
 )
-
-from moorage.sources.observation import READERS, snapshot_of
+from observations import node, pods, seen
 
 LONG_AGO, JUST_NOW = "2027-03-01T11:00:00Z", "2027-03-01T11:59:00Z"
 
 
-def node(name, cpu=10, labels=None, spec=None, ready="True"):
-    status = {"allocatable": {"cpu": str(cpu), "memory": "1Ti", "pods": "110"}}
-    status["conditions"] = [{"type": "Ready", "status": ready}]
-    return thing("Node", name, spec or {}, "v1", labels=labels, status=status)
-
-
-def pods(count, on="n1", cpu=1, owner="ReplicaSet/other-h", phase="Running", since=None, metadata=None, **spec):
-    kind, name = owner.split("/")
-    status = {"phase": phase, "conditions": [{"reason": "Unschedulable", "lastTransitionTime": since}] * bool(since)}
-    found = [
-        thing(
-            "Pod",
-            f"{name}-{on}-{phase}-{i}",
-            {"containers": [container(cpu)], "nodeName": on, **spec},
-            "v1",
-            status=status,
-        )
-        for i in range(count)
-    ]
-    for pod in found:
-        pod["metadata"] |= {"labels": {"pod-template-hash": "h"}, "ownerReferences": [{"kind": kind, "name": name}]}
-        pod["metadata"] |= metadata or {}
-    return found
-
-
 def own(count, on="n1", **fields):
     return pods(count, on, owner="ReplicaSet/web-h", **fields)
-
-
-def seen(name, *objects, time=NOW):
-    facts, readers = {}, {kind: read for (_, kind), read in READERS.items()}
-    for body in objects:
-        key = ("" if body["kind"] == "Node" else "default", body["metadata"]["name"])
-        facts.setdefault(body["kind"], {})[key] = readers[body["kind"]](json.dumps(body).encode())
-    return snapshot_of(name, facts, int(time.timestamp()))
 
 
 def room(*objects, declared=None, cpu=1):

@@ -34,7 +34,9 @@ def random_workload(dice, name):
     requests = {"cpu": dice.choice(["250m", "1", "1500m", "3"]), "memory": dice.choice(["128Mi", "1Gi", "3Gi"])}
     ports = [{"containerPort": 80, "hostPort": 80}] * (dice.random() < 0.1)
     rules = [make.apart(name), make.apart(name, ZONE), make.even(ZONE, app=name), make.even(ZONE, HOST, app=name)]
-    pod = dice.choice([{}] * 6 + rules + [{"nodeSelector": {"disk": "ssd"}}])
+    other, key = f"w-{dice.randrange(4)}", dice.choice([HOST, ZONE])
+    rules += [make.apart(other, key), make.near(other, key), make.even(key, app=other)]
+    pod = dice.choice([{}] * 9 + rules + [{"nodeSelector": {"disk": "ssd"}}])
     pod = pod | {"containers": [make.container(resources={"requests": requests}, ports=ports)]}
     labels = {"policy": dice.choice("pq")}
     if dice.random() < 0.15:
@@ -188,3 +190,34 @@ def test_a_replica_leaves_only_if_another_takes_its_place():
             had, has = sum(placement.previous.values()), sum(placement.targets.values())
             assert has >= min(had, wanted[placement.workload.name]), case
             assert bool(placement.reason) or not (placement.unplaced or placement.stranded), case
+
+
+def test_no_plan_of_new_workloads_breaks_a_required_affinity_or_anti_affinity():
+    checked = Counter()
+    for seed in seeds(300):
+        world = random_world(random.Random(seed))
+        zones = {
+            (c["metadata"]["name"], g["name"]): g["labels"][ZONE]
+            for c in world
+            for g in c["spec"].get("nodeGroups", ())
+        }
+        domains = {}
+        for record in make.records(*world):
+            for entry in record["spec"]["targets"]:
+                for node in Counter(entry.get("pods", [{}])[0].get("nodes")).elements():
+                    name, target = record["spec"]["workload"]["name"], entry["name"]
+                    domains.setdefault((name, HOST), []).append((target, node))
+                    domains.setdefault((name, ZONE), []).append((target, zones[target, node.split("-")[0]]))
+        for workload in (entry for entry in world if "template" in entry["spec"]):
+            for rule, terms in workload["spec"]["template"]["spec"].get("affinity", {}).items():
+                ((term,),) = terms.values()
+                own, other = workload["metadata"]["name"], term["labelSelector"]["matchLabels"]["app"]
+                here, there = (domains.get((name, term["topologyKey"]), []) for name in (own, other))
+                if rule == "podAntiAffinity":
+                    assert all(there.count(domain) == (own == other) for domain in here), seed
+                elif own == other:
+                    assert len(set(here)) == len({target for target, _ in here}), seed
+                else:
+                    assert set(here) <= set(there), seed
+                checked[rule] += bool(here and there)
+    assert min(checked.values()) > 10

@@ -2,7 +2,7 @@
 
 import random
 
-from builders import ZONE, apart, cluster, decision, deployment, even, group, policy, seeds, thing
+from builders import HOST, ZONE, apart, cluster, decision, deployment, even, group, near, policy, seeds, thing
 
 from moorage.engine.fit.constraints import registry
 from moorage.engine.fit.constraints.node_filters import TaintToleration
@@ -30,7 +30,9 @@ def random_world(dice):
 
 def random_workloads(dice):
     def pod(name):
-        return dice.choice([{}, {}, {}, apart(name), even(ZONE, app=name), {"nodeSelector": {ZONE: "x"}}])
+        other, key = f"w-{dice.randrange(6)}", dice.choice([HOST, ZONE])
+        own = [apart(name), even(ZONE, app=name), {"nodeSelector": {ZONE: "x"}}]
+        return dice.choice([{}] * 5 + own + [apart(other, key), near(other, key), even(key, app=other)])
 
     return [
         deployment(f"w-{n}", dice.randint(0, 9), cpu=dice.choice(["250m", 1, 3]), pod=pod(f"w-{n}")) for n in range(6)

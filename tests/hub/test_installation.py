@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from moorage.install.definitions import definitions
-from moorage.install.installation import shared_objects
+from moorage.install.installation import member_objects, shared_objects
 from moorage.sandbox.dense_packing import PROFILE
+from moorage.sources.observation import READERS
 from moorage.sources.yaml_reader import read_documents
 from moorage.sources.yaml_writer import write_documents
 
@@ -90,3 +91,10 @@ def test_the_chart_takes_reservations_pull_secrets_environment_and_annotations(p
     assert objects["ServiceAccount", "moorage"]["metadata"]["annotations"] == {"example.com/role": "a: b"}
     assert objects["Reservation", "floor"]["spec"] == {"mode": "Nodes", "count": 3}
     assert "runAsUser" not in text
+
+
+def test_a_members_account_may_list_every_kind_that_is_observed():
+    rules = [rule for body in member_objects() for rule in body.get("rules", ()) if "list" in rule["verbs"]]
+    allowed = {(rule["apiGroups"][0], plural) for rule in rules for plural in rule["resources"]}
+    observed = {(group, kind.lower() + ("es" if kind.endswith("s") else "s")) for group, kind in READERS}
+    assert observed - allowed == set()

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 from builders import ZONE, apart, container, even, policy, seeds, thing
 from clusters import eventually
+from differential import single_pods, whole_plan
 from scheduling import KEY, nodes_for, settled, trial, workload
 
 
@@ -45,3 +46,18 @@ def test_each_constraint_lets_through_as_many_pods_as_kube_scheduler_does(fleet)
             api.delete("Deployment", name)
         for node in nodes:
             api.delete("Node", node["metadata"]["name"])
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_a_single_pod_with_any_mix_of_rules_is_placed_exactly_if_kube_scheduler_binds_it(fleet, seed):
+    verdicts = single_pods(seed, fleet.a)
+    assert [(pod, placed.reason) for pod, placed, is_bound in verdicts if is_bound == bool(placed.unplaced)] == []
+    assert {is_bound for *_, is_bound in verdicts} == {True, False}
+
+
+def test_a_plan_with_every_rule_is_bound(fleet):
+    def apply(objects):
+        return fleet.run("apply --yes --timeout 0 -o json", objects, clusters=fleet.clusters[:1]).json
+
+    planned, pending = whole_plan(1, fleet.a, apply, load=0.7)
+    assert (planned > 20, pending) == (True, {})

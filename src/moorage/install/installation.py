@@ -104,8 +104,15 @@ def shared_objects() -> list[Json]:
 
 
 def _observing_rules() -> list[Json]:
-    kinds = {"node.k8s.io": "runtimeclasses", "karpenter.sh": "nodepools", "cluster.x-k8s.io": "machinedeployments"}
-    return [_rule(group, [plural], _READ) for group, plural in kinds.items()]
+    kinds = {
+        "": ["persistentvolumes"],
+        "storage.k8s.io": ["storageclasses", "csinodes"],
+        "resource.k8s.io": ["deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates"],
+        "node.k8s.io": ["runtimeclasses"],
+        "karpenter.sh": ["nodepools"],
+        "cluster.x-k8s.io": ["machinedeployments"],
+    }
+    return [_rule(group, plurals, _READ) for group, plurals in kinds.items()]
 
 
 def _buffer_rules(verbs: Sequence[str]) -> list[Json]:

@@ -97,13 +97,14 @@ CLAIM_READERS = {
 
 
 class ClusterClaims:
-    """`offered` has more allocatable for some nodes, by name."""
+    """What one cluster's volumes and devices add to its nodes, its pods and its Snapshot."""
 
     def __init__(self, facts: Mapping[str, Mapping[tuple[str, str], Any]]) -> None:
         self._facts = facts
-        self.offered = {name: Counter(dict(found or ())) for (_, name), found in facts.get("CSINode", {}).items()}
-        self._limited = {resource for found in self.offered.values() for resource in found}
+        self._offered = {name: Counter(dict(found or ())) for (_, name), found in facts.get("CSINode", {}).items()}
+        self._limited = {resource for found in self._offered.values() for resource in found}
         self._classes_of: dict[_DeviceId, list[str]] = {}
+        self._node_of: dict[_DeviceId, str] = {}
         self._taken: set[_DeviceId] = set()
         self._states = (
             self._count_devices() if {"DeviceClass", "ResourceSlice", "ResourceClaim"} <= facts.keys() else None
@@ -118,8 +119,9 @@ class ClusterClaims:
             members = [device for device in devices if demands is not None and demands.items() <= device.values.items()]
             states[name] = "Counted" if demands is not None and all(d.is_plain for d in members) else "Uncounted"
             for device in members if states[name] == "Counted" else ():
-                self.offered.setdefault(device.node, Counter())[DEVICES + name] += 1
+                self._offered.setdefault(device.node, Counter())[DEVICES + name] += 1
                 self._classes_of.setdefault(device.id, []).append(name)
+                self._node_of[device.id] = device.node
         overlapping = {name for names in self._classes_of.values() if len(names) > 1 for name in names}
         return states | dict.fromkeys(overlapping, "Overlapping")
 
@@ -144,6 +146,15 @@ class ClusterClaims:
                 more.update(DEVICES + found for found in self._classes_of.get(device, ()))
         requests = tuple(sorted((Counter(dict(kind.shape.requests)) + more).items()))
         return kind._replace(shape=kind.shape._replace(requests=requests, exclusive=tuple(exclusive)))
+
+    def offered(self) -> dict[str, Counter[str]]:
+        """More allocatable, by node. Call it after `kind_of`: it leaves out devices that claims without a pod hold."""
+        offered = {node: resources.copy() for node, resources in self._offered.items()}
+        claims = filter(None, self._facts.get("ResourceClaim", {}).values())
+        for device in {device for claim in claims for device in claim.devices} - self._taken:
+            for name in self._classes_of.get(device, ()):
+                offered[self._node_of[device]][DEVICES + name] -= 1
+        return offered
 
     def fields(self) -> Json:
         """Of a Snapshot's spec. A kind that was not listed is left out, and one with no objects is not."""

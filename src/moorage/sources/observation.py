@@ -64,7 +64,7 @@ def snapshot_of(
     claims = ClusterClaims(facts)
     alike = _by_kind(pods, claims)
     listed = listed_groups(cluster, facts, earlier, now, is_dump=last_heard is not None)
-    node_sets = _node_sets(nodes, Membership(listed.values()), claims.offered)
+    node_sets = _node_sets(nodes, Membership(listed.values()), claims.offered())
     clock = now if last_heard is None else last_heard
     groups = observed_groups(listed, decode(list[NodeSet], node_sets), samples_of(nodes, pods), earlier, now, clock)
     controllers: dict[str, ControllerFact] = {

@@ -14,7 +14,7 @@ from moorage.engine.fit.shortage import Shortages
 from moorage.engine.plugins.candidates import Outlook
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.pod_sets import DaemonPodSet, PodSet, release_all
-from moorage.engine.state.workload_info import WorkloadInfo, trial
+from moorage.engine.state.workload_info import WorkloadInfo, total, trial
 
 _OnMiss = Callable[[WorkloadInfo, PodSet, int, int], None]
 
@@ -103,8 +103,9 @@ class WholeChoice(Decider):
             tally.spreads = tuple(spread._replace(hard=False) for spread in tally.spreads)
         self._note(tally, most, copies)
         copies -= advance(tally, copies)
-        if not must_fit:
+        if not must_fit:  # Of the copies that cannot be whole, the largest stay.
             tally.bound = among.astype(np.int64)
+            tally.weight = ints(len(among), total(pod_set.count for _, pod_set in self.pod_sets))
             advance(tally, copies)
         return set(tally.count.nonzero()[0].tolist()) - fixed
 
