@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from builders import HOST, ZONE, apart, cluster, decision, deployment, even, group, near, policy, seeds, thing
 
 from moorage.engine.fit.constraints import registry
@@ -62,3 +63,27 @@ def test_a_new_constraint_needs_only_its_class(monkeypatch):
     monkeypatch.setattr(registry, "CONSTRAINTS", [*registry.CONSTRAINTS, FirstClusterOnly])
     (found,) = decision(cluster("a", 4, 1), cluster("b", 4, 1), policy(), deployment(replicas=8)).plan.placements
     assert (found.targets, "1 refused by the test" in found.reason) == ({"a": 4}, True)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_batch_of_like_workloads_gets_the_nodes_that_each_would_get_alone(mode):
+    for seed in seeds(12):
+        dice = random.Random(seed)
+        width = dice.choice([None, 6])
+
+        def groups(dice=dice, width=width):
+            first, nodes = group(dice.choice([4, 16]), 3, "first", "8Gi"), width or dice.randint(0, 9)
+            return [first, group(dice.choice([8, 32]), nodes, maxNodes=nodes + dice.choice([0, 0, 2]))]
+
+        fleet = [cluster(f"c-{n}", groups=groups(), labels={"region": dice.choice("abc")}) for n in range(9)]
+        spread = {"topologyKey": "region", "whenUnsatisfiable": dice.choice(["ScheduleAnyway", "DoNotSchedule"])}
+        rules = policy(
+            mode,
+            spread=dice.choice([[], [spread]]),
+            targets=dice.choice([{}, {"max": 2}, {"max": 4}]),
+            preferences=[{"names": [f"c-{n}"], "weight": dice.choice([1, 1, 3, 5])} for n in range(9)],
+        )
+        sizes = dice.sample([0, "100m", "250m", 1, 3], 2)
+        work = [deployment(f"w-{n}", dice.randint(1, 16), dice.choice(sizes)) for n in range(40)]
+        objects = [*fleet, rules, *work, deployment("last", 5, "10m", pod=apart("w-1"))]
+        assert records_of(decision(*objects)) == records_of(decision(*objects, shortcuts=False)), f"seed {seed}"

@@ -135,7 +135,7 @@ def test_the_view_is_for_those_who_may_list_every_placement(client, hub):
     token = token_of(hub.api, "moorage")
     eventually(lambda: "/acme" in view(token)[1])
     page = view(token)[1]
-    assert [text for text in ("Moorage fleet", "s-2: 2", "HOLDS") if text not in page] == []
+    assert [text for text in ("Moorage fleet", "s-2: 2", "ROOM FOR") if text not in page] == []
 
 
 def test_kubectl_scale_and_an_hpa_drive_a_tenant(hub, fleet, programs):

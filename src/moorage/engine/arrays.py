@@ -31,9 +31,15 @@ def sums(groups: Ints, values: Numbers, size: int) -> Ints:
     return totals
 
 
+def stable_order(numbers: Ints) -> Ints:
+    """For numbers from 0. Small ones get a radix sort, which is several times as fast."""
+    is_worth_it = len(numbers) > 200 and numbers.max() < 2**15
+    return (numbers.astype(np.int16) if is_worth_it else numbers).argsort(kind="stable")
+
+
 def rank_in_group(groups: Ints) -> Ints:
     """For each entry, how many earlier entries are in its group."""
-    order = groups.argsort(kind="stable")
+    order = stable_order(groups)
     ordered = groups[order]
     ranks = np.empty(len(groups), np.int64)
     ranks[order] = np.arange(len(groups)) - ordered.searchsorted(ordered)

@@ -54,6 +54,10 @@ class Decider:
         """Says whether anything changed. `growth` limits the replicas added; 0 only shrinks."""
         raise NotImplementedError
 
+    def first_counts(self, room: Ints, warm: Ints) -> Ints | None:
+        """The replicas that `advance` would give each target of a new workload, if it would place them all."""
+        return None
+
     def is_settled(self) -> bool:
         """A quick test that `advance` would change nothing."""
         return False

@@ -53,6 +53,16 @@ class Divided(Decider):
             self._filter(outlook)
         return outlook, capacity
 
+    def first_counts(self, room: Ints, warm: Ints) -> Ints | None:
+        ledger, pods = self.ledger, self.pod_set.variants[0].pods
+        if not self.wanted or self.rules.has_floors or self.info.rebalancing:
+            return None
+        count = np.zeros(len(room), np.int64)
+        outlook = Outlook(ledger, pods, self.info.demand, ledger.used, pods.load, warm, self.rules.eligible, count)
+        if ledger.can_add_nodes:
+            outlook.per_new_node = self.pod_set.per_new_node(room, warm)
+        return count if advance(self._tally(outlook, room, 1), self.wanted) == self.wanted else None
+
     def _tally(self, outlook: Outlook, capacity: Ints, sign: int, bound: Ints | None = None) -> Tally:
         rules, mode = self.rules, self.rules.spec.divide
         if bound is None and sign > 0:
@@ -67,6 +77,7 @@ class Divided(Decider):
             tier=rules.tier,
             soft=self._until_soft(outlook),
             weight=rules.weight if mode == "Weighted" else capacity if mode == "Capacity" else None,
+            has_fixed_weights=mode == "Weighted",
             packs=mode == "Pack",
             max_targets=rules.spec.targets.max if sign > 0 else None,
         )

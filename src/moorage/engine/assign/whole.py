@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from moorage.engine.arrays import Mask
+from moorage.engine.arrays import Ints, Mask, nonzero
 from moorage.engine.assign.decider import LAST_READY, NO_ROOM, OVER_MAX, REBALANCED, TOO_MANY
 from moorage.engine.assign.division.batches import advance
 from moorage.engine.assign.whole_choice import WholeChoice
@@ -58,33 +58,38 @@ class Whole(WholeChoice):
 
     def _arrive(self) -> bool:
         """The short way for one new component that is alike everywhere and finds all its targets."""
-        (member, pod_set), rules = self.pod_sets[0], self.rules
-        if (
-            len(self.pod_sets) > 1
-            or len(pod_set.variants) > 1
-            or member.floors
-            or pod_set.count
-            or pod_set.charged
-            or self.anchors
-        ):
+        member, pod_set = self.pod_sets[0]
+        if len(self.pod_sets) > 1 or len(pod_set.variants) > 1 or member.floors or pod_set.count or pod_set.charged:
             return False
-        if self.daemons_only or self.traced or rules.has_maxima or not (size := member.whole_at(pod_set, None)):
+        if self.daemons_only or self.traced or not (size := self._first_size()):
             return False
         outlook = self._look()
-        wanted = max(1, min(self.limit, int(np.count_nonzero(outlook.eligible))))
-        capacity, warm = pod_set.capacity(outlook.eligible, size)
-        fits = outlook.eligible & (capacity >= size)
-        outlook.warm = (warm >= size).astype(np.int64)
-        outlook.per_new_node = np.ones_like(capacity) if self.ledger.can_add_nodes else None
-        if advance(self._tally(outlook, fits, capacity), wanted) < wanted:
+        if (counts := self._first_copies(outlook, size, *pod_set.capacity(outlook.eligible, size))) is None:
             return False
-        count = dict.fromkeys(outlook.count.nonzero()[0].tolist(), size)
+        count = nonzero(counts)
         pod_set.ensure(count)
         if pod_set.charged != count:
             pod_set.release_all()
             return False
         pod_set.count, member.unplaced, self.wants_more = count, 0, False
         return True
+
+    def first_counts(self, room: Ints, warm: Ints) -> Ints | None:
+        size = self._first_size()
+        return self._first_copies(self._look(), size, room, warm) if size else None
+
+    def _first_size(self) -> int:
+        """0 if there is no short way."""
+        member, pod_set = self.pod_sets[0]
+        return 0 if self.anchors or self.rules.has_maxima else member.whole_at(pod_set, None)
+
+    def _first_copies(self, outlook: Outlook, size: int, room: Ints, warm: Ints) -> Ints | None:
+        wanted = 1 if self.limit == 1 else max(1, min(self.limit, int(np.count_nonzero(outlook.eligible))))
+        if self.ledger.can_add_nodes or not self.rules.adding.is_default:
+            outlook.warm = (warm >= size).astype(np.int64)
+        outlook.per_new_node = np.ones_like(room) if self.ledger.can_add_nodes else None
+        tally = self._tally(outlook, outlook.eligible & (room >= size), room)
+        return outlook.count * size if advance(tally, wanted) == wanted else None
 
     def _place(self, holders: set[int]) -> None:
         outlook = self._look()

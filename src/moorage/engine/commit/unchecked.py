@@ -68,12 +68,13 @@ def _injecting(marks: Mapping[str, object]) -> str:
 
 def _asks_for_a_sidecar(info: WorkloadInfo, injected: dict[str, str]) -> str:
     workload = info.workload
-    template = workload.manifest.body["spec"].get("template") if workload.ref.group in ("apps", "batch") else None
+    manifest = workload.manifest
+    template = manifest.body["spec"].get("template") if manifest.ref.group in ("apps", "batch") else None
     metadata = template.get("metadata") or {} if isinstance(template, dict) else {}
     for marks in (workload.components[0].labels, metadata.get("annotations") or {}):
         if not _INJECTING.isdisjoint(marks):
             return _injecting(marks)
-    return "" if info.rules.for_shards else injected.get(workload.ref.namespace, "")
+    return "" if info.rules.for_shards else injected.get(manifest.ref.namespace, "")
 
 
 def _of_sidecar(state: CycleState, info: WorkloadInfo, asked: str) -> Iterator[str]:

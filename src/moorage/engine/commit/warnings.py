@@ -119,7 +119,8 @@ def _about_targets(state: CycleState) -> Iterator[Notice]:
 
 def _about_followers(state: CycleState, infos: Iterable[WorkloadInfo]) -> Iterator[Notice]:
     missing: dict[Ref, set[str]] = {}
-    any_passive = bool(state.inputs.passive)
+    # A workload misses only what it names, its CRD names, or something of its namespace that points at it names.
+    namespaces = {ref.namespace for ref in state.inputs.passive}
     for info in infos:
         workload = info.workload
         if workload.components[0].shape is SLOT or info.reserved:
@@ -127,7 +128,7 @@ def _about_followers(state: CycleState, infos: Iterable[WorkloadInfo]) -> Iterat
         targets: list[str | None] = [None]
         if state.inputs.overrides and info.pod_sets[0].count:
             targets = list({state.variants.view_of[t]: state.fleet.names[t] for t in info.pod_sets[0].count}.values())
-        elif not (workload.references or any_passive):
+        elif not (workload.references or workload.ref.namespace in namespaces or "." in workload.ref.group):
             continue
         for target in targets:
             for absent, referrer in state.resolver.following(workload, info.rules.policy, target).missing:

@@ -6,7 +6,7 @@ from functools import partial
 
 from moorage.engine.arrays import Mask
 from moorage.engine.assign.decider import Decider
-from moorage.engine.assign.tenant_heap import TenantHeap
+from moorage.engine.assign.newcomers import Newcomers
 from moorage.engine.assign.whole import Whole
 from moorage.engine.inputs.rules import FAILED_OVER
 from moorage.engine.relations.ordering import Ordering
@@ -32,14 +32,22 @@ class Turn:
         active = self.decider.members if self.decider else ()
         return [*active, *self.paused] if self.paused else active
 
-    def urgency(self) -> tuple[int, bool, tuple[int, int, int]]:
-        """At equal priority: what already runs, then the largest pods, which are the hardest to fit later."""
-        members, size, runs = self.members, (0, 0, 0), False
+    def urgency(self) -> tuple[int, bool, tuple[int, int, int], bool, bool]:
+        """At equal priority: what already runs, then the pods that are hardest to fit later.
+
+        Those are the largest, and then those that depend on other pods or on volumes.
+        """
+        members, size, runs, among_pods, has_places = self.members, (0, 0, 0), False, False, False
         for member in members:
             runs |= bool(member.pod_sets[0].previous)
             for pod_set in member.pod_sets:
-                size = max(size, pod_set.variants[0].pods.size)
-        return members[0].rules.spec.priority, runs, size
+                pods = pod_set.variants[0].pods
+                if pods.size > size:
+                    size = pods.size
+                if pods.among_pods or pods.shape.claimed_nodes:
+                    among_pods |= bool(pods.among_pods)
+                    has_places |= bool(pods.shape.claimed_nodes)
+        return members[0].rules.spec.priority, runs, size, among_pods, has_places
 
 
 def in_order(turns: Iterable[Turn], ordering: Ordering) -> list[Turn]:
@@ -116,9 +124,10 @@ class Placer:
         self, turns: Sequence[Turn], pending: list[Decider], preview: Callable[[Turn], None], progress: Progress | None
     ) -> None:
         waiting = {id(decider) for decider in pending}
-        queue, is_crowd = TenantHeap(self.ledger), len(pending) > 1 and self.ledger.shortcuts
+        queue, is_crowd = Newcomers(self.ledger), len(pending) > 1 and self.ledger.shortcuts
         for done, turn in enumerate(turns):
-            if turn.decider and id(turn.decider) in waiting and not (is_crowd and queue.place(turn.decider)):
+            is_alone = not is_crowd or turn.useful_targets
+            if turn.decider and id(turn.decider) in waiting and (is_alone or not queue.place(turn.decider)):
                 queue.flush()
                 if turn.useful_targets and (useful := turn.useful_targets()) is not None:
                     self._grow_among(turn.decider, useful)

@@ -48,7 +48,8 @@ def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -
 
 def plan_only(inputs: Inputs, options: Options) -> Plan:
     """For a caller that delivers nothing."""
-    return run_cycle(inputs, options).plan
+    with without_collecting():
+        return run_cycle(inputs, options).plan
 
 
 def run_cycle(

@@ -177,14 +177,8 @@ class Ledger(FreeResources):
         if pods.among_pods and not all(constraint.spares_open_nodes for constraint in pods.among_pods):
             return None
         fit = self.fit(pods)
-        if (best := fit.best_nodes(wants)) is None or not all(map(fit.per_open_node.item, best)):
+        if (best := self.take_best(pods, fit, wants)) is None:
             return None
-        if self._journal is not None:
-            self._journal.note(pods, best, [1] * len(best), adds_nodes=True)
-        # Indexing by one number costs a tenth of indexing by an array.
-        for nodes in best if len(best) <= _FEW_PODS else [np.array(best, np.int64)]:
-            self._occupy(pods, nodes, 1, adds_nodes=True)
-            fit.take(nodes)
         if len(wants) <= _FEW_PODS:
             for target, count in wants.items():
                 fit.lose_room(target, count)
@@ -194,6 +188,22 @@ class Ledger(FreeResources):
             fit.lose_room(slice(None), per_target)
             self.used += pods.load * per_target
         return best
+
+    def take_best(self, pods: Pods, fit: Fit, wants: dict[int, int]) -> list[int] | None:
+        """The part of `deal` that concerns the nodes."""
+        if (best := fit.best_nodes(wants)) is None or not all(map(fit.per_open_node.item, best)):
+            return None
+        if self._journal is not None:
+            self._journal.note(pods, best, [1] * len(best), adds_nodes=True)
+        # Indexing by one number costs a tenth of indexing by an array.
+        for nodes in best if len(best) <= _FEW_PODS else [np.array(best, np.int64)]:
+            self.take(pods, fit, nodes, 1)
+        return best
+
+    def take(self, pods: Pods, fit: Fit, nodes: Ints | int, counts: Ints | int) -> None:
+        """Charges distinct open nodes. The caller sees to the clusters' counts and to a trial's journal."""
+        self._occupy(pods, nodes, counts, adds_nodes=True)
+        fit.take(nodes, counts)
 
     def _occupy(self, pods: Pods, nodes: Ints | int, counts: Ints | int, *, adds_nodes: bool) -> None:
         """The one place where pods take from nodes."""

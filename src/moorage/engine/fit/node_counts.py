@@ -6,7 +6,7 @@ from moorage.engine.arrays import Ints, Mask, Numbers
 from moorage.engine.fit.free_resources import CPU, MEMORY, PODS, FreeResources, Pods, Some
 
 _NOMINAL_SHARE = 0.005
-_NO_MERIT = -(2.0**70)
+NO_MERIT = -(2.0**70)
 
 
 class Fit:
@@ -27,7 +27,7 @@ class Fit:
         self.warm = np.zeros(targets, np.int64) if resources.can_add_nodes else self.room
         # How many of the nodes that are still to be added can take one.
         self.addable = np.zeros(targets, np.int64)
-        self._merit = np.empty(nodes.size, np.float32)
+        self._merit = np.zeros(nodes.size + nodes.widest, np.float32)
         self._merits: dict[int, Numbers] = {}
 
     def catch_up(self) -> None:
@@ -70,10 +70,10 @@ class Fit:
         cpu = (rows[CPU][nodes] - asks[CPU]) * per_unit[CPU][nodes]
         memory = (rows[MEMORY][nodes] - asks[MEMORY]) * per_unit[MEMORY][nodes]
         merit = min(cpu, memory) if isinstance(nodes, int) else np.minimum(cpu, memory)
-        if asks == [0, 0]:  # It weighs pods without requests as if each asked for a little.
+        if not (asks[CPU] or asks[MEMORY]):  # It weighs pods without requests as if each asked for a little.
             merit -= (self._resources.usable[PODS][nodes] - rows[PODS][nodes]) * _NOMINAL_SHARE
         has_room = counts if isinstance(nodes, int) else np.count_nonzero(counts) == len(counts)
-        self._merit[nodes] = merit if has_room else np.where(counts, merit, _NO_MERIT)
+        self._merit[nodes] = merit if has_room else np.where(counts, merit, NO_MERIT)
 
     def merit(self, target: int) -> Numbers:
         """How well kube-scheduler likes each of the target's nodes. Those not open, or without room, come last."""
@@ -83,6 +83,12 @@ class Fit:
                 self._rank(block.nodes, self.per_open_node[block.nodes])
                 self._merits |= {other: self._merit[nodes.of(other)] for other in block.targets.tolist()}
         return self._merits.get(target, self._merit[:0])
+
+    def merits(self, targets: list[int]) -> Numbers:
+        """Of all nodes, and right for these targets. It is padded, so that a window on any target lies inside."""
+        for target in set(targets).difference(self._merits):
+            self.merit(target)
+        return self._merit
 
     def best_nodes(self, wants: dict[int, int]) -> list[int] | None:
         """An open node of its own for each pod, the best liked first. None if a target has too few."""
@@ -104,10 +110,10 @@ class Fit:
                 best += ((-merit).argsort(kind="stable")[:count] + bounds[target]).tolist()
         return best
 
-    def take(self, nodes: Ints | int) -> None:
-        """For pods of this shape that have just been charged, one to each of these open nodes."""
+    def take(self, nodes: Ints | int, pods: Ints | int) -> None:
+        """For pods of this shape that have just been charged to these open nodes."""
         self.seen = self._resources.version
-        counts = self.per_open_node[nodes] = self.per_open_node[nodes] - 1
+        counts = self.per_open_node[nodes] = self.per_open_node[nodes] - pods
         if self._resources.can_add_nodes:
             self.per_node[nodes] = counts
         self._rank(nodes, counts)

@@ -78,7 +78,9 @@ class Nodes:
         self.size = self.first_of_pool[-1]
         self.pool_of = self.per_node(list(range(len(self.pools))))
         self.target_of = self.per_node([pool.target for pool in self.pools])
-        self.bounds: list[int] = self.target_of.searchsorted(np.arange(fleet.size + 1)).tolist()
+        self.edges: Ints = self.target_of.searchsorted(np.arange(fleet.size + 1))
+        self.bounds: list[int] = self.edges.tolist()
+        self.widest = int(np.diff(self.bounds).max(initial=0))
         self.blocks = list(self._blocks())
         self.block_of = {target: block for block in self.blocks for target in block.targets.tolist()}
         offsets = np.arange(self.size) - self.per_node(self.first_of_pool[:-1])

@@ -50,8 +50,11 @@ def choose_nodes(
     spots: Spots = {}
     taken = {}
     look = ledger.last_look if ledger.last_look and ledger.last_look.is_for(pods, siblings) else None
+    singles = look.best_of_each([target for target, count in wants.items() if count == 1]) if look else {}
     for target, count in wants.items():
-        if count > 0 and look and (best := look.best_nodes(target, count)):
+        if target in singles:
+            spots[singles[target]] = taken[target] = 1
+        elif count > 0 and look and (best := look.best_nodes(target, count)):
             spots.update(dict.fromkeys(sorted(best), 1))
             taken[target] = count
         elif count > 0 and fit.room[target]:

@@ -9,6 +9,9 @@ from moorage.engine.fit.constraints.base import Siblings, Site
 from moorage.engine.fit.free_resources import FreeResources, Pods
 from moorage.engine.fit.node_counts import Fit
 
+# Between these, looking at all targets at once is quicker than looking at each.
+_MANY_TARGETS, _NARROW = 4, 500
+
 
 class WholeFleet:
     """It holds until the next charge. It leaves `unsure` the targets that need a look of their own."""
@@ -61,3 +64,17 @@ class WholeFleet:
             return None
         best: list[int] = (able[highest(np.maximum(self._fit.merit(target)[able], -1), count)] + here.start).tolist()
         return best
+
+    def best_of_each(self, targets: list[int]) -> dict[int, int]:
+        """The same for one pod on each of these targets, without those that have no such node."""
+        if self._site is None or len(targets) < _MANY_TARGETS:
+            return {}
+        nodes, numbers = self._site.nodes, np.array(targets)
+        width, starts, ends = nodes.widest, nodes.edges[numbers], nodes.edges[numbers + 1]
+        if width > _NARROW:
+            return {}
+        places = starts[:, None] + np.arange(width)
+        is_able = self._takes_one.take(places, mode="clip") & (places < ends[:, None])
+        merit = np.where(is_able, np.maximum(self._fit.merits(targets).take(places), -1), -2)
+        found = is_able.any(axis=1) & ~self._special[numbers]
+        return dict(zip(numbers[found].tolist(), (merit.argmax(axis=1) + starts)[found].tolist(), strict=True))

@@ -10,6 +10,7 @@ from msgspec.structs import fields, replace
 
 from moorage.engine.arrays import UNLIMITED, Ints, Mask
 from moorage.engine.fleet import Fleet
+from moorage.engine.plugins.builtin import RANKERS
 from moorage.engine.plugins.registry import configure
 from moorage.engine.plugins.scoring import Scorer
 from moorage.engine.result.obstacles import Obstacle, Why
@@ -93,6 +94,8 @@ class Rules:
             for number in (spread.domain == 0).nonzero()[0].tolist() if spread.hard else ():
                 self.barred.setdefault(number, Obstacle(Why.NO_SPREAD_LABEL, subject=spread.key))
         self.eligible = fleet.mask(number not in self.barred for number in range(fleet.size))
+        # Whether the scores depend on no node, but only on each target's labels, room and load.
+        self.reads_only_loads = self.adding.is_default or all(type(use.plugin) in RANKERS for use in plugins.score)
         is_plain = self.uses <= _LEAST_LOADED and self.adding.is_default and not (self.has_floors or self.has_maxima)
         # Whether a first slot simply goes to the least loaded shard of the lowest tier.
         self.takes_the_least_loaded = (
@@ -179,7 +182,9 @@ class RulesCache:
         self._found: dict[tuple[Ref, bool], Rules] = {}
 
     def of(self, policy: Policy, *, for_shards: bool) -> Rules:
-        key = (policy.ref, for_shards)
-        if key not in self._found:
-            self._found[key] = Rules(policy, self.fleet, for_shards=for_shards, now=self._now, drain=self._drain)
-        return self._found[key]
+        key = (policy.manifest.ref, for_shards)
+        if (found := self._found.get(key)) is None:
+            found = self._found[key] = Rules(
+                policy, self.fleet, for_shards=for_shards, now=self._now, drain=self._drain
+            )
+        return found

@@ -63,10 +63,13 @@ class Candidates:
         return cast(list[float], self.shares().tolist())
 
     def shares(self) -> Floats:
-        outlook = self.outlook
-        step = outlook.step if outlook.step.shape[1] == 1 else outlook.step.take(self.index, axis=1)
-        used = outlook.others.take(self.index, axis=1) + step * self.counts
-        shares: Floats = np.maximum.reduce(used / outlook.ledger.divisor.take(self.index, axis=1))
+        outlook, index = self.outlook, self.index
+        if len(outlook.count) <= 3 * len(index) and not np.count_nonzero(self.counts):
+            everywhere: Floats = np.maximum.reduce(outlook.others / outlook.ledger.divisor)
+            return everywhere[index]
+        step = outlook.step if outlook.step.shape[1] == 1 else outlook.step.take(index, axis=1)
+        used = outlook.others.take(index, axis=1) + step * self.counts
+        shares: Floats = np.maximum.reduce(used / outlook.ledger.divisor.take(index, axis=1))
         return shares
 
     def uncharged(self) -> Ints:

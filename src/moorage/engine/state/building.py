@@ -174,7 +174,14 @@ def _as_autoscaled(state: CycleState, info: WorkloadInfo, record: Record) -> Rec
 
 def pod_sets_of(state: CycleState, workload: Workload, relevant: Mask) -> list[PodSet]:
     """Overrides are applied only for the `relevant` targets: a patch need not suit a cluster that never gets it."""
-    ledger, namespace = state.ledger, workload.ref.namespace
+    ledger, namespace = state.ledger, workload.manifest.ref.namespace
+    if len(workload.components) == 1 and not (state.inputs.overrides or state.admission.differs(workload)):
+        sole = workload.components[0]
+        if not (workload.is_daemon or workload.is_suspended or sole.pod.scheduling_gates):  # As most are.
+            variant = Variant(ledger.pods(state.admission.shape(sole, None), namespace), sole.replicas)
+            only = PodSet(ledger, sole.name, [variant], {})
+            only.labels = marks_of(workload, sole)
+            return [only]
     variants = {
         c.name: [Variant(ledger.pods(state.admission.shape(c, None), namespace), c.replicas)]
         for c in workload.components

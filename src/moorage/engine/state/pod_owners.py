@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from moorage.engine.inputs.selection import Selection
 from moorage.model.api.inputs import Inputs
@@ -36,13 +37,13 @@ class ObservedWorkload:
 
 def _is_operated(workload: Workload) -> bool:
     """Whether an operator makes its pods, which are then known by their labels."""
-    return any(component.labels for component in workload.kind.components)
+    return any(map(attrgetter("labels"), workload.kind.components))
 
 
 def marks_of(workload: Workload, component: Component) -> dict[str, str]:
     """The labels by which its pods are known. Those of its kind will do: one that a user adds is not on them yet."""
-    keys = [key for spec in workload.kind.components for key in spec.labels if key in component.labels]
-    return {key: component.labels[key] for key in keys} or component.labels
+    keys = [key for spec in workload.kind.components if spec.labels for key in spec.labels if key in component.labels]
+    return {key: component.labels[key] for key in keys} if keys else component.labels
 
 
 class PodOwners:

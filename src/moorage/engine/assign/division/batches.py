@@ -13,6 +13,7 @@ from moorage.engine.assign.division.ranked_batches import (
     by_weight_alone,
     contenders,
 )
+from moorage.engine.assign.division.rounds import by_rounds
 from moorage.engine.assign.division.steps import phases, pick
 from moorage.engine.assign.division.tally import Tally
 from moorage.engine.assign.division.walk import by_walk
@@ -102,6 +103,9 @@ def _sticks(tally: Tally) -> bool:
 def _batch_with_spread(
     tally: Tally, able: Ints, group: Ints, room: Ints, rest: int, spreads: tuple[Spreading, ...], openings: int | None
 ) -> int:
+    is_simple = rest <= MANY and len(spreads) == 1 == spreads[0].max_skew and _fades(tally, group)
+    if is_simple and by_rounds(tally, group, room, rest, spreads[0], openings):
+        return rest
     hard, scorer = [spread.hard and tally.sign > 0 for spread in spreads], tally.scorer
     level = all(spread.max_skew == 1 for spread in spreads)
     if any(hard[1:]) or not (level or (len(spreads) == 1 and not tally.packs)) or not _nested(spreads):

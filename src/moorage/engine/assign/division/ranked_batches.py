@@ -51,7 +51,11 @@ def by_weight_alone(tally: Tally, group: Ints, rest: int) -> int:
 def by_rank(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
     """A few steps, without spread. The target that is j-th now seldom takes more than 1/j of them."""
     count, sign = tally.count, tally.sign
-    ranked = _sorted(tally.keys(group, count[group]), len(group))[:rest]
+    keys = tally.keys(group, count[group])
+    if rest == 1 == len(keys):
+        count[group[keys[0].argmin()]] += sign
+        return 1
+    ranked = _sorted(keys, len(group))[:rest]
     if rest == 1 or tally.is_whole:
         count[group[ranked]] += sign
         return len(ranked)
@@ -61,7 +65,15 @@ def by_rank(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
         possible = turn < left[owner]
         owner, turn, is_last = owner[possible], turn[possible], is_last[possible]
     targets = group[owner]
-    order = np.lexsort([owner, *tally.keys(targets, count[targets] + turn * sign)[::-1]])[:rest]
+    keys = tally.keys(targets, count[targets] + turn if sign > 0 else count[targets] - turn)
+    if len(keys) == 1 and len(owner) > rest:  # Unless there is a tie for the last place, the order does not matter.
+        ordered = keys[0].copy()
+        ordered.partition(rest)
+        is_taken = keys[0] < ordered[rest]
+        if len(taken := targets[is_taken]) == rest and not np.count_nonzero(is_taken & is_last):
+            np.add.at(count, taken, sign)
+            return rest
+    order = np.lexsort([owner, *keys[::-1]])[:rest]
     order = _until(order, is_last[order])
     np.add.at(count, targets[order], sign)
     return len(order)
@@ -77,13 +89,30 @@ def _layout(picks: int, targets: int) -> tuple[Ints, Ints, Mask]:
 def by_quotient(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
     """A few of Webster's steps, without spread. Only the turns that tie for the last place need scores."""
     assert tally.weight is not None
-    sign, counts = tally.sign, tally.count[group]
-    weights, first, least = tally.weight[group].astype(np.float64), counts * (-2.0 * sign), left[left.argmin()]
-    depth = min(rest, 1 + 2 * rest // len(group))
+    sign, counts, weights = tally.sign, tally.count[group], tally.weight[group]
+    if np.count_nonzero(counts):
+        steps, tied, excess = _webster(weights, counts * (-2.0 * sign), left, rest)
+    elif not tally.has_fixed_weights:
+        steps, tied, excess = _webster(weights, 0.0, left, rest)
+    else:
+        steps, tied, excess = _first_webster(weights.tobytes(), rest)
+        if np.count_nonzero(steps > left):
+            steps, tied, excess = _webster(weights, 0.0, left, rest)
+    reached = counts + steps if sign > 0 else counts - steps
+    if excess:
+        keys = tally.score_keys(group[tied], reached[tied] - sign)
+        reached[tied[_sorted(keys, len(tied))[-excess:]]] -= sign
+    tally.count[group] = reached
+    return rest
+
+
+def _webster(weights: Numbers, first: Numbers | float, left: Ints | None, rest: int) -> tuple[Ints, Ints, int]:
+    """The steps if all turns that tie for the last place are taken, whose those are, and how many too many that is."""
+    weights, depth = weights.astype(np.float64), min(rest, 1 + 2 * rest // len(weights))
     while True:
         turns, odd = _turns(depth)
         quotients = weights / (first - odd)
-        if least <= depth:
+        if left is not None and left[left.argmin()] <= depth:
             quotients[turns >= left] = np.inf
         listed = quotients.flatten()
         listed.partition(rest - 1)
@@ -91,13 +120,15 @@ def by_quotient(tally: Tally, group: Ints, left: Ints, rest: int) -> int:
         if depth >= rest or deepest[deepest.argmin()] > last[0]:
             break
         depth = min(rest, 3 * depth)
-    steps = np.bincount((quotients <= last).nonzero()[1], minlength=len(group))
-    if (excess := np.count_nonzero(listed <= last) - rest) > 0:
-        tied = (quotients == last).nonzero()[1]
-        keys = tally.score_keys(group[tied], counts[tied] + (steps[tied] - 1) * sign)
-        steps[tied[np.lexsort([tied, *keys[::-1]])[-excess:]]] -= 1
-    tally.count[group] = counts + steps if sign > 0 else counts - steps
-    return rest
+    owners = (quotients <= last).nonzero()[1]
+    tied = (quotients == last).T.nonzero()[0] if len(owners) > rest else owners
+    return np.bincount(owners, minlength=len(weights)), tied, len(owners) - rest
+
+
+@lru_cache(maxsize=1024)
+def _first_webster(weights: bytes, rest: int) -> tuple[Ints, Ints, int]:
+    """A policy's weights divide every new workload of one size alike."""
+    return _webster(np.frombuffer(weights, np.int64), 0.0, None, rest)
 
 
 @lru_cache(maxsize=1024)
@@ -160,6 +191,8 @@ def _seats(depth: Ints) -> tuple[Ints, Ints]:
 
 
 def _sorted(keys: list[Numbers], size: int) -> Ints:
+    if len(keys) == 1:
+        return keys[0].argsort(kind="stable")
     return np.lexsort(keys[::-1]) if keys else np.arange(size)
 
 

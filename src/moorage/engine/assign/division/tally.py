@@ -24,6 +24,7 @@ class Tally(Struct):
     tier: Ints | None = None
     soft: Ints | None = None
     weight: Numbers | None = None
+    has_fixed_weights: bool = False
     packs: bool = False
     # It counts copies, of which a target has one at most.
     is_whole: bool = False
