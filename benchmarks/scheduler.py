@@ -42,7 +42,10 @@ def of_a_plan(sandbox: Sandbox, load: float, seed: int) -> tuple[int, int]:
         flags += ["--state", str(sandbox.folder.parent / f"{seed}.json")]
         words = [sys.executable, "-m", "moorage", "apply", "-f", "-", "-o", "json", *flags]
         text = json.dumps(as_list([thing("Cluster", "a", {}), *objects]))
-        return json.loads(subprocess.run(words, input=text, capture_output=True, text=True).stdout)
+        done = subprocess.run(words, input=text, capture_output=True, text=True)
+        if not done.stdout:
+            print(f"seed {seed}: {done.stderr}", file=sys.stderr)
+        return json.loads(done.stdout)
 
     with closing(Api(sandbox.kubeconfig, "a", f"plan-{seed}")) as api:
         planned, pending = whole_plan(seed, api, apply, load)

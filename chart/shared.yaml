@@ -120,6 +120,8 @@ rules:
   - workloadkinds
   - reservations
   - grants
+  - bundles
+  - clusterbundles
   - placements
   - rolloutapprovals
   - rolloutrequests
@@ -141,11 +143,44 @@ rules:
   - workloadkinds/status
   - reservations/status
   - grants/status
+  - bundles/status
+  - clusterbundles/status
   - placements/status
   - rolloutapprovals/status
   - rolloutrequests/status
   verbs:
   - update
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - deployments/status
+  verbs:
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets/status
+  verbs:
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets/status
+  verbs:
+  - patch
+- apiGroups:
+  - batch
+  resources:
+  - jobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - batch
+  resources:
+  - cronjobs/status
+  verbs:
+  - patch
 - apiGroups:
   - moorage.dev
   resources:
@@ -289,6 +324,7 @@ rules:
   - placementpolicies
   - overridepolicies
   - reservations
+  - bundles
   - placements
   - rolloutapprovals
   - rolloutrequests
@@ -311,6 +347,7 @@ rules:
   - placementpolicies
   - overridepolicies
   - reservations
+  - bundles
   - rolloutrequests
   - tenants/scale
   verbs:
@@ -495,6 +532,37 @@ metadata:
   name: moorage-rollouts
 spec:
   policyName: moorage-rollouts
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-bundles
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - moorage.dev
+      apiVersions:
+      - '*'
+      resources:
+      - bundles
+      - clusterbundles
+      operations:
+      - CREATE
+      - UPDATE
+  validations:
+  - expression: '!object.?spec.?manifests.orValue([]).exists(m, m.?apiVersion.orValue('''') == ''v1'' && m.?kind.orValue('''') == ''Secret'')'
+    message: The values of a Secret belong in a Secret. `moorage bundle` puts them there.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-bundles
+spec:
+  policyName: moorage-bundles
   validationActions:
   - Deny
 ---

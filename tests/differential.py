@@ -221,6 +221,8 @@ def _judged(world, member, name):
     namespace = pod["metadata"]["namespace"]
     for body in named:
         world.create(body)
+    if named:  # Until then, the volume is anyone's, and the claim may count as lost.
+        eventually(lambda: dig(api.get("PersistentVolumeClaim", name, namespace), "/status/phase") == "Bound")
     run(member.observer.refresh())
     rules = [thing("Cluster", "a", {}), snapshot(member, 0, ()), policy(kind="ClusterPlacementPolicy")]
     (placement,) = moorage.plan(moorage.load(as_list([*rules, pod]))).placements

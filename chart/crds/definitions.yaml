@@ -22,6 +22,9 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Scheduling
+      type: string
+      jsonPath: .status.scheduling
     - name: Nodes
       type: string
       jsonPath: .status.nodes
@@ -3107,6 +3110,7 @@ spec:
                   enum:
                   - ClaimantNamespaces
                   - ExistingNamespaces
+                  - OtherKinds
                   - Priorities
                   - Privileged
                   - RBAC
@@ -3148,6 +3152,182 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bundles.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Namespaced
+  names:
+    kind: Bundle
+    plural: bundles
+    singular: bundle
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Objects
+      type: string
+      jsonPath: .status.objects
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Part of
+      type: string
+      jsonPath: .spec.partOf
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Manifests of one namespace, which the hub holds as inert data. `moorage bundle` prints it.
+        properties:
+          spec:
+            type: object
+            properties:
+              manifests:
+                description: The objects. Policies select them as if they stood on the hub. None may be a Secret.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              digest:
+                description: Tells which parts belong to one version of the bundle.
+                type: string
+              parts:
+                description: How many further bundles, named NAME.part-1 and so on, hold the rest.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              secretParts:
+                description: How many Secrets, named NAME.secrets-1 and so on, hold its Secrets.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              partOf:
+                description: The bundle of which this is only a part.
+                type: string
+          status:
+            type: object
+            description: What the controller makes of it.
+            properties:
+              conditions:
+                type: array
+                description: What is true of it, and since when.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+                items:
+                  type: object
+                  required:
+                  - type
+                  properties:
+                    type:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterbundles.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: ClusterBundle
+    plural: clusterbundles
+    singular: clusterbundle
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Objects
+      type: string
+      jsonPath: .status.objects
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Part of
+      type: string
+      jsonPath: .spec.partOf
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Manifests of any scope, which the hub holds as inert data. It is for administrators.
+        properties:
+          spec:
+            type: object
+            properties:
+              manifests:
+                description: The objects. Policies select them as if they stood on the hub. None may be a Secret.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              digest:
+                description: Tells which parts belong to one version of the bundle.
+                type: string
+              parts:
+                description: How many further bundles, named NAME.part-1 and so on, hold the rest.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              secretParts:
+                description: How many Secrets, named NAME.secrets-1 and so on, hold its Secrets.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              partOf:
+                description: The bundle of which this is only a part.
+                type: string
+          status:
+            type: object
+            description: What the controller makes of it.
+            properties:
+              conditions:
+                type: array
+                description: What is true of it, and since when.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+                items:
+                  type: object
+                  required:
+                  - type
+                  properties:
+                    type:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -3265,6 +3445,11 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+              rebalance:
+                description: Asks for the workload to be divided anew, moving at most this many replicas.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
               rollout:
                 description: Its revisions, and how far their rollout has come.
                 type: object

@@ -52,6 +52,11 @@ def test_a_class_provisions_only_in_its_topologies():
     assert fitting(storage_class(), pod=scratch())[0] == 30
 
 
+def test_a_free_volume_serves_one_pod_outside_its_classs_topologies():
+    assert one_pod(storage_class("x"), volume("y"), pod=scratch(), zone="y").state == "Placed"
+    assert fitting(storage_class("x"), volume("y"), pod=scratch())[0] == 20
+
+
 def test_a_written_class_counts_on_a_declared_cluster_and_the_default_one_serves_claims_without_a_name():
     zones = cluster("a", groups=[group(2, 1, zone, labels={ZONE: zone}) for zone in "xy"])
     default = storage_class("y", annotations={"storageclass.kubernetes.io/is-default-class": "true"})

@@ -13,6 +13,7 @@ import typer.main
 import moorage
 import moorage.plugins
 from moorage.cli import app
+from moorage.console.on_controller import add_view
 from moorage.engine.plugins.builtin import BUILT_IN
 from moorage.engine.result import plan as results
 from moorage.hub.http.server import application
@@ -81,7 +82,8 @@ def fields(schema, path):
 
 
 async def routes():
-    served = application(MagicMock()).router.routes()
+    add_view(web_app := application(MagicMock(), MagicMock()), MagicMock(), MagicMock())
+    served = web_app.router.routes()
     return [f"{route.method} {route.resource.canonical}" for route in served if route.method != "HEAD"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from builders import HOST, NOW, ZONE, cluster, policy, seeds, tenant, thing
 
 from moorage.delivery.copies import Copy, Inventory
-from moorage.hub.cache.store import origin_of
+from moorage.hub.cache.entries import origin_of
 from moorage.hub.loops.cluster_registry import ClusterView
 from moorage.hub.scheduling.full_plan import Capture, plan_fleet
 from moorage.model.api.placements import Record, RecordSpec

@@ -12,13 +12,17 @@ import typer
 from moorage.cli.commands import (
     agent,
     apply,
+    bundle,
+    console,
     controller,
     drill,
     explain,
     fit,
     import_,
     init,
+    inspecting,
     install,
+    moving,
     plan,
     render,
     rollout,
@@ -44,12 +48,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 _COMMANDS = (
-    init, plan, explain, drill, fit, render, snapshot, apply, import_, schema, install, controller, status, agent,
+    init.init, plan.plan, explain.explain, drill.drill, fit.fit, render.render, snapshot.snapshot, apply.apply,
+    import_.import_, schema.schema, install.install, controller.controller, status.status, console.console,
+    inspecting.get, inspecting.logs, inspecting.events, moving.drain, moving.cordon, moving.uncordon, moving.rebalance,
+    bundle.bundle, agent.agent,
 )  # fmt: skip
-for module in _COMMANDS:
-    command = getattr(module, module.__name__.rpartition(".")[2])
-    examples = "\b\nExamples:\n" + "\n".join(f"  {line}" for line in module.EXAMPLES)
-    app.command(command.__name__.rstrip("_"), epilog=examples)(command)
+for command in _COMMANDS:
+    name, examples = command.__name__.rstrip("_"), sys.modules[command.__module__].EXAMPLES
+    lines = examples[name] if isinstance(examples, dict) else examples
+    app.command(name, epilog="\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines))(command)
 app.add_typer(rollout.app, name="rollout")
 app.add_typer(sandbox.app, name="sandbox")
 

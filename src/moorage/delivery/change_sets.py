@@ -49,6 +49,12 @@ class ChangeSet:
     # By cluster: the objects that are no longer sent, and stay until a person says otherwise.
     leftovers: dict[str, list[Ref]]
     rollouts: Rollouts
+    # By cluster: all that it is to have.
+    objects: Mapping[str, Collection[Ref]]
+
+    @cached_property
+    def sent(self) -> set[Ref]:
+        return set[Ref]().union(*self.objects.values())
 
     @cached_property
     def awaited(self) -> set[Ref]:
@@ -191,6 +197,7 @@ class SyncPlan:
             draft.delivery.unsent,
             draft.delivery.leftovers,
             rollouts,
+            {name: list(objects) for name, objects in draft.delivery.objects.items()},
         )
 
     def _waiting_for(self, moves: Mapping[Ref, Move]) -> Decision:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from moorage.hub.kinds import HOME, object_name
+from moorage.hub.kinds import object_name
 from moorage.hub.metrics import Metrics
 from moorage.hub.settings import Settings
 from moorage.hub.status.backlog import CAUGHT_UP
@@ -12,6 +12,7 @@ from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError, Elector, micro_time
 from moorage.kube.tasks import alongside
+from moorage.model.core.objects import HOME
 
 _log = logging.getLogger(__name__)
 

@@ -9,9 +9,8 @@ from moorage.delivery.hook_progress import is_progress
 from moorage.delivery.readiness import readiness
 from moorage.delivery.steps import Step
 from moorage.hub.cache.arrivals import Arrivals
+from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.placements import KIND, Placements
-from moorage.hub.cache.store import Entry
-from moorage.hub.kinds import HOME
 from moorage.hub.loops.cluster_registry import CLUSTER
 from moorage.hub.metrics import Metrics
 from moorage.hub.scheduling.full_plan import FullPlan
@@ -25,7 +24,7 @@ from moorage.model.api.reservations import NAMESPACE
 from moorage.model.api.shard_pools import POOL
 from moorage.model.core import catalog
 from moorage.model.core.annotations import DIGEST
-from moorage.model.core.objects import GROUP, Ref
+from moorage.model.core.objects import GROUP, HOME, Ref
 from moorage.model.workloads.hooks import is_hook
 from moorage.model.workloads.workload import is_finished
 
@@ -60,10 +59,19 @@ class EventHandlers:
             return
         self._term.placements.mark_stale()
         self._term.backlog.changed()
+        if new and ref.type == catalog.JOB and is_hook(new.manifest):
+            self._term.status_writer.look_at([ref])
         if new and ref.namespace not in ("", HOME) and (ref.group != GROUP or ref.type == catalog.TENANT):
             self._queue.touch(ref)
         else:
             self._queue.upset()
+
+    def release_changed(self, namespace: str, name: str) -> None:
+        """Helm is about to write, or has been told to go on. Its hooks may have no release label."""
+        for key in (name, ""):
+            self.arrivals.note_release(namespace, key, asyncio.get_running_loop().time())
+        self._term.backlog.changed()
+        self._queue.upset()
 
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
         if ref in self._term.reports.planned_workloads:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from moorage.kube.discovery import Resource
+from moorage.model.api.bundles import BundleSpec
 from moorage.model.api.grants import GrantSpec
 from moorage.model.api.inputs import TenantSpec
 from moorage.model.api.overrides import OverrideSpec
@@ -16,11 +17,12 @@ from moorage.model.core.objects import API_VERSION
 from moorage.model.pods.workload_kinds import WorkloadKind
 
 DEFAULT_FLEET = "default"
-HOME = "moorage-system"
 # How the names of the ConfigMaps start in which the controller notes what the hub has held.
 INVENTORY = "moorage-inventory-"
 # And of those that hold revisions.
 REVISION = "moorage-revision-"
+# And of those that list what each bundle has held.
+BUNDLED = "moorage-bundle-"
 
 
 class OwnKind(NamedTuple):
@@ -46,6 +48,8 @@ OWN_KINDS = dict(
         _own("WorkloadKind", WorkloadKind, namespaced=False),
         _own("Reservation", ReservationSpec, namespaced=True),
         _own("Grant", GrantSpec, namespaced=False),
+        _own("Bundle", BundleSpec, namespaced=True),
+        _own("ClusterBundle", BundleSpec, namespaced=False),
         _own("Placement", RecordSpec, namespaced=True),
         _own("RolloutApproval", ApprovalSpec, namespaced=True),
         _own("RolloutRequest", RequestSpec, namespaced=True),
@@ -54,6 +58,15 @@ OWN_KINDS = dict(
 # Orders to the controller, and not inputs of a plan.
 REQUEST_KINDS = ("RolloutApproval", "RolloutRequest")
 PLACEMENTS = OWN_KINDS["Placement"].resource
+
+# The kinds whose status on the hub is summed from the members.
+SUMMED_KINDS = (
+    ("apps", "Deployment"),
+    ("apps", "StatefulSet"),
+    ("apps", "DaemonSet"),
+    ("batch", "Job"),
+    ("batch", "CronJob"),
+)
 
 # The manifests that are always read, by API group: each kind with its plural. Others are read where the administrator
 # names them, in a WorkloadKind or a ClusterPlacementPolicy.

@@ -35,6 +35,8 @@ class Settings:
     shard_credentials_dir: Path | None = None
     # How the hub is reached, for when it is a member too.
     hub: Access | None = None
+    # Whether the kubeconfig is a person's, whose contexts then come before the credentials that Clusters name.
+    is_personal: bool = False
     now: Callable[[], float] = time.time
     dial: Callable[[Access], Transport] = HttpTransport
     offload: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread

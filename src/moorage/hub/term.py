@@ -7,6 +7,7 @@ from moorage.delivery.change_sets import ChangeSet, SyncPlan
 from moorage.delivery.steps import Step
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.fleet.observe.prometheus import Checks
+from moorage.hub.cache.bundles import Bundles
 from moorage.hub.cache.deletions import Deletions
 from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.placements import Placements
@@ -42,14 +43,17 @@ class Term:
         self.backlog = Backlog(settings.now)
         queue = WorkQueue(settings.resync_seconds, self.backlog.captured)
         handlers = EventHandlers(self, queue, settings, metrics)
-        self.store = store = Store(hub, settings.fleet, handlers.hub_changed)
+        self.store = store = Store(hub, settings.fleet, handlers.hub_changed, handlers.release_changed)
+        bundles = Bundles(store)
         self.placements = placements = Placements(store, check, settings.now)
         node_groups = NodeGroups(store, check)
 
         delivery = DeliveryLoop(handlers, objection=self._objection, check=check)
         self.registry = registry = ClusterRegistry(store, settings, handlers, delivery)
         self.reports = Reports(store, placements, registry, node_groups, settings)
-        self.status_writer = StatusWriter(store, settings, check, self.reports, self.backlog.written)
+        self.status_writer = StatusWriter(
+            store, settings, check, self.reports, self.backlog.written, handlers.release_changed
+        )
         self._deletion_costs = DeletionCostController(registry)
         self._calendars = Calendars(settings, queue.upset)
         self._shards = ShardWatch(registry, settings, check, lambda is_big: queue.ask(PROMPT if is_big else LEISURELY))
@@ -66,7 +70,8 @@ class Term:
             shards=self._shards,
             calendars=self._calendars,
             arrivals=handlers.arrivals,
-            deletions=Deletions(store, check),
+            bundles=bundles,
+            deletions=Deletions(store, bundles, check),
             renames=Renames(store, check),
             node_groups=node_groups,
             revisions=revisions,

@@ -43,8 +43,22 @@ def _condition(kind: str, field: str = "status") -> str:
 
 _ACCEPTED = {"Accepted": _condition("Accepted")}
 _POLICY = {"Divide": ".spec.divide", **_ACCEPTED}
+_BUNDLE = {
+    "Objects": ".status.objects",
+    **_ACCEPTED,
+    "Ready": _condition("Ready"),
+    "Part of": ".spec.partOf",
+    "Reason": _condition("Ready", "message"),
+}
 _COLUMNS = {
-    "Cluster": {"Ready": _condition("Ready"), "Nodes": ".status.nodes", "Reason": _condition("Ready", "message")},
+    "Cluster": {
+        "Ready": _condition("Ready"),
+        "Scheduling": ".status.scheduling",
+        "Nodes": ".status.nodes",
+        "Reason": _condition("Ready", "message"),
+    },
+    "Bundle": _BUNDLE,
+    "ClusterBundle": _BUNDLE,
     "Shard": {"Capacity": ".spec.capacity", "Used": ".status.used", "Doubt": ".status.load.doubt", **_ACCEPTED},
     "ShardPool": {"Shards": ".status.shards", "Used": ".status.used", "Trouble": ".status.trouble", **_ACCEPTED},
     "Tenant": {"Replicas": ".spec.replicas", "Placed": ".status.replicas"},

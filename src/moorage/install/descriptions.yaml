@@ -10,6 +10,8 @@ ClusterOverridePolicy: Per-target edits to objects of any namespace.
 WorkloadKind: Teaches Moorage which pods a custom resource runs.
 Reservation: Capacity that is held, and kept warm, for work that has not arrived.
 Grant: What the users of some namespaces of the hub may do.
+Bundle: Manifests of one namespace, which the hub holds as inert data. `moorage bundle` prints it.
+ClusterBundle: Manifests of any scope, which the hub holds as inert data. It is for administrators.
 Placement: The record of where one workload or reservation is. Moorage writes it.
 RolloutApproval: Lets a rollout go on to one stage. `moorage rollout approve` makes it, and the controller deletes it.
 RolloutRequest: Pauses, resumes, retries or undoes a rollout. `moorage rollout` makes it, and the controller deletes it.
@@ -234,3 +236,9 @@ ClusterSpec.limits: What the autoscaler lets all the cluster's nodes add up to. 
 ClusterLimits.nodes: The most nodes.
 ClusterLimits.cpu: The most cores.
 ClusterLimits.memory: The most memory.
+BundleSpec.manifests: The objects. Policies select them as if they stood on the hub. None may be a Secret.
+BundleSpec.digest: Tells which parts belong to one version of the bundle.
+BundleSpec.parts: How many further bundles, named NAME.part-1 and so on, hold the rest.
+BundleSpec.secretParts: How many Secrets, named NAME.secrets-1 and so on, hold its Secrets.
+BundleSpec.partOf: The bundle of which this is only a part.
+RecordSpec.rebalance: Asks for the workload to be divided anew, moving at most this many replicas.

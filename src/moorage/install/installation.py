@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from moorage.hub.kinds import HOME, MANIFEST_KINDS, OWN_KINDS, REQUEST_KINDS, object_name
+from moorage.hub.kinds import MANIFEST_KINDS, OWN_KINDS, REQUEST_KINDS, SUMMED_KINDS, object_name
 from moorage.install.definitions import definitions
 from moorage.manifests.placeholders import FIXTURES
 from moorage.model.api.reservations import NAMESPACE
 from moorage.model.core.annotations import FLEET, INERT
 from moorage.model.core.catalog import RBAC
-from moorage.model.core.objects import GROUP, Json
+from moorage.model.core.objects import GROUP, HOME, Json
 
 PORT = 8080
 _READ = ("get", "list", "watch")
@@ -68,7 +68,8 @@ def shared_objects() -> list[Json]:
     rules = [
         *(_rule(group, kinds.values(), _READ) for group, kinds in MANIFEST_KINDS.items()),
         _rule(GROUP, plurals.values(), _READ),
-        _rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update"]),
+        _rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update", "patch"]),
+        *(_rule(group, [f"{MANIFEST_KINDS[group][kind]}/status"], ["patch"]) for group, kind in SUMMED_KINDS),
         _rule(GROUP, ["placements"], ["create", "update", "delete"]),
         _rule(GROUP, [plurals[kind] for kind in REQUEST_KINDS], ["delete"]),
         _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
@@ -189,6 +190,13 @@ def _admission_policies() -> list[Json]:
             "spec.user must be the name by which the hub knows you.",
         ),
         *policy(
+            "moorage-bundles",
+            [writes(GROUP, ["bundles", "clusterbundles"], "CREATE", "UPDATE")],
+            "!object.?spec.?manifests.orValue([]).exists(m, "
+            "m.?apiVersion.orValue('') == 'v1' && m.?kind.orValue('') == 'Secret')",
+            "The values of a Secret belong in a Secret. `moorage bundle` puts them there.",
+        ),
+        *policy(
             "moorage-namespaces",
             [writes("", ["namespaces", "namespaces/status", "namespaces/finalize"], "UPDATE")],
             "(object.metadata.labels == oldObject.metadata.labels && "
@@ -239,7 +247,7 @@ def hub_objects(fleet: str, image: str) -> list[Json]:
     return [*definitions(), home(), *shared_objects(), deployment(fleet, image)]
 
 
-def member_objects() -> list[Json]:
+def member_objects(*, all_kinds: bool = False) -> list[Json]:
     """An account for the controller, and a Secret that the cluster fills with its token."""
     sent = {group: [p for kind, p in kinds.items() if kind != "Namespace"] for group, kinds in MANIFEST_KINDS.items()}
     rules = [
@@ -254,4 +262,9 @@ def member_objects() -> list[Json]:
     ]
     token = _object("v1", "Secret", "moorage-member", HOME, type="kubernetes.io/service-account-token")
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "moorage-member"}
-    return [home(), *_account("moorage-member", rules), token]
+    everything = _role(
+        "moorage-member-all-kinds",
+        [_rule("*", ["*"], ["*"]), {"nonResourceURLs": ["*"], "verbs": ["*"]}],
+        labels={f"{GROUP}/aggregate-to": "moorage-member"},
+    )
+    return [home(), *_account("moorage-member", rules), *([everything] if all_kinds else []), token]

@@ -10,7 +10,7 @@ import msgspec
 from moorage.kube.config import Access
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError, KubeError
-from moorage.kube.transport import JSON, Request, Transport
+from moorage.kube.transport import ANY, JSON, Request, Transport
 
 PAGE = 500
 PROBE_SECONDS = 5.0
@@ -65,7 +65,7 @@ class Client:
         await self.transport.close()
 
     async def probe(self, seconds: float = PROBE_SECONDS) -> None:
-        await self.transport.send(Request("GET", "/readyz", accept="*/*", seconds=seconds))
+        await self.transport.send(Request("GET", "/readyz", accept=ANY, seconds=seconds))
 
     async def pages(
         self,
@@ -141,10 +141,10 @@ class Client:
         guarded = {**body, "metadata": body["metadata"] | expected}
         return await self._write("PATCH", path, guarded, _APPLY, force="true")
 
-    async def impose(self, resource: Resource, body: Body, *, dry_run: bool = False) -> None:
+    async def impose(self, resource: Resource, body: Body, *, dry_run: bool = False) -> bytes:
         """Server-side apply over whatever is there."""
         path = resource.path(body["metadata"].get("namespace", ""), body["metadata"]["name"])
-        await self._write("PATCH", path, body, _APPLY, force="true", **{"dryRun": "All"} if dry_run else {})
+        return await self._write("PATCH", path, body, _APPLY, force="true", **{"dryRun": "All"} if dry_run else {})
 
     async def merge(
         self, resource: Resource, namespace: str, name: str, patch: Body, over: Version, part: str = ""

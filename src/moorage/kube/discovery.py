@@ -45,6 +45,7 @@ class Discovery:
     # The kinds that can be listed, watched, patched and deleted.
     managed: set[tuple[str, str]] = field(default_factory=set)
     failing: set[str] = field(default_factory=set)
+    short_names: dict[str, Resource] = field(default_factory=dict)
 
     def add(self, resource: Resource, verbs: list[str]) -> None:
         self.by_version[resource.api_version, resource.kind] = resource
@@ -56,6 +57,14 @@ class Discovery:
         if (group, kind) not in self.preferred and group in self.failing:
             raise UnreachableError(f"the API {group} does not answer")
         return self.preferred.get((group, kind))
+
+    def named(self, given: str) -> Resource:
+        """As kubectl takes a kind: in any case, plural or short, and perhaps with its group."""
+        name, _, group = given.lower().partition(".")
+        found = [r for r in self.preferred.values() if name in (r.kind.lower(), r.plural) and group in ("", r.group)]
+        if resource := next(iter(found), None) or self.short_names.get(given.lower()):
+            return resource
+        raise NotServedError(f'it does not serve "{given}"')
 
     def exact(self, api_version: str, kind: str) -> Resource:
         if (resource := self.by_version.get((api_version, kind))) is None:
@@ -87,3 +96,5 @@ def _add_aggregated(served: Discovery, document: Any) -> None:
                 if kind := (entry.get("responseKind") or {}).get("kind"):
                     resource = Resource(api_version, kind, entry["resource"], entry["scope"] == "Namespaced")
                     served.add(resource, entry.get("verbs") or [])
+                    for short in entry.get("shortNames") or ():
+                        served.short_names.setdefault(short, resource)

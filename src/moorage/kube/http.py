@@ -13,7 +13,7 @@ from moorage.kube.credentials import Credentials, Proof
 from moorage.kube.errors import ConfigError, UnreachableError
 from moorage.kube.proxies import proxy_for
 from moorage.kube.sessions import SOCKS_ERRORS, session_through
-from moorage.kube.transport import Request, refusal
+from moorage.kube.transport import ANY, Request, refusal
 
 CONCURRENCY = 16
 _MOST_TRIES = 10
@@ -44,11 +44,13 @@ class HttpTransport:
 
     async def stream(self, request: Request) -> AsyncGenerator[bytes, None]:
         async with self._answer(request) as response:
-            rest = b""
+            rest, is_text = b"", request.accept == ANY
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
-                for line in filter(None, lines):
+                for line in lines if is_text else filter(None, lines):
                     yield line
+            if rest and is_text:
+                yield rest
 
     async def close(self) -> None:
         if self._session:

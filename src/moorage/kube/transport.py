@@ -7,7 +7,7 @@ import msgspec
 
 from moorage.kube.errors import ApiError
 
-JSON = "application/json"
+JSON, ANY = "application/json", "*/*"
 DEADLINE_SECONDS = 30.0
 
 

@@ -119,6 +119,7 @@ def reservation_data(reserved: Reserved) -> Json:
         "windows": [
             {"start": format_time(w.start), "end": format_time(w.end), "count": w.units}
             | ({"localStart": format_time(w.start, w.offset)} if w.offset else {})
+            | ({"timeZone": w.zone} if w.zone else {})
             for w in reserved.windows
         ],
     }

@@ -21,7 +21,7 @@ def explanation_lines(placement: Placement, explanation: Explanation | None, all
         facts += [("Policy", str(placement.policy or "")), ("Allowed", allowance)]
     yield from ([Span(f"  {name:<9} "), Span(text)] for name, text in facts if text)
     if explanation and explanation.verdicts:
-        table = [["TARGET", "REPLICAS", "ROOM FOR", "LOAD BEFORE", "WHY"], *map(_cells, explanation.verdicts)]
+        table = [["TARGET", "REPLICAS", "ROOM FOR", "LOAD BEFORE", "WHY"], *map(verdict_cells, explanation.verdicts)]
         used = [index for index in range(len(table[0])) if any(row[index] for row in table[1:])]
         yield []
         yield from table_lines([[row[index] for index in used] for row in table], indent=2)
@@ -30,7 +30,7 @@ def explanation_lines(placement: Placement, explanation: Explanation | None, all
         yield from ([Span(f"    {remedy[0].upper()}{remedy[1:]}.")] for remedy in explanation.remedies)
 
 
-def _cells(verdict: Verdict) -> list[str]:
+def verdict_cells(verdict: Verdict) -> list[str]:
     before, after = ("-" if count is None else str(count) for count in (verdict.before, verdict.after))
     return [
         verdict.target,

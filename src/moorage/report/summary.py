@@ -50,6 +50,8 @@ class Report(NamedTuple):
     # Where each workload's policy lets it go, in words. A page shows this for want of an explanation.
     allowances: Mapping[Ref, str] = {}
     waves: Mapping[Ref, Sequence[Wave]] = {}
+    # What it was made from, in words.
+    source: str = ""
 
 
 class Row(NamedTuple):

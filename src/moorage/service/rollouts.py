@@ -5,6 +5,7 @@ import getpass
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +21,12 @@ from moorage.kube.client import Client
 from moorage.kube.config import Kubeconfig
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError
-from moorage.model.api.placements import Record, RecordSpec
+from moorage.model.api.placements import Record, read_record
 from moorage.model.api.rollout_requests import ApprovalSpec, RequestSpec
 from moorage.model.api.rollout_states import RolloutState
-from moorage.model.core.decoding import decode
+from moorage.model.core.annotations import FLEET
 from moorage.model.core.errors import MoorageError
-from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, dig
+from moorage.model.core.objects import API_VERSION, HOME, Json, Ref, dig
 from moorage.service.planning import find
 
 _WHO_AM_I = Resource("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
@@ -73,32 +74,34 @@ def in_state_file(path: Path, given: str, namespace: str, ask: Ask | None) -> Se
         return _seen(records[ref])
 
 
-def _record(raw: bytes) -> Record:
-    body = msgspec.json.decode(raw)
-    ref = Ref(body["metadata"]["namespace"], body["metadata"]["name"], PLACEMENTS.kind, GROUP)
-    return Record(Manifest(ref, body, Origin("")), decode(RecordSpec, body["spec"]))
+def record_of(raw: bytes) -> Record:
+    return read_record(msgspec.json.decode(raw))
 
 
 async def on_hub(kubeconfig: Path | None, context: str | None, given: str, namespace: str, ask: Ask | None) -> Seen:
     namespace = given.partition("/")[0] if given.count("/") == 2 else namespace
     async with Client.to(Kubeconfig.load(kubeconfig).access(context)) as client:
         try:
-            records = {found.workload: found for found in map(_record, await client.list(PLACEMENTS, namespace))}
+            records = {found.workload: found for found in map(record_of, await client.list(PLACEMENTS, namespace))}
         except ApiError as error:
             if error.status == 404:
                 raise MoorageError("this cluster is not a hub. Check --context, or name a --state file") from None
             raise
+        with suppress(ApiError):  # Only administrators may read those of a ClusterBundle's workloads.
+            at_home = map(record_of, await client.list(PLACEMENTS, HOME))
+            records |= {found.workload: found for found in at_home if found.workload.namespace == namespace}
         record = records[find(given, records, namespace)]
-        return await _requested(client, record, ask) if ask else _seen(record)
+        return await requested(client, record, ask) if ask else _seen(record)
 
 
-async def _requested(client: Client, record: Record, ask: Ask) -> Seen:
+async def requested(client: Client, record: Record, ask: Ask) -> Seen:
     own, state = record.manifest.ref, _seen(record).state
     user = dig(msgspec.json.decode(await client.create(_WHO_AM_I, {})), "/status/userInfo/username")
     spec = ask(state, own.name, user)
     history.after_request(state, spec, int(time.time()))  # It raises if the request does not apply.
     resource = OWN_KINDS["RolloutApproval" if isinstance(spec, ApprovalSpec) else "RolloutRequest"].resource
-    metadata = {"namespace": own.namespace, "name": f"{own.name[:200].rstrip('.-')}-{secrets.token_hex(4)}"}
+    metadata: Json = {"namespace": own.namespace, "name": f"{own.name[:200].rstrip('.-')}-{secrets.token_hex(4)}"}
+    metadata |= {"labels": {FLEET: record.manifest.labels.get(FLEET, "true")}}
     fields = {key: value for key, value in msgspec.to_builtins(spec).items() if value is not None}
     try:
         body = {"apiVersion": API_VERSION, "kind": resource.kind, "metadata": metadata, "spec": fields}
@@ -117,6 +120,6 @@ async def _requested(client: Client, record: Record, ask: Ask) -> Seen:
             )
         await asyncio.sleep(0.1)
     raw = await client.get(PLACEMENTS, own.namespace, own.name)
-    if raw and uid in (seen := _seen(_record(raw))).state.handled:
+    if raw and uid in (seen := _seen(record_of(raw))).state.handled:
         return seen
     raise MoorageError("nothing was done, since the rollout has changed meanwhile or the workload is held")

@@ -1,17 +1,13 @@
 """The command `moorage apply`."""
 
-import os
-import sys
 from collections import Counter
-from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from moorage.cli.shared import options as flag
 from moorage.cli.shared import output
-from moorage.model.core.errors import MoorageError
+from moorage.model.core.errors import MoorageError, listed
 from moorage.model.core.warnings import Warn
 
 if TYPE_CHECKING:
@@ -35,7 +31,7 @@ def apply(
     kubeconfig: flag.Kubeconfig = None,
     state: flag.State = flag.STATE,
     fleet: flag.Fleet = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: flag.Yes = False,
     adopt: flag.Adopt = False,
     timeout: Annotated[
         int | None, flag.duration("How long to wait for readiness. Default: 5m, counted from the end of any rollout.")
@@ -71,7 +67,7 @@ def apply(
                 )
             delivery.notices += controller_notices(sync_plan.decision)
             report = planning.report_of(sync_plan.decision, delivery)
-            presenting.present(report, form)
+            presenting.present(report._replace(source=f"{listed(files, most=6)}, and the live clusters"), form)
             presenting.check_gates(report, sync_plan.decision.inputs, fail_on, then=". Nothing was changed.")
             if conflicts := sum(
                 warning.reason in (Warn.OF_ANOTHER_FLEET, Warn.OF_NO_FLEET) for warning in report.warnings
@@ -83,7 +79,7 @@ def apply(
                 )
             await survey.rehearse(delivery)
             if report.changes and not yes:
-                _confirm()
+                output.confirm()
             await _carry_out(sync_plan, survey, report, timeout)
             return report
 
@@ -93,16 +89,6 @@ def apply(
     )
     with locked(state):
         presenting.finish(asyncio.run(run()), fail_on)
-
-
-def _confirm() -> None:
-    """On the terminal itself, since standard input may be the pipe from `helm template`."""
-    if not (sys.stdin.isatty() or sys.stderr.isatty()):
-        raise MoorageError("there is no terminal to ask on. Nothing was changed. Add --yes to apply this plan.")
-    with nullcontext(sys.stdin) if sys.stdin.isatty() else Path(os.ttyname(sys.stderr.fileno())).open() as terminal:
-        print("Apply this plan? [y/N]: ", end="", file=sys.stderr, flush=True)
-        if terminal.readline().strip().lower() not in ("y", "yes"):
-            raise MoorageError("the plan was not confirmed. Nothing was changed.")
 
 
 async def _carry_out(sync_plan: "SyncPlan", survey: "Survey", report: "Report", timeout: int | None) -> None:

@@ -54,7 +54,9 @@ def controller(
     import sys
 
     from moorage.cli.shared.serving import address, serving, tls_context, until_stopped
+    from moorage.console.on_controller import add_view
     from moorage.hub.controller import Controller
+    from moorage.hub.http.callers import Callers
     from moorage.hub.http.server import application
     from moorage.hub.logs import log_as_json
     from moorage.hub.settings import Settings
@@ -80,7 +82,10 @@ def controller(
     async def run() -> None:
         async with Client.to(access) as hub:
             running = Controller(hub, settings)
-            async with serving(application(running), host, port, tls):
+            callers = Callers(hub)
+            app = application(running, callers)
+            add_view(app, running, callers)
+            async with serving(app, host, port, tls):
                 await until_stopped(running.run())
 
     log_as_json(log_level)

@@ -10,20 +10,23 @@ from moorage.cli.shared import output
 EXAMPLES = (
     "moorage drill -f fleet.yaml -f apps/ --lose cluster",
     "moorage drill -f fleet.yaml -f apps/ --live --lose topology.kubernetes.io/zone -o markdown",
+    "moorage drill --hub --lose region",
 )
 
 
 def drill(
-    files: flag.Files,
     lose: Annotated[
         str,
         typer.Option(
             metavar="LABEL|cluster", help="What to lose in turn: cluster, region, zone, or each value of a label."
         ),
     ],
+    files: flag.OptionalFiles = None,
     namespace: flag.Namespace = "default",
     against: flag.Against = None,
     is_live: flag.Live = False,
+    on_hub: flag.OnHub = False,
+    context: flag.Context = None,
     kubeconfig: flag.Kubeconfig = None,
     state: flag.State = flag.STATE,
     fleet: flag.Fleet = None,
@@ -32,13 +35,15 @@ def drill(
 ) -> None:
     """Show what losing each region, zone or cluster would leave without a home. Writes nothing."""
     from moorage.cli.shared import presenting
+    from moorage.cli.shared.starting import Source
     from moorage.engine.rehearsing import drill as rehearsing
     from moorage.report import rehearsals, summary
-    from moorage.service import planning, starting
+    from moorage.service import planning
 
     with output.progress() as say:
         options = presenting.options_of(now)
-        inputs = starting.starting_point(files, namespace, against, is_live, kubeconfig, state, fleet, options, say)
+        source = Source(files or (), namespace, against, is_live, on_hub, context, kubeconfig, state, fleet)
+        inputs, options, _ = source.start(options, say)
         plan, outcomes = rehearsing.drill(inputs, options, lose, planning.progress_to(say))
     output.warn(summary.shown_warnings(plan.warnings))
     if form is flag.Format.TABLE:
@@ -48,7 +53,7 @@ def drill(
     elif form is flag.Format.HTML:
         from moorage.report.page import drill_page
 
-        print(drill_page(outcomes, plan), end="")
+        print(drill_page(outcomes, plan, options.now, source.told()), end="")
     else:
         output.show_data(rehearsals.drill_data(outcomes, plan), as_yaml=form is flag.Format.YAML)
     if not (plan.fits and all(outcome.is_survivable for outcome in outcomes)):

@@ -27,6 +27,9 @@ def install(
     ] = None,
     crds_only: Annotated[bool, typer.Option("--crds-only", help="Only the definitions of Moorage's kinds.")] = False,
     member: Annotated[bool, typer.Option("--member", help="On a member: only an account for the controller.")] = False,
+    all_kinds: Annotated[
+        bool, typer.Option("--all-kinds", help="With --member: every right, as charts with webhooks and roles need.")
+    ] = False,
     only_print: Annotated[bool, typer.Option("--print", help="Write the YAML, and touch no cluster.")] = False,
 ) -> None:
     """Make a cluster a hub: the kinds, their access rules, the admission policies and the controller."""
@@ -39,7 +42,9 @@ def install(
 
     if member and crds_only:
         raise typer.BadParameter("a member needs no definitions", param_hint="--crds-only")
-    objects = installation.member_objects() if member else definitions()
+    if all_kinds and not member:
+        raise typer.BadParameter("it widens a member's account: add --member", param_hint="--all-kinds")
+    objects = installation.member_objects(all_kinds=all_kinds) if member else definitions()
     if not (member or crds_only):
         objects = installation.hub_objects(fleet, image or f"moorage:{version('moorage')}")
     if only_print:

@@ -24,8 +24,8 @@ def status(
     """Show a hub's clusters and workloads as its controller sees them."""
     import asyncio
 
-    from moorage.hub.status.heartbeat import NO_CONTROLLER, Heartbeat
-    from moorage.hub.status.overview import read_overview
+    from moorage.hub.status.heartbeat import Heartbeat
+    from moorage.hub.status.listing import Listing
     from moorage.kube.client import Client
     from moorage.kube.config import Kubeconfig
     from moorage.kube.discovery import discover
@@ -34,12 +34,12 @@ def status(
         clock, shown = asyncio.get_running_loop().time, None
         deadline = clock() + timeout
         async with Client.to(Kubeconfig.load(kubeconfig).access(context)) as client:
-            served = await discover(client.transport)
+            listing = Listing(client, await discover(client.transport), fleet, namespace)
             heartbeat = Heartbeat(client, fleet)
             while True:
                 doubt = await heartbeat.doubt()  # Before the statuses, so that they are no older than its answer.
-                started, overview = clock(), await read_overview(client, served, fleet, namespace)
-                overview.doubt = "" if overview.is_paused and doubt != NO_CONTROLLER else doubt
+                started, overview = clock(), await listing.read()
+                overview.doubt = doubt
                 lines, pending = list(overview.lines()), [*filter(None, [overview.warning]), *overview.pending()]
                 is_over = (not pending or clock() > deadline) if wait else not watch
                 if (watch or is_over) and lines != shown:

@@ -115,3 +115,7 @@ HubFleet = Annotated[str, Option("--fleet", metavar="NAME", callback=_fleet, hel
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve HTTP.")]
 TlsCert = Annotated[Path | None, Option(metavar="FILE", help="Serve over TLS, with this certificate.")]
 TlsKey = Annotated[Path | None, Option(metavar="FILE", help="The certificate's key.")]
+OnHub = Annotated[
+    bool, Option("--hub", help="Start from the hub's objects, which -f adds to or replaces. --context implies it.")
+]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]

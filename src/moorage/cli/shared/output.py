@@ -1,9 +1,11 @@
 """Prints results to standard output, and everything else to standard error."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Protocol, TextIO
 
 from moorage.kube.errors import ConfigError, KubeError
@@ -103,3 +105,13 @@ def progress() -> Iterator[Callable[[str], None]]:
     finally:
         finished.set()
         watcher.join()
+
+
+def confirm() -> None:
+    """On the terminal itself, since standard input may be the pipe from `helm template`."""
+    if not (sys.stdin.isatty() or sys.stderr.isatty()):
+        raise MoorageError("there is no terminal to ask on. Nothing was changed. Add --yes to apply this plan.")
+    with nullcontext(sys.stdin) if sys.stdin.isatty() else Path(os.ttyname(sys.stderr.fileno())).open() as terminal:
+        print("Apply this plan? [y/N]: ", end="", file=sys.stderr, flush=True)
+        if terminal.readline().strip().lower() not in ("y", "yes"):
+            raise MoorageError("the plan was not confirmed. Nothing was changed.")

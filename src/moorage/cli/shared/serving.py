@@ -33,18 +33,17 @@ async def until_stopped(job: Awaitable[None]) -> None:
 
 
 @asynccontextmanager
-async def serving(app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
+async def serving(app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None) -> AsyncIterator[int]:
+    """Gives the port."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, host, port, ssl_context=tls).start()
         except OSError as error:
-            raise MoorageError(
-                f"cannot listen on {host}:{port}: {error.strerror}. Give another with --listen."
-            ) from None
+            raise MoorageError(f"cannot listen on {host}:{port}: {error.strerror}. Give another port.") from None
         logging.getLogger("moorage").info("listening", extra={"host": host, "port": runner.addresses[0][1]})
-        yield
+        yield runner.addresses[0][1]
     finally:
         await runner.cleanup()
 

@@ -19,7 +19,7 @@ from moorage.engine.fit.nodes import is_optional
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.inputs.rules import Rules
 from moorage.engine.options import Options
-from moorage.engine.rehearsing.losses import Loss, losses
+from moorage.engine.rehearsing.losses import CLUSTER, Loss, losses
 from moorage.engine.rehearsing.remedy import Want, nodes_for
 from moorage.engine.reserving.manager import ReservationManager
 from moorage.engine.result.plan import NewNodes, Plan
@@ -59,6 +59,10 @@ class DrillResult(NamedTuple):
     remedy: tuple[NewNodes, ...]
 
     @property
+    def shortfall(self) -> int:
+        return sum(found.amount for found in (*self.homeless, *self.stranded, *self.reservations))
+
+    @property
     def is_survivable(self) -> bool:
         return not (self.homeless or self.stranded or self.reservations)
 
@@ -69,6 +73,11 @@ def drill(
     """Raises InputError or PluginError."""
     cycle = run_cycle(inputs, options, progress, is_for_trials=True)
     return cycle.plan, lose_each(cycle, key)
+
+
+def lose_one(inputs: Inputs, options: Options, cluster: str) -> DrillResult:
+    cycle = run_cycle(inputs, options, is_for_trials=True)
+    return _Rehearsal(cycle).lose(next(loss for loss in losses(cycle.ledger, CLUSTER) if loss.name == cluster))
 
 
 def lose_each(cycle: Cycle, key: str) -> list[DrillResult]:

@@ -90,7 +90,10 @@ def _outcome(holds: Sequence[Hold], state: CycleState) -> Reserved:
         hourly_cost=round(sum(costs), 2) if costs else None,
         idle_node_hours=None if hours is None else round(nodes * hours, 1),
         idle_cost=round(sum(costs) * hours, 2) if costs and hours is not None else None,
-        windows=tuple(Window(w.start, w.end, w.units, w.offset) for w in schedule.windows[:_MOST_WINDOWS]),
+        windows=tuple(
+            Window(w.start, w.end, w.units, w.offset, reservation.spec.windows[w.window].zone_name(w))
+            for w in schedule.windows[:_MOST_WINDOWS]
+        ),
     )
 
 

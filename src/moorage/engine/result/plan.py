@@ -68,6 +68,8 @@ class Window(NamedTuple):
     end: int
     units: int
     offset: int = 0
+    # The name of that clock's time zone, if it was given by one.
+    zone: str = ""
 
 
 class Reserved(Struct, frozen=True, kw_only=True):

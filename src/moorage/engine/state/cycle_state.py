@@ -39,6 +39,8 @@ class CycleState:
         releases = Releases(inputs, selection)
         self.pod_owners = PodOwners(inputs, selection)
         self.inputs = inputs = replace(inputs, records=self.pod_owners.records)
+        if asked := {ref: r.spec.rebalance for ref, r in inputs.records.items() if r.spec.rebalance}:
+            options = replace(options, moves={**asked, **options.moves})
         self.options, self.is_narrowed = options, False
         recorded = {t.name for record in inputs.records.values() for t in record.spec.entries}
         self.fleet = Fleet(inputs.targets, recorded)

@@ -105,7 +105,7 @@ class ClusterVolumes:
             if claim is None and (manifest := self._written.find(ref)):
                 claim = claim_of(self._written.at(manifest, self._target))
             if claim is not None:
-                self._add(claimed, f"the claim {name}", [claim])
+                self._add(claimed, f"the claim {name}", [claim], 1)
                 claimed.exclusive += [f"{namespace}/{name}"] if "ReadWriteOncePod" in claim.access_modes else []
                 if component.replicas > 1 and not claim.volume_name and "ReadWriteOnce" in claim.access_modes:
                     claimed.unchecked.append(f"the place of the claim {name}, which several pods share")
@@ -119,11 +119,11 @@ class ClusterVolumes:
                 for n in range(component.replicas if stem and self._claims else 0)
             ]
             choices = [claim or template for claim in made or [None]]
-            self._add(claimed, f"the claims {stem}-*" if stem else "its ephemeral volume", choices)
+            self._add(claimed, f"the claims {stem}-*" if stem else "its ephemeral volume", choices, component.replicas)
 
-    def _add(self, claimed: Claimed, what: str, choices: Sequence[ClaimSpec]) -> None:
-        """Each pod has one of the `choices`, so a node will do that suits any."""
-        found = [self._volumes_for(claim) for claim in {repr(claim): claim for claim in choices}.values()]
+    def _add(self, claimed: Claimed, what: str, choices: Sequence[ClaimSpec], count: int) -> None:
+        """Each pod has one of the `choices`, so a node will do that suits any. There are `count` claims in all."""
+        found = [self._volumes_for(claim, count) for claim in {repr(claim): claim for claim in choices}.values()]
         if None in found:
             claimed.unchecked.append(f"the volume for {what}")
             return
@@ -140,7 +140,7 @@ class ClusterVolumes:
         if (resource := ATTACHABLE + volumes[0].driver) in self._offered:
             claimed.requests[resource] += 1
 
-    def _volumes_for(self, claim: ClaimSpec) -> list[Volume] | None:
+    def _volumes_for(self, claim: ClaimSpec, count: int) -> list[Volume] | None:
         """Those that it has or could get. None if that is not known."""
         seen = self._seen
         if name := claim.volume_name:
@@ -152,13 +152,15 @@ class ClusterVolumes:
         name = self.class_name_of(claim)
         stand_in = next((found for found in self.classes.values() if found.serves_any), None)
         found: StorageClass | None = self.classes.get(name, stand_in)
-        if found and found.provisioner != NO_PROVISIONER:
-            return [Volume(found.provisioner, (found.nodes,) if found.nodes else ())]
         size, modes = claim.resources.requests.get("storage", 0), set(claim.access_modes)
         free = [
             v
             for v in self.free
             if v.storage_class_name == name and (v.free or 0) >= size and modes <= {*v.access_modes}
         ]
+        if found and found.provisioner != NO_PROVISIONER:
+            # A free volume will do outside the class's topologies too, but a few must not pass for many.
+            others = free if found.nodes and len(free) >= count else []
+            return [Volume(found.provisioner, (found.nodes,) if found.nodes else ()), *others]
         is_known = seen and seen.volumes is not None and seen.storage_classes is not None
         return free if free or is_known else None

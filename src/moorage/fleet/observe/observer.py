@@ -13,7 +13,9 @@ from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.informer import Informer, Key
 from moorage.kube.tasks import together
 from moorage.model.core.errors import FieldError, InvalidFieldsError
+from moorage.model.pods.failures import PodFailure
 from moorage.sources.autoscalers import STATUS_NAME
+from moorage.sources.facts import PodFact, failures_by_owner
 from moorage.sources.observation import GROWTH_READERS, OPTIONAL_READERS, READERS, Facts
 
 _log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ class Observer:
     ) -> None:
         self._client, self._changed = client, changed
         self.informers: dict[str, Informer[Any]] = {}
+        # By NAMESPACE/KIND/NAME of each of a pod's owners.
+        self._failures: dict[str, dict[Key, PodFailure]] = {}
         self.adapt(served)
 
     def adapt(self, served: Discovery) -> None:
@@ -40,9 +44,21 @@ class Observer:
                 continue
             self.informers.pop(kind, None)
             if resource:
-                changed = partial(self._changed, kind)
+                changed = self._pod_changed if kind == "Pod" else partial(self._changed, kind)
                 fields = _FIELDS.get(kind, "")
                 self.informers[kind] = Informer(self._client, resource, _checked(kind, read), changed, fields=fields)
+
+    def _pod_changed(self, key: Key, old: PodFact | None, new: PodFact | None) -> None:
+        for owner in failures_by_owner([old]):
+            self._failures[owner].pop(key, None)
+            if not self._failures[owner]:
+                del self._failures[owner]
+        for owner, (failure, *_) in failures_by_owner([new]).items():
+            self._failures.setdefault(owner, {})[key] = failure
+        self._changed("Pod", key, old, new)
+
+    def newest_failure(self, owner: str) -> PodFailure | None:
+        return max(self._failures.get(owner, {}).values(), key=lambda found: (found.created, found.pod), default=None)
 
     @property
     def forbidden(self) -> list[str]:

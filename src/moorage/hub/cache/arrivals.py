@@ -17,8 +17,11 @@ class Arrivals:
 
     def note(self, manifest: Manifest, now: float) -> None:
         if (name := instance_of(manifest)) or is_hook(manifest):
-            first, _ = self._changes.get(key := (manifest.ref.namespace, name), (now, now))
-            self._changes[key] = first, now
+            self.note_release(manifest.ref.namespace, name, now)
+
+    def note_release(self, namespace: str, name: str, now: float) -> None:
+        first, _ = self._changes.get((namespace, name), (now, now))
+        self._changes[namespace, name] = first, now
 
     def unsettled(self, now: float) -> dict[tuple[str, str], float]:
         """Each namespace and name, with the moment at which to look again."""

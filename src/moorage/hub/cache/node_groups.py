@@ -10,12 +10,12 @@ from contextlib import suppress
 from moorage.hub.cache.notes import write_note
 from moorage.hub.cache.own_cluster import LOCAL
 from moorage.hub.cache.store import Store
-from moorage.hub.kinds import HOME, INVENTORY
+from moorage.hub.kinds import INVENTORY
 from moorage.model.api.node_groups import ObservedGroup, lasting
 from moorage.model.api.snapshots import SnapshotSpec
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError
-from moorage.model.core.objects import GROUP, Json, Ref, dig
+from moorage.model.core.objects import GROUP, HOME, Json, Ref, dig
 
 KEY = "nodeGroups"
 

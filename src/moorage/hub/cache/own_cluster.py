@@ -1,6 +1,6 @@
 """The hub as its own fleet, for when no Cluster is declared."""
 
-from moorage.hub.cache.store import origin_of
+from moorage.hub.cache.entries import origin_of
 from moorage.model.core.objects import API_VERSION, GROUP, Manifest, Origin, Ref
 
 LOCAL = "local"

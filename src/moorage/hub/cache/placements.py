@@ -3,18 +3,19 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from moorage.hub.cache.absence import were_deleted
+from moorage.hub.cache.deletions import Deletions
+from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.slot_order import slot_change, turns
-from moorage.hub.cache.store import Entry, Store
+from moorage.hub.cache.store import Store
 from moorage.hub.kinds import PLACEMENTS
 from moorage.kube.client import Version
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import in_batches
-from moorage.model.api.placements import Record, RecordSpec, record_name, unique_record_name
+from moorage.model.api.placements import WORKLOAD_NAMESPACE, Record, RecordSpec, record_name, unique_record_name
 from moorage.model.core.annotations import FLEET
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError
-from moorage.model.core.objects import GROUP, Json, Ref
+from moorage.model.core.objects import GROUP, HOME, Json, Ref
 from moorage.model.core.units import format_time, parse_time
 
 KIND = (GROUP, PLACEMENTS.kind)
@@ -156,8 +157,10 @@ class Placements:
     async def _create(self, workload: Ref, own: Ref, body: Json) -> None:
         """A workload that was deleted while it was being planned has been seen all the same."""
         metadata = {"namespace": own.namespace, "name": own.name, "labels": {FLEET: self._store.label}}
+        annotations = {} if own.namespace == workload.namespace else {WORKLOAD_NAMESPACE: workload.namespace}
         if is_seen := self.is_declared(workload) or workload in self._store.just_deleted:
-            metadata["annotations"] = {MADE: format_time(int(self._now()))}
+            annotations[MADE] = format_time(int(self._now()))
+        metadata |= {"annotations": annotations} if annotations else {}
         entry = self._note(await self._store.client.create(PLACEMENTS, body | {"metadata": metadata}))
         if is_seen:
             self._witnessed[workload] = entry.uid
@@ -168,6 +171,8 @@ class Placements:
         return entry
 
     def _free_name(self, ref: Ref) -> Ref:
+        if ref in self._store.contained and not self.serves(ref.namespace):
+            return Ref(HOME, unique_record_name(ref), PLACEMENTS.kind, GROUP)
         plain = Ref(ref.namespace, record_name(ref), PLACEMENTS.kind, GROUP)
         if (entry := self._store.find(plain)) and entry.manifest.labels.get(FLEET) == self._store.label:
             with suppress(FieldError, InvalidFieldsError):
@@ -175,21 +180,17 @@ class Placements:
                     raise KubeError("a record has been made since the plan")
         return plain._replace(name=unique_record_name(ref)) if entry or plain in self._writing else plain
 
-    async def record_removals(self) -> None:
+    async def record_removals(self, deletions: Deletions) -> None:
         """Deleting a workload removes its copies. Its going with its namespace, its kind or its fleet does not."""
-        store = self._store
-        store.just_deleted.clear()
-        missing = [
-            ref
-            for ref, record in self._records.items()
-            if record.spec.entries
-            and not (record.spec.removed or record.spec.tenant)
-            and store.watches(ref.type)
-            and not store.find(ref)
-            if (entry := self.entry(ref)) and self.is_witnessed(ref, entry)
-        ]
-        gone = await were_deleted(store, missing)
+        self._store.just_deleted.clear()
+        records = self._records.items()
+        placed = [ref for ref, r in records if r.spec.entries and not (r.spec.removed or r.spec.tenant)]
+        gone = await deletions.workloads_among(placed, self._has_witness)
         await self.save({ref: self._records[ref].with_spec(removed=True).manifest.body for ref in gone})
+
+    def _has_witness(self, workload: Ref) -> bool:
+        entry = self.entry(workload)
+        return entry is not None and self.is_witnessed(workload, entry)
 
 
 def _read(entry: Entry) -> Record:

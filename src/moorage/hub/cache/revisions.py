@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from moorage.hub.cache.notes import CONFIG_MAPS, write_note
 from moorage.hub.cache.store import Store
-from moorage.hub.kinds import HOME, REVISION
+from moorage.hub.kinds import REVISION
 from moorage.kube.client import Version
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import in_batches
 from moorage.model.api.placements import Record
-from moorage.model.core.objects import Json, Ref
+from moorage.model.core.objects import HOME, Json, Ref
 
 _PART_CHARACTERS = 900_000
 # A Placement that is lost, or is being restored, gets this long to come back.
@@ -78,7 +78,7 @@ class Revisions(Mapping[str, str]):
         for entry in self._store.at_home(("", "ConfigMap")) if over else ():
             ref, data = entry.manifest.ref, entry.manifest.body.get("data") or {}
             namespace = Ref("", data.get("namespace", ""), "Namespace", "")
-            is_away = self._store.find(namespace) is not None and namespace.name not in self._store.namespaces
+            is_away = self._store.stored(namespace) is not None and namespace.name not in self._store.namespaces
             if ref.name.removeprefix(self._prefix).partition(".")[0] in over and not is_away:
                 self._check()
                 with suppress(ApiError):

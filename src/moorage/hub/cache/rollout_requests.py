@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import cast
 
 from moorage.delivery.rollouts.history import Request
-from moorage.hub.cache.store import Entry, Store
+from moorage.hub.cache.entries import Entry
+from moorage.hub.cache.store import Store
 from moorage.hub.kinds import OWN_KINDS, REQUEST_KINDS
 from moorage.kube.client import Version
 from moorage.kube.errors import KubeError

@@ -46,7 +46,8 @@ class Callers:
         status = await self._review(digest, _TOKENS, {"token": token.strip()}, self._accepted.get(digest, ""))
         if not status.get("authenticated"):
             self._accepted.pop(digest, None)
-            raise RefusedError(401, "the hub does not accept this token")
+            has_expired = "expired" in str(status.get("error"))
+            raise RefusedError(401, "the hub does not accept this token" + (": it has expired" if has_expired else ""))
         user: Json = status["user"]
         self._accepted[digest] = f"reviews of {user['username']}"
         self._spend(user["username"], REQUESTS_PER_SECOND)

@@ -13,7 +13,6 @@ from aiohttp import web
 
 from moorage.hub.controller import Controller
 from moorage.hub.http.callers import Action, Callers
-from moorage.hub.kinds import HOME
 from moorage.hub.scheduling.placement_service import PlacementService, RefusedError
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
@@ -22,7 +21,7 @@ from moorage.model.api.policies import ObjectSelector, Policy, PolicySpec, Polic
 from moorage.model.api.shard_pools import POOL
 from moorage.model.core.decoding import Strict, decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError, faults_of
-from moorage.model.core.objects import GROUP, MAX_DEPTH, Json, Manifest, Origin, Ref, dig, is_too_deep
+from moorage.model.core.objects import GROUP, HOME, MAX_DEPTH, Json, Manifest, Origin, Ref, dig, is_too_deep
 from moorage.model.core.selectors import LabelSelector, Requirement
 
 MAX_BODY_BYTES = 256 * 2**10

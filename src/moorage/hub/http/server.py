@@ -6,10 +6,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from moorage.hub.controller import Controller
 from moorage.hub.http.callers import Callers
 from moorage.hub.http.placing_api import MAX_BODY_BYTES, PlacingApi
-from moorage.hub.http.view import view_route
 
 
-def application(controller: Controller) -> web.Application:
+def application(controller: Controller, callers: Callers) -> web.Application:
     async def health(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -24,7 +23,6 @@ def application(controller: Controller) -> web.Application:
         )
 
     app = web.Application(client_max_size=MAX_BODY_BYTES)
-    callers = Callers(controller.hub)
-    app.add_routes([*PlacingApi(controller, callers).routes(), view_route(controller, callers)])
+    app.add_routes(PlacingApi(controller, callers).routes())
     app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)])
     return app

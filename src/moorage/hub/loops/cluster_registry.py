@@ -12,8 +12,10 @@ from moorage.delivery.copies import Copy, Inventory, Kind, Unknown
 from moorage.fleet.apply.applier import Applier
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.fleet.observe.member import Member
+from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.own_cluster import LOCAL
-from moorage.hub.cache.store import Entry, Store
+from moorage.hub.cache.store import Store
+from moorage.hub.loops.access import own_access
 from moorage.hub.settings import Settings
 from moorage.kube.client import Client
 from moorage.kube.config import Access, untrusted_access
@@ -124,6 +126,13 @@ class ClusterRegistry:
     def _access(self, cluster: Entry) -> Access | KubeError:
         try:
             connection = decode(Connection, dig(cluster.manifest.body, "/spec/connection") or {})
+            settings, name = self._settings, cluster.manifest.ref.name
+            if (
+                settings.is_personal
+                and settings.hub
+                and (not connection.secret_ref or name in settings.kubeconfig().contexts)
+            ):
+                return own_access(settings.kubeconfig(), settings.hub, name, cluster.manifest.body)
             return self.access_to(connection, cluster.manifest.ref.name)
         except KubeError as error:
             return error

@@ -12,13 +12,12 @@ from pathlib import Path
 from yarl import URL
 
 from moorage.fleet.shards.load_sources import origin_of
-from moorage.hub.cache.store import Entry
-from moorage.hub.kinds import HOME
+from moorage.hub.cache.entries import Entry
 from moorage.kube.config import Access, Server, User
 from moorage.kube.errors import KubeError
 from moorage.model.api.connections import Connection, SecretRef
 from moorage.model.api.loads import WebSource
-from moorage.model.core.objects import Ref
+from moorage.model.core.objects import HOME, Ref
 
 LABEL = "moorage.dev/shard-credentials"
 _FLAG = "--shard-credentials-dir"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from moorage.delivery.change_sets import SyncPlan
 from moorage.delivery.steps import Stage, Step
 from moorage.hub.cache.store import Store
-from moorage.hub.kinds import HOME, object_name
+from moorage.hub.kinds import object_name
 from moorage.model.api.reservations import NAMESPACE
-from moorage.model.core.objects import Json, Ref
+from moorage.model.core.objects import HOME, Json, Ref
 
 DEFAULT_BUDGET = 50
 WINDOW_SECONDS = 600

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from moorage.engine.decision import Decision
 from moorage.fleet.observe.prometheus import Checks
 from moorage.hub.cache.arrivals import Arrivals
+from moorage.hub.cache.bundles import Bundles
 from moorage.hub.cache.deletions import Deletions
 from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.own_cluster import OWN_CLUSTER
@@ -24,7 +25,9 @@ from moorage.hub.settings import Settings
 from moorage.hub.tenancy.grants import Accepted
 from moorage.kube.errors import KubeError
 from moorage.model.api.inputs import assemble
+from moorage.model.core import catalog
 from moorage.model.core.objects import GROUP, Ref
+from moorage.model.workloads.hooks import is_hook
 from moorage.model.workloads.workload import Workload
 
 _DISCOVERY_SECONDS = 30
@@ -40,6 +43,7 @@ class Capturer:
     shards: ShardWatch
     calendars: Calendars
     arrivals: Arrivals
+    bundles: Bundles
     deletions: Deletions
     renames: Renames
     node_groups: NodeGroups
@@ -47,6 +51,8 @@ class Capturer:
     checks: Checks
     # Zero until the first capture of this term, and again after a pause.
     watching_since: int = 0
+    # False for a reader of the hub, who leaves every write to the controller.
+    writes: bool = True
     _discovered: float = field(default_factory=lambda: asyncio.get_running_loop().time())
 
     async def refresh(self, *, has_planned: bool) -> None:
@@ -61,6 +67,7 @@ class Capturer:
                 await self.deletions.forget({*store.manifests(), *self._copies()}, clock())
                 await self.revisions.forget(self.placements.reindex().values(), clock())
             self._discovered = clock()
+        self.bundles.unpack()
         await store.track(wanted_kinds(store))
         await self.registry.sync()
         if not store.is_current:
@@ -77,15 +84,17 @@ class Capturer:
     async def capture(self, known: Mapping[Ref, Workload], begin: Callable[[], None]) -> Capture | None:
         """`begin` hears of the moment that is captured. None if something has changed that needs a refresh first."""
         store, placements, registry = self.store, self.placements, self.registry
+        self.bundles.unpack()
         placements.reindex()
-        await placements.record_removals()
+        if self.writes:
+            await placements.record_removals(self.deletions)
         await registry.prepare(member_kinds(store.manifests(), placements.reindex()) | self.deletions.kinds())
-        deleted = await self.deletions.among(ref for ref in self._copies() if not placements.record(ref))
+        deleted = await self.deletions.among([ref for ref in self._copies() if not placements.record(ref)])
         uids = {
             name: connection.member.uid if connection.member else ""
             for name, connection in registry.connections.items()
         }
-        renames = await self.renames.find(uids, placements.reindex())
+        renames = await self.renames.find(uids, placements.reindex(), notes=self.writes)
         shards = assemble(entry.manifest for kind in ("Shard", "ShardPool") for entry in store.of_kind((GROUP, kind)))[
             0
         ]
@@ -93,6 +102,7 @@ class Capturer:
         await placements.settle()
 
         begin()  # Nothing is awaited from here on.
+        self.bundles.unpack()
         now, objects = int(self.settings.now()), store.manifests()
         if not (store.is_current and registry.is_in_sync and registry.tracks(member_kinds(objects, {}))):
             return None
@@ -124,6 +134,9 @@ class Capturer:
             requests=requests_in(store, records),
             answers=dict(self.checks.answers),
             watching_since=self.watching_since,
+            contents=self.bundles.contents,
+            holders={ref: inside.holder for ref, inside in store.contained.items()},
+            hook_jobs={e.manifest.ref: e.uid for e in store.of_kind(catalog.JOB) if is_hook(e.manifest)},
         )
 
     async def remember(self, decision: Decision) -> None:

@@ -117,6 +117,12 @@ def objection(
         return connection.trouble if connection else "it has left the fleet"
     if step.is_made or not step.body:
         return ""
+    if (
+        step.ref.namespace
+        and (served := connection.member.served.preferred.get(step.ref.type))
+        and not served.namespaced
+    ):
+        return f"a {step.ref.kind} has no namespace there, so only an administrator may send it, and without one"
     return tenancy.step_objection(
         step.ref, step.body, Ref("", step.ref.namespace, "Namespace", "") in connection.member.foreign
     )

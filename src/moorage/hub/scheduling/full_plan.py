@@ -17,8 +17,9 @@ from moorage.engine.options import Options
 from moorage.engine.plugins.registry import configure
 from moorage.engine.result.plan import Placement
 from moorage.fleet.shards.readings import Readings, add_shards
+from moorage.hub.cache.bundles import Contents
+from moorage.hub.cache.entries import origin_of
 from moorage.hub.cache.own_cluster import OWN_CLUSTER
-from moorage.hub.cache.store import origin_of
 from moorage.hub.loops.cluster_registry import ClusterView
 from moorage.hub.scheduling.held_workloads import (
     beyond_grants,
@@ -27,11 +28,13 @@ from moorage.hub.scheduling.held_workloads import (
     taken_over,
     under_old_names,
     under_unknown_names,
+    with_their_holders,
     without_their_hooks,
 )
 from moorage.hub.scheduling.shard_loads import ShardOutcome, is_pin, shard_outcome, without_folded_pins
 from moorage.hub.tenancy.budgets import over_budget
 from moorage.hub.tenancy.grants import Accepted, Fault, Refusal, Tenancy
+from moorage.model.api.bundles import CLUSTER_BUNDLE
 from moorage.model.api.inputs import Inputs, assemble, tenant_manifest
 from moorage.model.api.node_groups import ObservedGroup
 from moorage.model.api.placements import Record, presumed_record
@@ -41,7 +44,7 @@ from moorage.model.core import catalog
 from moorage.model.core.authorship import without_count
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import InputError, PluginError, Problem
-from moorage.model.core.objects import GROUP, Json, Manifest, Ref
+from moorage.model.core.objects import GROUP, HOME, Json, Manifest, Ref
 from moorage.model.workloads.hooks import is_hook
 from moorage.model.workloads.workload import Workload
 from moorage.sources.calendar_sources import gather
@@ -86,6 +89,10 @@ class Capture:
     requests: Sequence[Request] = ()
     answers: Mapping[Query, Answer] = field(default_factory=dict)
     watching_since: int = 0
+    # What each bundle and each Helm release holds, and the reverse. Then the UID of each hook's Job on the hub.
+    contents: Mapping[Ref, Contents] = field(default_factory=dict, repr=False)
+    holders: Mapping[Ref, Ref] = field(default_factory=dict)
+    hook_jobs: Mapping[Ref, str] = field(default_factory=dict)
 
     def evidence(self) -> Evidence:
         return Evidence(
@@ -128,7 +135,8 @@ def plan_fleet(capture: Capture) -> FullPlan:
     members = {name: view.inventory for name, view in capture.clusters.items() if view.inventory}
     manifests = [_as_meant(manifest, capture) for manifest in capture.objects.values()]
     read, problems = assemble(manifests, check_policy=configure, known=capture.known, on_hub=True)
-    tenancy, origins = Tenancy(read.grants, capture.accepted), {origin_of(ref): ref for ref in capture.objects}
+    trusted = {ref for ref, holder in capture.holders.items() if holder.type == CLUSTER_BUNDLE}
+    tenancy, origins = Tenancy(read.grants, capture.accepted, trusted), {origin_of(ref): ref for ref in capture.objects}
     faults = _faults(problems + gather(read, capture.objects, from_files=False), origins)
     for ref, manifest in capture.objects.items():
         if (ref not in faults or tenancy.is_idle(ref)) and (fault := tenancy.fault(manifest)):
@@ -161,6 +169,7 @@ def plan_fleet(capture: Capture) -> FullPlan:
         ref for ref, r in read.records.items() if r.spec.removed and r.spec.rollout and ref.namespace in arriving
     }
     while True:
+        unhooked |= with_their_holders(read, capture.contents, capture.holders, unhooked | faults)
         unhooked |= without_their_hooks(read, capture.objects, faults)
         faults = unhooked | faults
         options = Options(
@@ -211,7 +220,15 @@ def _full_plan(
     unplaced = frozenset({*read.workloads, *unreadable} - decision.assignments.keys())
     wanted: dict[Ref, Json | None] = dict.fromkeys(capture.records)
     wanted |= blank_records({*unplaced, *decision.assignments} - found.records.keys(), capture.objects)
-    wanted |= {ref: body for ref, body in found.records.items() if ref.namespace in capture.namespaces or is_pin(ref)}
+    at_home = {ref for ref, record in capture.records.items() if record.manifest.ref.namespace == HOME}
+    wanted |= {
+        ref: body
+        for ref, body in found.records.items()
+        if ref.namespace in capture.namespaces
+        or is_pin(ref)
+        or ref in at_home
+        or (ref.namespace and ref in capture.holders)
+    }
 
     def is_changed(ref: Ref, body: Json | None) -> bool:
         stored = capture.records.get(ref)

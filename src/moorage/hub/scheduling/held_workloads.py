@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from moorage.engine.decision import Decision
+from moorage.hub.cache.bundles import Contents
 from moorage.hub.tenancy.grants import Fault, Refusal, Tenancy
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.placements import Record
@@ -97,6 +98,35 @@ def without_their_hooks(
         if hook in objects and is_hook(objects[hook]):
             for ref in _of_release(inputs, hook.namespace, instance_of(objects[hook]), objects_too=False):
                 yield ref, Fault(fault.reason, f"its hook {hook} is not accepted: {fault.message}")
+
+
+def with_their_holders(
+    inputs: Inputs, contents: Mapping[Ref, Contents], holders: Mapping[Ref, Ref], faults: Mapping[Ref, Fault]
+) -> dict[Ref, Fault]:
+    """A bundle takes effect whole or not at all. Nor does a Helm release go without hooks that cannot be read."""
+    refused: dict[Ref, Fault] = {}
+    for ref, fault in faults.items():
+        holder = holders.get(ref)
+        if holder and holder.group == GROUP and fault.reason in (Refusal.INVALID, Refusal.NOT_GRANTED):
+            refused.setdefault(holder, Fault(fault.reason, f"{ref}: {fault.message}"))
+    found: dict[Ref, Fault] = {}
+    for holder, inside in contents.items():
+        reason = (
+            Refusal.NOT_GRANTED
+            if inside.is_ungranted
+            else Refusal.INCOMPLETE
+            if inside.is_incomplete
+            else Refusal.INVALID
+        )
+        if not (own := faults.get(holder) or (Fault(reason, inside.fault) if inside.fault else refused.get(holder))):
+            continue
+        found[holder] = own
+        if own.reason is not Refusal.INCOMPLETE:  # Until all its parts are there, the version before goes on.
+            held = Fault(Refusal.HELD, f"it stays as it is while {holder} is not accepted: {own.message}")
+            refs = [manifest.ref for manifest in inside.manifests if holders.get(manifest.ref) == holder]
+            refs += _of_release(inputs, holder.namespace, inside.release, objects_too=False) if inside.release else ()
+            found |= dict.fromkeys(refs, held)
+    return {ref: fault for ref, fault in found.items() if ref not in faults}
 
 
 def still_arriving(inputs: Inputs, releases: Iterable[tuple[str, str]]) -> Iterator[tuple[Ref, Fault]]:

@@ -9,6 +9,7 @@ from moorage.hub.cache.placements import Placements
 from moorage.hub.cache.store import Store
 from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.scheduling.full_plan import FullPlan
+from moorage.model.api.bundles import is_secret_part
 from moorage.model.api.inputs import split_workloads
 from moorage.model.api.placements import Record
 from moorage.model.core import catalog
@@ -46,6 +47,8 @@ def amended(
         or len(objects) > _MOST_AT_ONCE
         or members.keys() != inputs.snapshots.keys()
         or is_unsettled
+        or not store.contained.keys().isdisjoint(touched)
+        or any(map(is_secret_part, objects.values()))
     ):
         return None
     try:

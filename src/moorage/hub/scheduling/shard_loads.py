@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from moorage.engine.cycle.pool_sizes import pool_size
 from moorage.engine.decision import Decision
-from moorage.hub.kinds import HOME
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.placements import Record
 from moorage.model.api.shard_pools import POOL, StatefulSetRef
 from moorage.model.api.targets import ShardSpec, Target
-from moorage.model.core.objects import GROUP, Json, Ref
+from moorage.model.core.objects import GROUP, HOME, Json, Ref
 from moorage.model.core.units import format_time
 from moorage.model.core.warnings import Warn
 from moorage.model.pods.shapes import SLOTS

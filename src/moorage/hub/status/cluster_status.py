@@ -1,17 +1,17 @@
 """A Cluster's status: whether it answers, which kinds it does not list, and what is left on it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from moorage.delivery.change_sets import ChangeSet
 from moorage.engine.result.plan import Placement
+from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.node_groups import KEY, NodeGroups
 from moorage.hub.cache.placements import Placements
-from moorage.hub.cache.store import Entry
 from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.status.placement_status import Event, Told, conditions
 from moorage.hub.status.writer import Report
 from moorage.model.core.errors import listed
-from moorage.model.core.objects import Json, Manifest, Ref
+from moorage.model.core.objects import Json, Manifest, Ref, dig_all
 from moorage.model.core.units import format_time
 
 
@@ -19,13 +19,17 @@ class ClusterReports:
     def __init__(self, placements: Placements, registry: ClusterRegistry, node_groups: NodeGroups) -> None:
         self._placements, self._registry, self._node_groups = placements, registry, node_groups
         self._left: dict[str, Json] = {}
+        self._in_use: set[str] | None = None
 
-    def take_leftovers(self, placements: Iterable[Placement], found: ChangeSet) -> None:
+    def take_leftovers(self, placements: Sequence[Placement], found: ChangeSet) -> None:
         """What runs on each cluster and is in no other status."""
         orphans: dict[str, list[Ref]] = {}
         for placement in placements:
             for name in placement.targets if not self._placements.entry(placement.workload) else ():
                 orphans.setdefault(name, []).append(placement.workload)
+        self._in_use = {name for p in placements for name in (*p.targets, *p.retiring)}
+        self._in_use.update(name for name, steps in found.steps.items() if any(step.leader for step in steps))
+        self._in_use.update(name for ref in found.moves for name in found.moves[ref].sources)
         self._left = {
             name: {
                 key: listed([str(ref) for ref in sorted(refs)], most=20)
@@ -54,6 +58,8 @@ class ClusterReports:
             status = {key: value for key, value in status.items() if key not in ("orphans", "leftovers")} | left
         if (groups := self._node_groups.shown(connection.name)) is not None and (groups or KEY in status):
             status[KEY] = groups
+        if self._in_use is not None:
+            status["scheduling"] = _scheduling(entry.manifest, is_in_use=connection.name in self._in_use)
         if generation:
             status["observedGeneration"] = generation
         if connection.down_since:
@@ -66,3 +72,10 @@ class ClusterReports:
             (entry.manifest, Event(reason, connection.trouble or "It answers again", bool(connection.trouble)))
         ]
         return entry, status, events if reason != was else []
+
+
+def _scheduling(cluster: Manifest, *, is_in_use: bool) -> str:
+    effects = dig_all(cluster.body, "/spec/taints/*/effect")
+    if "NoExecute" in effects:
+        return "Draining" if is_in_use else "Drained"
+    return "Cordoned" if "NoSchedule" in effects or "deletionTimestamp" in cluster.body["metadata"] else "Open"

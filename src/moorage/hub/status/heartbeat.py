@@ -4,12 +4,12 @@ import asyncio
 
 import msgspec
 
-from moorage.hub.kinds import HOME, object_name
+from moorage.hub.kinds import object_name
 from moorage.hub.status.backlog import CAUGHT_UP
 from moorage.kube.client import Client
 from moorage.kube.errors import ApiError
 from moorage.kube.lease import LEASES
-from moorage.model.core.objects import Json, dig
+from moorage.model.core.objects import HOME, Json, dig
 
 NO_CONTROLLER = "no controller is running, so these statuses may be old"
 _BEHIND = "the controller has not caught up with the latest changes"

@@ -4,33 +4,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
-
-from moorage.hub.kinds import HOME, OWN_KINDS, REQUEST_KINDS, fleet_label, object_name
-from moorage.hub.scheduling.brakes import Switches
-from moorage.kube.client import Client
-from moorage.kube.discovery import NAMESPACES, Discovery, Resource
-from moorage.kube.errors import ApiError, KubeError
-from moorage.kube.tasks import together
-from moorage.model.core import catalog
-from moorage.model.core.annotations import FLEET, INERT
-from moorage.model.core.authorship import is_made_by_kubernetes
+from moorage.hub.status.heartbeat import NO_CONTROLLER
+from moorage.model.api.placements import WORKLOAD_NAMESPACE
 from moorage.model.core.errors import listed
-from moorage.model.core.objects import GROUP, Json, Manifest, Origin, Ref, dig, dig_maps, natural
+from moorage.model.core.objects import HOME, Json, Ref, dig, dig_maps, group_of, natural
 from moorage.model.core.units import format_duration, parse_time
-from moorage.model.workloads.hooks import is_hook
 from moorage.report.terminal import table_lines
 from moorage.report.text import Line, Span
 
-_WORKLOADS = (
-    ("apps", "Deployment"),
-    ("apps", "StatefulSet"),
-    ("apps", "DaemonSet"),
-    ("batch", "CronJob"),
-    catalog.JOB,
-    catalog.TENANT,
-)
-_CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 # These are as their owners want them, though not Ready.
 _AT_REST = ("DryRun", "Held", "Orphaned")
 
@@ -44,8 +25,14 @@ def _name(body: Json) -> str:
 
 
 def _workload(placement: Json) -> str:
-    named = placement["spec"]["workload"]
-    return f"{named.get('kind')} {placement['metadata']['namespace']}/{named.get('name')}"
+    return str(workload_of(placement))
+
+
+def workload_of(placement: Json) -> Ref:
+    named, namespace = placement["spec"]["workload"], placement["metadata"]["namespace"]
+    if namespace == HOME:
+        namespace = placement["metadata"].get("annotations", {}).get(WORKLOAD_NAMESPACE, HOME)
+    return Ref(namespace, named.get("name"), named.get("kind"), group_of(named.get("apiVersion", "")))
 
 
 @dataclass
@@ -74,7 +61,10 @@ class Overview:
             return is_current and (condition(body, "Ready").get("status") == "True" or is_resting)
 
         rules = (
-            body for kind, found in self.objects.items() if kind.endswith(("Policy", "Reservation")) for body in found
+            body
+            for kind, found in self.objects.items()
+            if kind.endswith(("Policy", "Reservation", "Bundle"))
+            for body in found
         )
         unread = [
             f"{b['kind']} {_name(b)}"
@@ -86,6 +76,7 @@ class Overview:
             for kind, found in self.objects.items()
             for body in found
             if condition(body, "Accepted").get("status") == "False"
+            or (kind.endswith("Bundle") and condition(body, "Ready").get("reason") in ("Progressing", "Failed"))
         ]
         return [*dict.fromkeys(unread + refused)] + [
             name for name in sorted(placements.keys() | self.generations.keys()) if not is_settled(name)
@@ -93,9 +84,10 @@ class Overview:
 
     @property
     def warning(self) -> str:
-        return self.doubt or ("the fleet is paused" if self.is_paused else "")
+        """A paused controller never catches up."""
+        return "the fleet is paused" if self.is_paused and self.doubt != NO_CONTROLLER else self.doubt
 
-    def _total(self) -> str:
+    def total(self) -> str:
         if pending := len(self.pending()):
             return f"{pending} not ready."
         if self.warning:
@@ -110,7 +102,10 @@ class Overview:
         )
         return "All is ready, but for what is held or orphaned." if is_left else "All is ready."
 
-    def _shards(self) -> Iterator[list[str]]:
+    def bundles(self) -> list[Json]:
+        return [b for b in (*self.objects["ClusterBundle"], *self.objects["Bundle"]) if not dig(b, "/spec/partOf")]
+
+    def shards(self) -> Iterator[list[str]]:
         for body in self.objects["Shard"]:
             slots = f"{dig(body, '/status/used') or 0}/{dig(body, '/spec/capacity')}"
             yield [_name(body), slots, *self._load(dig(body, "/status/load"))]
@@ -136,6 +131,7 @@ class Overview:
             [
                 _name(body),
                 str(ready.get("status", "Unknown")),
+                str(dig(body, "/status/scheduling") or "-"),
                 str(dig(body, "/status/nodes") or "-"),
                 ready.get("message") or condition(body, "Listed").get("message", ""),
             ]
@@ -167,6 +163,16 @@ class Overview:
             for body in found
             if (accepted := condition(body, "Accepted")).get("status") == "False"
         ]
+        bundles = [
+            [
+                _name(body),
+                str(dig(body, "/status/objects") or "-"),
+                str(ready.get("status", "Unknown")),
+                ready.get("message", ""),
+            ]
+            for body in self.bundles()
+            for ready in [condition(body, "Ready")]
+        ]
         left = [
             [_name(body), what, str(found)]
             for body in self.objects["Cluster"]
@@ -177,61 +183,14 @@ class Overview:
             if (found := dig(body, f"/status/{key}"))
         ]
         for header, rows in (
-            (["CLUSTER", "READY", "NODES", ""], clusters),
-            (["SHARD", "SLOTS", "REPORTED", "READ", ""], list(self._shards())),
+            (["CLUSTER", "READY", "SCHEDULING", "NODES", ""], clusters),
+            (["SHARD", "SLOTS", "REPORTED", "READ", ""], list(self.shards())),
             (["WORKLOAD", "STATE", "READY", "TARGETS", ""], workloads),
             (["RESERVATION", "HELD", "WARM", "CLAIMED", "WINDOW", ""], reservations),
+            (["BUNDLE", "OBJECTS", "READY", ""], bundles),
             (["NOT ACCEPTED", ""], refused),
             (["LEFT ON", "", ""], left),
         ):
             if rows:
                 yield from (*table_lines([header, *rows], indent=0), [])
-        yield [Span(self._total(), "bold")]
-
-
-async def read_overview(client: Client, served: Discovery, fleet: str, namespace: str) -> Overview:
-    """With a namespace, what its user may not read is left out."""
-    if (GROUP, "Placement") not in served.preferred:
-        raise KubeError("this cluster is not a hub. Check --context, or run `moorage install`")
-    label = fleet_label(fleet)
-
-    async def every(resource: Resource, **narrowing: object) -> list[Json]:
-        try:
-            return [msgspec.json.decode(raw) for raw in await client.list(resource, namespace, **narrowing)]
-        except ApiError as error:
-            if error.status == 403 and namespace and resource.kind != "Placement":
-                return []
-            raise
-
-    names = {namespace} if namespace else {_name(body) for body in await every(NAMESPACES, labels=f"{FLEET}={label}")}
-
-    local = {_name(body) for body in await every(NAMESPACES, labels=f"{INERT}=false")}
-
-    def is_ours(body: Json) -> bool:
-        metadata = body["metadata"]
-        return (
-            metadata["namespace"] in names
-            if "namespace" in metadata
-            else metadata.get("labels", {}).get(FLEET, "true") == label
-        )
-
-    kinds = [kind for kind in OWN_KINDS if kind not in ("Tenant", *REQUEST_KINDS)]
-    own = await together(every(OWN_KINDS[kind].resource) for kind in kinds)
-    heads = await together(every(served.preferred[kind], metadata_only=True) for kind in _WORKLOADS)
-    generations = {
-        f"{kind} {_name(body)}": body["metadata"].get("generation", 0)
-        for (_, kind), found in zip(_WORKLOADS, heads, strict=True)
-        for body in found
-        if is_ours(body)
-        and (kind == "Tenant" or body["metadata"]["namespace"] not in local)
-        and not (
-            any(owner.get("controller") for owner in dig_maps(body, "/metadata/ownerReferences/*"))
-            or is_made_by_kubernetes(body)
-        )
-        and not is_hook(Manifest(Ref("", "", kind, ""), body, Origin("")))
-    }
-    switches = None if namespace else await client.get(_CONFIG_MAPS, HOME, object_name(fleet))
-    is_paused = bool(switches) and Switches.of(msgspec.json.decode(switches or b"").get("data") or {}).is_paused
-    return Overview(
-        {kind: list(filter(is_ours, found)) for kind, found in zip(kinds, own, strict=True)}, generations, is_paused
-    )
+        yield [Span(self.total(), "bold")]

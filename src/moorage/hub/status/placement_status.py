@@ -32,6 +32,8 @@ class TargetReadiness(NamedTuple):
     is_conflict: bool = False
     has_failed: bool = False
     is_finished: bool = False
+    # Whether all that the plan has for it there has been written.
+    is_written: bool = False
 
 
 class Event(NamedTuple):
@@ -43,6 +45,7 @@ class Event(NamedTuple):
 # A condition's type, truth, reason and message.
 Told = tuple[str, bool, str, str]
 _OWN_CONDITIONS = ("Accepted", "AtRisk", "Listed", "Ready", "RolledOut", "Scheduled")
+_MOST_MOVES = 5
 
 
 def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
@@ -53,6 +56,10 @@ def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
         | {"lastTransitionTime": times.get((kind, str(truth))) or format_time(now)}
         for kind, truth, reason, message in told
     ]
+
+
+def condition_in(status: Json, kind: str) -> Json:
+    return next((found for found in status.get("conditions") or () if found.get("type") == kind), {})
 
 
 def with_others_conditions(status: Json, earlier: Json) -> Json:
@@ -73,7 +80,11 @@ def reason_on_hub(placement: Placement) -> str:
 
 
 def status_of(
-    planned: PlannedWorkload, readiness_by_target: Mapping[str, TargetReadiness], earlier: Json, now: int
+    planned: PlannedWorkload,
+    readiness_by_target: Mapping[str, TargetReadiness],
+    earlier: Json,
+    renames: Mapping[str, str],
+    now: int,
 ) -> Json:
     placement, fault = planned.placement, planned.fault
     targets = placement.targets if placement else {}
@@ -105,6 +116,7 @@ def status_of(
         "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
         "warnings": [warning_line(notice) for notice in planned.warnings],
         "rollout": rollout and rollout_summary(rollout),
+        "moves": _moves(earlier, targets if state in ("Placed", "Partial", "Reserved") else {}, renames, now),
         "workloadGeneration": planned.generation,
         "conditions": conditions(
             earlier,
@@ -125,6 +137,19 @@ def status_of(
     return {key: value for key, value in status.items() if value} | {"decisions": decisions}
 
 
+def _before(earlier: Json, after: Mapping[str, int], renames: Mapping[str, str]) -> dict[str, int]:
+    counts = {target["name"]: target["replicas"] for target in earlier.get("targets", ())}
+    return {name if name in after else renames.get(name, name): count for name, count in counts.items()}
+
+
+def _moves(earlier: Json, after: Mapping[str, int], renames: Mapping[str, str], now: int) -> list[Json]:
+    """The last few, since events are gone after an hour."""
+    moves, before = list(earlier.get("moves", ())), _before(earlier, after, renames)
+    if is_move(before, after):
+        moves.append({"time": format_time(now), "from": where(before), "to": where(after)})
+    return moves[-_MOST_MOVES:]
+
+
 def _rollout_reason(rollout: RolloutStatus) -> str:
     return "Undone" if rollout.phase is Phase.COMPLETE and not rollout.state.is_settled else rollout.phase.value
 
@@ -138,8 +163,8 @@ def with_generation(status: Json, generation: int | None) -> Json:
 
 
 def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterator[Event]:
-    before, after = ({t["name"]: t["replicas"] for t in found.get("targets", ())} for found in (earlier, status))
-    before = {name if name in after else renames.get(name, name): count for name, count in before.items()}
+    after = {target["name"]: target["replicas"] for target in status.get("targets", ())}
+    before = _before(earlier, after, renames)
     state, reason = status["state"], status.get("reason", "")
     (scheduled, ready, *_), was = status["conditions"], {c["type"]: c for c in earlier.get("conditions", ())}
     if after != before and after and state in ("Placed", "Partial", "Reserved"):

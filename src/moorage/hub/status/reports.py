@@ -8,12 +8,14 @@ from moorage.delivery.readiness import readiness
 from moorage.delivery.steps import Blocker, Prospect
 from moorage.engine.decision import Decision
 from moorage.engine.result.plan import Placement
+from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.node_groups import NodeGroups
 from moorage.hub.cache.placements import Placements
-from moorage.hub.cache.store import Entry, Store
+from moorage.hub.cache.store import Store
 from moorage.hub.loops.cluster_registry import CLUSTER, ClusterRegistry
 from moorage.hub.scheduling.full_plan import Capture, FullPlan
 from moorage.hub.settings import Settings
+from moorage.hub.status.bundle_status import BundleReports
 from moorage.hub.status.cluster_status import ClusterReports
 from moorage.hub.status.placement_status import (
     Event,
@@ -27,10 +29,12 @@ from moorage.hub.status.placement_status import (
     with_generation,
 )
 from moorage.hub.status.reservation_status import Situation, reservation_events, reservation_status
+from moorage.hub.status.workload_reports import WorkloadReports
 from moorage.hub.status.writer import Report
 from moorage.hub.tenancy.grants import WAS_GRANTED, Fault, Refusal
 from moorage.model.api.inputs import Kinds
 from moorage.model.api.reservations import RESERVATION
+from moorage.model.api.snapshots import scale_key
 from moorage.model.core import annotations, catalog
 from moorage.model.core.errors import listed
 from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Ref
@@ -89,6 +93,7 @@ class Reports:
         # The generation of each workload's Placement, as it was planned.
         self._planned: dict[Ref, int] = {}
         self.clusters = ClusterReports(placements, registry, node_groups)
+        self._workloads, self._bundles = WorkloadReports(store, registry), BundleReports()
 
     def take_plan(self, capture: Capture, full_plan: FullPlan, withheld: Collection[Ref]) -> list[Ref]:
         """Gives the objects whose status may have changed."""
@@ -101,7 +106,9 @@ class Reports:
         self._take(full_plan.sync_plan, full_plan.change_set, full_plan.reported, full_plan.unplaced)
         self._take_reservations(decision, full_plan.change_set)
         self.clusters.take_leftovers(full_plan.reported, full_plan.change_set)
-        return [*self.planned_workloads, *(ref for ref in capture.objects if ref.group == GROUP)]
+        self._workloads.take_plan(capture, full_plan)
+        self._bundles.take_plan(capture, full_plan)
+        return [*self.planned_workloads, *capture.hook_jobs, *(ref for ref in capture.objects if ref.group == GROUP)]
 
     def take_amendment(self, sync_plan: SyncPlan, found: ChangeSet, generations: Mapping[Ref, int]) -> None:
         self.generations |= {ref: generations[ref] for ref in sync_plan.decision.assignments if ref in generations}
@@ -202,12 +209,19 @@ class Reports:
     def __call__(self, ref: Ref) -> Iterator[Report]:
         now = int(self._settings.now())
         if (planned := self.planned_workloads.get(ref)) and (entry := self._placements.entry(ref)):
-            status = status_of(planned, self._readiness_by_target(ref, planned, entry.status), entry.status, now)
-            status = with_generation(status, self._planned.get(ref))
+            targets = self._readiness_by_target(ref, planned, entry.status)
+            status = with_generation(
+                status_of(planned, targets, entry.status, self.renames, now), self._planned.get(ref)
+            )
             status |= {"witness": entry.uid} if self._placements.is_witnessed(ref, entry) else {}
             subject = (self._store.find(ref) or entry).manifest
             events = [*events_of(entry.status, status, self.renames), *warning_events(entry.status, planned.warnings)]
             yield entry, status, [(subject, event) for event in events if ref.type != RESERVATION]
+            yield from self._workloads.of_workload(ref, planned, targets, status, now)
+            holder = [inside.holder] if (inside := self._store.contained.get(ref)) else []
+            for other in (*self._workloads.hooks_of.get(ref, ()), *holder):
+                yield from self(other)
+        yield from self._workloads.of_hook(ref, self._status_now, now)
         if planned and ref.type == catalog.TENANT and (tenant := self._store.find(ref)):
             # An HPA demands a selector, though a Tenant has no pods.
             placed = sum(planned.placement.targets.values()) if planned.placement else 0
@@ -215,6 +229,13 @@ class Reports:
         is_own = ref.group == GROUP and ref.type != catalog.TENANT
         if is_own and (entry := self._store.find(ref)) and (report := self._own(entry, now)):
             yield report
+
+    def _status_now(self, ref: Ref) -> Json | None:
+        """As its Placement is about to have it."""
+        if (planned := self.planned_workloads.get(ref)) is None:
+            return None
+        earlier = entry.status if (entry := self._placements.entry(ref)) else {}
+        return status_of(planned, self._readiness_by_target(ref, planned, earlier), earlier, self.renames, 0)
 
     def _own(self, entry: Entry, now: int) -> Report | None:
         ref, earlier = entry.manifest.ref, entry.status
@@ -236,6 +257,11 @@ class Reports:
             status = reservation_status(situation, earlier, accepted, now) | generation
             events = [*reservation_events(earlier, status), *warning_events(earlier, situation.notices)]
             return entry, status, [(entry.manifest, event) for event in events]
+        if ref in self._bundles.held:
+            told_ready = self._bundles.readiness(ref, accepted, self._status_now)
+            observed = {"observedGeneration": self.generations[ref]}
+            said = [condition | observed for condition in conditions(earlier, now, *accepted, told_ready)]
+            return entry, generation | {"objects": len(self._bundles.held[ref]), "conditions": said}, []
         # Whoever runs a shard says whether it is Ready.
         kept = [condition for condition in others if ref.kind == "Shard" and condition.get("type") != "Accepted"]
         known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})
@@ -290,7 +316,9 @@ class Reports:
         if blocker := self._blockers.get(ref, {}).get(name):
             if delay := ack.delays.get(blocker.subject) if blocker.subject else None:
                 return TargetReadiness(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
-            return TargetReadiness(ready, blocker.message, has_failed=blocker.prospect is Prospect.FAILED)
+            failure = member.observer.newest_failure(scale_key(blocker.subject)) if blocker.subject else None
+            why = f"{blocker.message}; {failure}" if failure else blocker.message
+            return TargetReadiness(ready, why, has_failed=blocker.prospect is Prospect.FAILED)
         if ack.is_writing(ref):
             return TargetReadiness(ready, "it is being sent")
         for follower in self._due.get(ref, {}).get(name, ()):
@@ -298,13 +326,14 @@ class Reports:
                 return TargetReadiness(ready, f"cannot {delay.step.verb} {follower}: {delay.message}")
             if ack.is_writing(follower):
                 return TargetReadiness(ready, f"{follower} is being sent")
-        if found and found.has_failed:
-            return TargetReadiness(
-                ready, found.blocker, has_failed=True, is_finished=bool(record and record.spec.finished)
-            )
-        if record and record.spec.finished:
-            return TargetReadiness(count, is_finished=True)
-        return TargetReadiness(ready, found.blocker if found else "it is of a kind that is not known")
+        is_finished = bool(record and record.spec.finished)
+        if is_finished and not (found and found.has_failed):
+            return TargetReadiness(count, is_finished=True, is_written=True)
+        if found is None:
+            return TargetReadiness(0, "it is of a kind that is not known")
+        failure = member.observer.newest_failure(scale_key(ref)) if found.blocker else None
+        why = f"{found.blocker}; {failure}" if failure else found.blocker
+        return TargetReadiness(ready, why, has_failed=found.has_failed, is_finished=is_finished, is_written=True)
 
 
 def lasting_faults(capture: Capture, full_plan: FullPlan) -> Iterator[tuple[Manifest, Event]]:
@@ -312,6 +341,10 @@ def lasting_faults(capture: Capture, full_plan: FullPlan) -> Iterator[tuple[Mani
     unsettled = {ref.namespace for ref in full_plan.unreadable} | ({""} if full_plan.unreadable else set())
     unsent = full_plan.change_set.unsent.items()
     told = {ref: Fault(Refusal.NOT_SENT, why) for ref, why in unsent if ref.namespace not in unsettled}
-    told |= {ref: f for ref, f in full_plan.faults.items() if f.reason not in (Refusal.HELD, Refusal.PENDING)}
+    told |= {
+        ref: f
+        for ref, f in full_plan.faults.items()
+        if f.reason not in (Refusal.HELD, Refusal.PENDING, Refusal.INCOMPLETE)
+    }
     for ref in (ref for ref in told if ref in capture.objects):
         yield capture.objects[ref], Event(told[ref].reason.value, told[ref].message, is_warning=True)

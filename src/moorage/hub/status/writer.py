@@ -6,13 +6,16 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from moorage.hub.cache.store import Entry, Store
+from moorage.hub.cache.entries import Entry
+from moorage.hub.cache.store import Store
 from moorage.hub.settings import Settings
 from moorage.hub.status.placement_status import Event, with_others_conditions
+from moorage.kube.client import Version
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import in_batches, until
-from moorage.model.core.objects import Json, Manifest, Ref
+from moorage.model.api.bundles import BUNDLES
+from moorage.model.core.objects import GROUP, Json, Manifest, Ref, dig
 from moorage.model.core.units import format_time
 
 EVENTS = Resource("v1", "Event", "events")
@@ -33,9 +36,14 @@ class StatusWriter:
         check: Callable[[], None],
         report: Callable[[Ref], Iterable[Report]],
         written: Callable[[], None],
+        resumed: Callable[[str, str], None],
     ) -> None:
-        """`written` hears when all that was to be looked at has been."""
-        self._written = written
+        """`written` hears when all that was to be looked at has been.
+
+        `resumed` hears of each Helm release that may go on.
+        """
+        self._written, self._resumed = written, resumed
+        self._refusals: set[str] = set()
         self._store, self._settings, self._check, self._report = store, settings, check, report
         self._stale: dict[Ref, None] = {}
         self._standing: dict[tuple[Ref, Event], Manifest | None] = {}
@@ -72,15 +80,45 @@ class StatusWriter:
 
     async def _write(self, ref: Ref) -> None:
         for entry, own, events in self._report(ref):
-            if (status := with_others_conditions(own, entry.status)) != entry.status:
+            if entry.resource.group != GROUP:
+                await self._write_summed(ref, entry, own)
+            elif (status := with_others_conditions(own, entry.status)) != entry.status:
                 await self._write_one(ref, entry, status, events)
+
+    async def _write_summed(self, ref: Ref, entry: Entry, status: Json) -> None:
+        """The Placement has the same news, so a refusal holds up nothing."""
+        if status == {key: value for key, value in entry.status.items() if value or key in status}:
+            return
+        self._check()
+        try:
+            await self._patch(entry, status)
+        except KubeError as error:
+            if not isinstance(error, ApiError) or error.status not in (403, 404, 422):
+                self._stale[ref], self._is_behind = None, True
+            elif error.status != 404 and (kind := f"{error.status} {entry.resource.kind}") not in self._refusals:
+                self._refusals.add(kind)
+                _log.warning("cannot write the status of %s: %s. Run `moorage install`", entry.manifest.ref, error)
+            return
+        if (inside := self._store.contained.get(entry.manifest.ref)) and dig(
+            status, "/conditions/0/reason"
+        ) == "Deferred":
+            self._resumed(inside.holder.namespace, inside.holder.name)
+
+    async def _patch(self, entry: Entry, status: Json) -> None:
+        ref, patch = entry.manifest.ref, {"status": dict.fromkeys(entry.status) | status}
+        over = Version(entry.uid, entry.version)
+        raw = await self._store.client.merge(entry.resource, ref.namespace, ref.name, patch, over, "status")
+        self._store.note(entry.resource, raw)
 
     async def _write_one(self, ref: Ref, entry: Entry, status: Json, events: Iterable[tuple[Manifest, Event]]) -> None:
         body = entry.manifest.body
         self._check()
         try:
-            updated = body | {"metadata": body["metadata"] | {"resourceVersion": entry.version}, "status": status}
-            self._store.note(entry.resource, await self._store.client.replace(entry.resource, updated, "status"))
+            if entry.manifest.ref.type in BUNDLES:  # It may be a megabyte.
+                await self._patch(entry, status)
+            else:
+                updated = body | {"metadata": body["metadata"] | {"resourceVersion": entry.version}, "status": status}
+                self._store.note(entry.resource, await self._store.client.replace(entry.resource, updated, "status"))
         except KubeError as error:
             if not (isinstance(error, ApiError) and error.status == 404):
                 self._stale[ref], self._is_behind = None, True
@@ -90,6 +128,8 @@ class StatusWriter:
 
     async def _tell(self, subject: Manifest, event: Event, *, once: bool = False) -> None:
         """An event is a courtesy: one that is lost is not tried again."""
+        if (inside := self._store.contained.get(subject.ref)) and (holder := self._store.stored(inside.holder)):
+            subject, event = holder.manifest, event._replace(message=f"{subject.ref}: {event.message}")
         ref, now, client = subject.ref, self._settings.now(), self._store.client
         uid, namespace = subject.body["metadata"].get("uid", ""), ref.namespace or "default"
         digest = hashlib.sha256(repr((uid, event, once or now)).encode()).hexdigest()[:16]

@@ -1,6 +1,6 @@
 """Checks each object against the Grants of its namespace, whose users are not administrators."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
@@ -31,6 +31,7 @@ class Refusal(StrEnum):
     INVALID = "Invalid"
     NOT_GRANTED = "NotGranted"
     HELD = "Held"
+    INCOMPLETE = "Incomplete"
     PENDING = "Pending"
     NOT_SENT = "NotSent"
     UNSELECTED = "Unselected"
@@ -60,8 +61,11 @@ def _migrated_was_granted(accepted: Json) -> bool:
 
 
 class Tenancy:
-    def __init__(self, grants: Iterable[GrantSpec], accepted: Mapping[Ref, Accepted]) -> None:
-        self.accepted = accepted
+    def __init__(
+        self, grants: Iterable[GrantSpec], accepted: Mapping[Ref, Accepted], trusted: Container[Ref] = ()
+    ) -> None:
+        """The `trusted` objects are in ClusterBundles."""
+        self.accepted, self._trusted = accepted, trusted
         self.grants: dict[str, list[GrantSpec]] = {}
         for grant in grants:
             for namespace in grant.namespaces:
@@ -77,6 +81,10 @@ class Tenancy:
                 return f"{dotted(path)} takes a Grant that allows {right} (in spec.allow) for the namespace {namespace}"
         return ""
 
+    def _is_administrators(self, ref: Ref) -> bool:
+        """In a namespace that has a Grant, its users' overrides could change even these."""
+        return ref in self._trusted and (ref.namespace or ref.name) not in self.grants
+
     def _lacks_grant(self, ref: Ref) -> bool:
         is_rule = ref.group == GROUP and ref.type != catalog.TENANT
         return is_rule and bool(ref.namespace) and ref.namespace not in self.grants
@@ -91,11 +99,8 @@ class Tenancy:
             return Fault(Refusal.NOT_GRANTED, f"it does nothing until a Grant lists the namespace {ref.namespace}")
         if self._lacks_grant(ref):
             return Fault(Refusal.NOT_GRANTED, f"no Grant lists the namespace {ref.namespace} any more")
-        return (
-            Fault(Refusal.NOT_GRANTED, objection)
-            if (objection := self.objection(ref.namespace, manifest.body))
-            else None
-        )
+        objection = "" if self._is_administrators(ref) else self.objection(ref.namespace, manifest.body)
+        return Fault(Refusal.NOT_GRANTED, objection) if objection else None
 
     def confine(self, inputs: Inputs, members: Mapping[str, Inventory]) -> None:
         """Narrows policies to the granted targets, and closes the namespaces on members that are somebody else's."""
@@ -104,7 +109,7 @@ class Tenancy:
         inputs.hubs = {t.name for t in inputs.targets if isinstance(t.spec, ClusterSpec) and t.spec.connection.local}
         namespaces = listings(members, [catalog.NAMESPACE])
         for ref, manifest in inputs.passive.items():
-            if ref.type != catalog.NAMESPACE:
+            if ref.type != catalog.NAMESPACE or self._is_administrators(ref):
                 continue
             if not self.allows(ref.name, "ExistingNamespaces"):
                 inputs.foreign_namespaces[ref.name] = {name for name, held in namespaces.items() if ref in held.foreign}
@@ -123,6 +128,8 @@ class Tenancy:
 
     def step_objection(self, ref: Ref, body: Json, is_foreign_home: bool) -> str:
         """The last check, on the copy as overrides have left it and the member as it is now."""
+        if self._is_administrators(ref):
+            return ""
         if is_foreign_home and not self.allows(ref.namespace, "ExistingNamespaces"):
             return f"Moorage did not create the namespace {ref.namespace} there, and no Grant allows ExistingNamespaces"
         return self.objection(ref.namespace, body)

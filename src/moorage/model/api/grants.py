@@ -7,7 +7,9 @@ from moorage.model.core.decoding import Strict
 from moorage.model.core.errors import FieldError
 from moorage.model.core.units import Count, Quantity
 
-Right = Literal["Tolerations", "Priorities", "RBAC", "Privileged", "ExistingNamespaces", "ClaimantNamespaces"]
+Right = Literal[
+    "Tolerations", "Priorities", "RBAC", "Privileged", "ExistingNamespaces", "ClaimantNamespaces", "OtherKinds"
+]
 
 
 class Budget(Strict, frozen=True):

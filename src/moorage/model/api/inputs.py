@@ -47,7 +47,8 @@ from moorage.model.workloads.workload import Workload, read_workload
 
 KINDS = (
     "Cluster", "Shard", "ShardPool", "Tenant", "PlacementPolicy", "ClusterPlacementPolicy", "OverridePolicy",
-    "ClusterOverridePolicy", "WorkloadKind", "Reservation", "Grant", "Placement", "Snapshot",
+    "ClusterOverridePolicy", "WorkloadKind", "Reservation", "Grant", "Placement", "Snapshot", "Bundle",
+    "ClusterBundle",
 )  # fmt: skip
 MAX_FLEET_NODES = 5_000_000
 # The ledger has a cell for every resource on every node, whether that node offers it or not.

@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr, replace
 from moorage.model.api.rollout_states import FailoverState, RolloutState, StablePods
 from moorage.model.core.decoding import Lenient, decode
 from moorage.model.core.errors import FieldError
-from moorage.model.core.objects import API_VERSION, GROUP, Json, Manifest, Origin, Ref, dig, group_of, with_value
+from moorage.model.core.objects import API_VERSION, GROUP, HOME, Json, Manifest, Origin, Ref, dig, group_of, with_value
 from moorage.model.core.units import Count, Quantity, Time
 
 # The maps in a spec whose keys are the names of targets.
@@ -17,6 +17,9 @@ _BY_TARGET = {
     "rollout": ("/clusters", "/progress/opened", "/progress/before", "/wentBack/clusters"),
     "failover": ("/unhealthy", "/limits"),
 }
+
+# On a Placement in Moorage's own namespace, for a ClusterBundle's workload whose namespace the hub does not have.
+WORKLOAD_NAMESPACE = "moorage.dev/workload-namespace"
 
 
 class RecordedPods(Lenient, frozen=True):
@@ -103,6 +106,8 @@ class RecordSpec(Lenient, frozen=True):
     tenant: RecordedTenant | None = None
     # What a reservation's calendars last booked.
     calendar: tuple[RecordedWindow, ...] | None = None
+    # A person asks for it to be divided anew, with at most so many moves. The next plan takes this away.
+    rebalance: Count = 0
     rollout: RolloutState | None = None
     # Empty just after a rollout, while `targets` still note the larger of two revisions' requests.
     stable_pods: tuple[StablePods, ...] | None = None
@@ -129,6 +134,8 @@ class Record(Struct, frozen=True):
     def workload(self) -> Ref:
         named = self.spec.workload
         namespace = "" if named.cluster_scoped else self.manifest.ref.namespace
+        if namespace == HOME:
+            namespace = self.manifest.annotations.get(WORKLOAD_NAMESPACE, HOME)
         return Ref(namespace, named.name, named.kind, group_of(named.api_version))
 
     def with_spec(self, **fields: object) -> "Record":
@@ -162,6 +169,12 @@ class Record(Struct, frozen=True):
         """Its targets become these. What was noted about one that stays is kept."""
         earlier = {entry["name"]: entry for entry in self.manifest.body["spec"]["targets"]}
         return self.with_spec(targets=[earlier.get(n, {}) | {"name": n, "replicas": counts[n]} for n in counts])
+
+
+def read_record(body: Json) -> Record:
+    """Raises FieldError or InvalidFieldsError."""
+    ref = Ref(body["metadata"]["namespace"], body["metadata"]["name"], "Placement", GROUP)
+    return Record(Manifest(ref, body, Origin("")), decode(RecordSpec, body["spec"]))
 
 
 def record_name(ref: Ref) -> str:

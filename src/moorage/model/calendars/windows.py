@@ -95,6 +95,10 @@ class Window(Strict, frozen=True):
     def zone(self) -> tzinfo:
         return zone_of(self.time_zone or split_zone(self.cron or "")[0])
 
+    def zone_name(self, occurrence: Occurrence) -> str:
+        """Empty if the zone has no name, or if a calendar's event is in another."""
+        return str(getattr(self.zone, "key", "")) if offset_at(occurrence.start, self.zone) == occurrence.offset else ""
+
     @property
     def is_calendar(self) -> bool:
         return bool(self.calendar or self.url_secret_ref)

@@ -77,6 +77,7 @@ _CLUSTER_SCOPED[GROUP] = frozenset(
         "ShardPool",
         "WorkloadKind",
         "Grant",
+        "ClusterBundle",
         "Snapshot",
         "ClusterPlacementPolicy",
         "ClusterOverridePolicy",

@@ -19,6 +19,9 @@ SET_BY_CLUSTERS = (
     "managedFields", "ownerReferences", "finalizers", "selfLink", "generateName",
 )  # fmt: skip
 
+# Moorage's own namespace on a hub.
+HOME = "moorage-system"
+
 Json = dict[str, Any]
 
 

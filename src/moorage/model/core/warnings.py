@@ -80,12 +80,14 @@ class Warn(Enum):
     )
     NOT_A_POLICY = "NotAPolicy", "left as they are: {objects}"
     NOT_OURS = "NotOurs", "{subject} keeps running on {cluster}: it is not this fleet's to take away"
+    NOT_ACCEPTED = "NotAccepted", "{subject} is {reason}: {message}"
+    NOT_OF_FLEET = "NotAccepted", "the controller would not read {subject}: {cause}"
     NOT_SENT = "NotSent", "{objects}: {cause}"
     SCALES_A_TENANT = "NotSent", "{subject}: it scales a Tenant, which it can do only on a hub"
     NOT_SERVED = "NotServed", "{cluster} does not serve {version}, so {subject} and what it follows cannot go there"
     DUMP_WITHOUT_PODS = "PartialDump", "the dump holds no pods, so every node looks empty"
     DUMP_LACKS_NODES = "PartialDump", "some pods are on nodes that the dump lacks, and take no room: {nodes}"
-    PAUSED = "Paused", "the fleet is paused, so this plan is not kept current"
+    PAUSED = "Paused", "the fleet is paused, so the controller carries out none of this"
     RELEASE_HELD = "ReleaseHeld", "{message}"
     RENAMED = "Renamed", "{subject} is the cluster that was called {earlier}"
     RESERVED_SKIPPED = "ReservedSkipped", "{subject} already runs, so it is handled as usual"
@@ -216,10 +218,11 @@ ADVICE = {
     "NodeGroupDiffers": "A declared node group is unlike its real nodes, which win. Correct the declaration.",
     "NotAPolicy": "`import` found objects that are not another scheduler's policies, and converted none of them.",
     "NotOurs": "The workload should leave a cluster where Moorage did not create it. Delete it there, or adopt it.",
+    "NotAccepted": "The hub's controller sets this object aside, or would. What depends on it stays as it is.",
     "NotSent": "A selected object goes to no cluster. The message says why.",
     "NotServed": "A cluster does not serve an object's API version. Install its CRD, or use another version.",
     "PartialDump": "A dump lacks pods or nodes, so room is overstated. Dump both, from all namespaces.",
-    "Paused": "The fleet's pause switch is on, so the page shows the last plan.",
+    "Paused": "The fleet's pause switch is on, so nothing is written to its clusters.",
     "ReleaseHeld": "A release is not changed while one of its workloads or hooks is on hold.",
     "Renamed": "A cluster was recognised under a new name, and its Placements follow it. Nothing moves.",
     "ReservedSkipped": "`moorage.dev/reserved` has no effect on a workload that runs. Remove the annotation.",

@@ -83,7 +83,7 @@ def is_hook(manifest: Manifest) -> bool:
 
 def read_hook(manifest: Manifest) -> Hook:
     """Where a hook is annotated for both tools, Helm's annotations count. Raises FieldError."""
-    helm, argo = {word.lower() for word in _words(manifest, HELM_HOOK)}, _words(manifest, ARGO_HOOK)
+    helm, argo = helm_events(manifest), _words(manifest, ARGO_HOOK)
     for word in sorted(argo.difference(_ARGO_HOOKS)):
         raise FieldError(f'unknown hook "{word}"', suggest(word, _ARGO_HOOKS), "metadata", "annotations", ARGO_HOOK)
     on_install, on_upgrade = _phases(helm, _HELM_INSTALL), _phases(helm, _HELM_UPGRADE)
@@ -104,6 +104,14 @@ def read_hook(manifest: Manifest) -> Hook:
         deletes_on_success=may_delete and not policies.isdisjoint(("hook-succeeded", "HookSucceeded")),
         deletes_on_failure=may_delete and not policies.isdisjoint(("hook-failed", "HookFailed")),
     )
+
+
+def helm_events(manifest: Manifest) -> set[str]:
+    return {word.lower() for word in _words(manifest, HELM_HOOK)}
+
+
+def runs_for_helm(manifest: Manifest) -> bool:
+    return not helm_events(manifest).isdisjoint((*_HELM_INSTALL, *_HELM_UPGRADE))
 
 
 def wave_of(manifest: Manifest) -> int:
