@@ -42,6 +42,9 @@ nav:
   - guides/render.md
   - guides/gitops.md
   - guides/controller.md
+  - guides/daily-work.md
+  - guides/console.md
+  - guides/bundles.md
   - guides/share-a-hub.md
   - guides/rollouts.md
   - guides/move-workloads.md

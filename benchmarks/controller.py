@@ -10,9 +10,11 @@ from pathlib import Path
 
 import psutil
 from figures import percentiles, report
+from playwright.sync_api import expect
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+from browsers import chromium, console
 from builders import cluster, deployment, policy, thing
 from clusters import Api, eventually, run
 from hubs import Running
@@ -41,6 +43,21 @@ def latency(hub: Api, members: list[Api], count: int, prefix: str) -> str:
             eventually(
                 lambda n=name: (hub.get("Placement", f"{n}-deployment") or {}).get("status", {}).get("ready") == "1/1"
             )
+    return percentiles(seconds)
+
+
+def console_delay(hub: Api, count: int) -> str:
+    """From a Deployment's creation on the hub until an open page of the console lists it."""
+    seconds = []
+    with chromium() as browser, console() as (address, _):
+        page = browser.new_page()
+        page.goto(f"{address}workloads?q=shown")
+        expect(page.locator(".chips")).to_be_visible()
+        for number in range(count):
+            start = time.monotonic()
+            hub.create(deployment(f"shown-{number}", 0))
+            page.wait_for_selector(f"text=shown-{number}")
+            seconds.append(time.monotonic() - start)
     return percentiles(seconds)
 
 
@@ -78,6 +95,7 @@ def measure(sandbox: Sandbox, many: int) -> None:
             lambda: controller.metric("writes_total") > many + 200 and all(is_at_rest(process) for _ in range(8)), 1800
         )
         report(f"The same beside {many:,} more, 100 times", latency(hub, members, 100, "later"))
+        report("From the hub to the console, 20 times", console_delay(hub, 20))
         eventually(lambda: all(is_at_rest(process) for _ in range(8)), 300)
         controller.process.terminate()
         controller.process.wait()

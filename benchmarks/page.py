@@ -1,4 +1,4 @@
-"""How quick the HTML page is in Chromium, with 10,000 workloads on 100 clusters. Needs `chromium` on the PATH."""
+"""How quick the HTML page and the console are in `chromium`, with 10,000 workloads on 100 clusters."""
 
 import argparse
 import json
@@ -11,7 +11,11 @@ from pathlib import Path
 
 from figures import report
 from fleets import cluster, policies, workloads
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, expect, sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from browsers import console
 
 # A timer set in an animation frame fires once that frame is laid out and painted.
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
@@ -39,6 +43,17 @@ def keystrokes(page: Page, query: str) -> list[float]:
     return [page.evaluate(KEYSTROKE, query[:length]) for length in lengths]
 
 
+def console_loads(page: Page, source: Path) -> str:
+    with console("-f", source) as (address, _):
+        page.goto(address)
+        expect(page.locator("#total")).to_be_visible()
+        times = []
+        for path in ("", "workloads", "workloads?q=w-987", "clusters/c-42", "reservations", "what-if"):
+            page.goto(address + path)
+            times.append(page.evaluate(PAINTED))
+    return f"a page loads in {statistics.median(times):.0f} ms, at worst {max(times):.0f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=100)
@@ -57,6 +72,7 @@ def main() -> None:
             typed = f"a key {statistics.median(times):.0f} ms, at worst {max(times):.0f}"
             result = f"{path.stat().st_size / 1e6:.1f} MB; loads in {loaded / 1000:.1f} s; {typed}"
             report(f"The page of {args.workloads:,} workloads in Chromium, {name}", result)
+        report("The console on the same files", console_loads(browser.new_page(), Path(folder, "fleet.json")))
 
 
 if __name__ == "__main__":

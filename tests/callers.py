@@ -113,6 +113,8 @@ def website(keys=None):
     pages, closed = {}, threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
+        timeout = 3  # For a caller that does not speak HTTP.
+
         def do_GET(self):
             page = pages.get(path := unquote(self.path.partition("?")[0]))
             if "watch=" in self.path:  # It ends when the page changes, and its client then lists again.

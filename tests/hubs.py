@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 from builders import thing
-from clusters import eventually
+from clusters import Api, eventually
 
 from moorage.model.core.objects import dig
 
@@ -36,6 +36,24 @@ def token_of(api, account, namespace=HOME):
     if not api.get("Secret", account, namespace):
         api.create(thing("Secret", account, api="v1", type="kubernetes.io/service-account-token", **metadata))
     return base64.b64decode(eventually(lambda: dig(api.get("Secret", account, namespace), "/data/token"))).decode()
+
+
+def install(sandbox, programs):
+    """The hub with the real helm, and the members with `install --member`. Gives each one's token."""
+    config, chart = ["--kubeconfig", sandbox.kubeconfig], Path(__file__).parents[1] / "chart"
+    helm = [programs["helm"], "install", "moorage", chart, "--namespace", "moorage-system", "--create-namespace"]
+    subprocess.run([*helm, *config], check=True)
+    found = {}
+    for name, account in (("hub", "moorage"), ("a", "moorage-member"), ("b", "moorage-member")):
+        if name != "hub":
+            subprocess.run(
+                [sys.executable, "-m", "moorage", "install", "--member", "--context", name, *config], check=True
+            )
+        api = Api(sandbox.kubeconfig, name)
+        eventually(lambda api=api, account=account: api.get("ClusterRole", account).get("rules"))
+        found[name] = token_of(api, account)
+        api.close()
+    return found
 
 
 class Running:

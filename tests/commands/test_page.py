@@ -1,43 +1,42 @@
 """The HTML page, in a real Chromium."""
 
-import os
-import shutil
-
 import pytest
-from builders import booking, cluster, config_map, decision, deployment, group, on, policy, record, shard, tenant, using
-from playwright.sync_api import expect, sync_playwright
+from browsers import MARKUP, chromium, tab
+from builders import (
+    booking,
+    cluster,
+    config_map,
+    deployment,
+    group,
+    on,
+    policy,
+    record,
+    shard,
+    tenant,
+    using,
+)
+from playwright.sync_api import expect
 
-from moorage.hub.http.view import Situation, page_of
-from moorage.hub.tenancy.grants import Fault
-
-MARKUP = '<img src=x onerror=alert(1)>"</pre></script><script>alert(2)</script>'
 FLEET = [cluster("a", 10), cluster("b", 10), policy(), deployment(replicas=4), deployment("huge", cpu=50)]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    with chromium() as found:
+        yield found
 
 
 @pytest.fixture
 def opened(cli, browser):
-    context, surprises = browser.new_context(), []
+    path = cli.path / "page.html"
 
     def open_page(command, objects, *args):
-        (cli.path / "page.html").write_text(cli.on(command, objects, *args, "-o", "html").out, "utf-8")
-        page = context.new_page()
-        page.on("request", lambda request: request.url.endswith("/page.html") or surprises.append(request.url))
-        for event in ("console", "dialog", "pageerror"):
-            page.on(event, lambda found: surprises.append(str(found)))
-        page.goto((cli.path / "page.html").as_uri())
+        path.write_text(cli.on(command, objects, *args, "-o", "html").out, "utf-8")
+        page.goto(path.as_uri())
         return page
 
-    yield open_page
-    context.close()
-    assert surprises == []
+    with tab(browser, path.as_uri()) as page:
+        yield open_page
 
 
 def test_the_map_shows_planned_reserved_and_free_room(opened):
@@ -48,7 +47,7 @@ def test_the_map_shows_planned_reserved_and_free_room(opened):
     assert bar.locator(".reserved").bounding_box()["width"] / bar.bounding_box()["width"] == pytest.approx(
         0.3, abs=0.01
     )
-    expect(page.locator(".timeline i")).to_be_visible()
+    expect(page.locator(".calendar p")).to_contain_text("3 seats")
 
 
 def test_the_keyboard_searches_and_opens_an_explanation(opened):
@@ -56,9 +55,8 @@ def test_the_keyboard_searches_and_opens_an_explanation(opened):
     page.keyboard.press("/")
     page.keyboard.type("HUGE short")
     expect(page.locator(".item:visible")).to_have_count(1)
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.locator("pre:visible")).to_contain_text("insufficient cpu (needs 50, best node has 8)")
+    page.locator("summary:visible").press("Enter")
+    expect(page.locator(".why:visible")).to_contain_text("insufficient cpu (needs 50, best node has 8)")
     page.get_by_label("Search").fill("")
     expect(page.locator("details:visible")).to_have_count(2)
 
@@ -74,7 +72,8 @@ def test_markup_stays_text(opened):
     tainted = cluster("b", taints=[{"key": "k", "value": MARKUP, "effect": "NoSchedule"}])
     objects = [cluster("a", labels={"site": MARKUP}), tainted, on("a"), deployment()]
     objects.append(deployment("picky", pod={"nodeSelector": {"k": MARKUP}}))
-    for page in (opened("plan", objects), opened("drill", objects, "--lose", "site")):
+    for command, *more in (["plan"], ["drill", "--lose", "site"]):
+        page = opened(command, objects, *more)
         assert MARKUP in page.locator("main").text_content()
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
 
@@ -98,12 +97,12 @@ def test_cards_are_readable_and_nothing_sticks_out_at_any_width(opened, width):
 
 def test_links_take_the_keyboard_to_the_sections_that_have_matches(opened):
     page = opened("plan", FLEET)
-    expect(page.get_by_role("link")).to_have_text(["Clusters", "Workloads"])
+    expect(page.locator("nav").get_by_role("link")).to_have_text(["Clusters", "Workloads"])
     for key in ("Tab", "Tab", "Enter", "Tab"):
         page.keyboard.press(key)
     expect(page.locator("summary").first).to_be_focused()
     page.get_by_label("Search").fill("huge")
-    expect(page.get_by_role("link")).to_have_text(["Workloads"])
+    expect(page.locator("nav").get_by_role("link")).to_have_text(["Workloads"])
 
 
 def test_a_search_finds_a_target_that_a_row_has_no_space_for(opened):
@@ -129,35 +128,44 @@ def test_a_large_page_has_verdicts_for_what_is_short_or_moves_and_the_policy_for
     page = opened("plan", [*shards, policy("Scored"), *tenants, *records, deployment()], "--drain", "s-7")
 
     def told(name):
-        return page.locator("details", has_text=f"default/{name}").locator("pre")
+        return page.locator("details", has_text=f"default/{name}").locator(".why")
 
     expect(told("t0x")).to_contain_text("it is drained")
-    expect(told("t1x")).to_contain_text("Policy PlacementPolicy default/p Allowed 99 of 100 shards; drained: s-7")
+    expect(told("t1x")).to_contain_text("99 of 100 shards; drained: s-7")
     expect(told("web")).to_contain_text("(Scored")
 
 
-def test_the_controllers_view_has_each_targets_verdict():
-    page = page_of(
-        decision(cluster("a"), cluster("b"), on("a"), deployment(), record(deployment(), {"a": 1})), Situation()
-    )
-    assert ("it is not selected" in page, "has no table of targets" in page) == (True, False)
+def test_each_count_of_the_headline_leads_to_exactly_its_rows(opened):
+    same, grown = deployment("same"), deployment("grown", replicas=2)
+    preview = deployment("preview", cpu=50, annotations={"moorage.dev/dry-run": "true"})
+    placed = [same, record(same, {"a": 1}), grown, record(grown, {"a": 1})]
+    page = opened("plan", [*FLEET, *placed, preview, booking(2, "seats", cpu=50)])
+    for words, names in {
+        "1 to change": ["grown"],
+        "1 unchanged": ["same"],
+        "3 short of room": ["seats", "huge", "preview"],
+        "1 only previewed": ["preview"],
+    }.items():
+        page.get_by_role("link", name=words).click()
+        expect(page.locator(".item:visible")).to_have_count(len(names))
+        expect(page.locator(".item:visible")).to_contain_text([f"default/{name}" for name in names])
+    page.get_by_label("Search").fill("changed")
+    expect(page.locator("summary:visible b")).to_have_text(["Deployment default/grown"])
 
 
-def test_the_view_calls_only_an_orphan_orphaned_and_a_silent_cluster_not_ready():
-    planned = decision(cluster("a"), record(deployment(), {"a": 1}))
-    assert "spec.removed" in page_of(planned, Situation())
-    faults = {planned.plan.placements[0].workload: Fault("NotGranted", "it takes a Grant")}
-    page = page_of(planned, Situation(faults, {"a": "it does not answer"}, 120, is_paused=True))
-    assert [text in page for text in ("orphaned", "spec.removed", "just now")] == [False] * 3
-    assert [text in page for text in ("it takes a Grant", "not Ready: it does not answer", "is paused")] == [True] * 3
+def test_a_booking_reads_as_seats_nodes_and_cost_at_local_times(opened):
+    window = {"start": "2027-03-02T09:00:00", "timeZone": "Asia/Tokyo", "duration": "8h"}
+    priced = cluster("a", groups=[group(4, 0, maxNodes=9, hourlyCost=2)])
+    page = opened("plan", [priced, booking(8, "r", window, leadTime="1h")])
+    said = ["8 held", "2, of which 2 are new", "4.00 an hour", "Tue 2 Mar 2027, 09:00 to 17:00 (Asia/Tokyo)"]
+    assert [words for words in said if words not in page.locator("#Reservations article").inner_text()] == []
+    expect(page.locator(".made")).to_have_text("Made for Mon 1 Mar 2027, 12:00:00 UTC, from in.json.")
 
 
-def test_the_view_of_a_large_fleet_says_which_targets_a_policy_allows():
-    page = page_of(
-        decision(cluster("a", groups=[group(4, 50_000)]), cluster("b"), shard("s-1"), on("a"), deployment()),
-        Situation(),
-    )
-    assert ("1 of 2 clusters; not selected: b" in page, "has no table of targets" in page) == (True, True)
+def test_a_drills_page_has_the_worst_loss_first(opened):
+    objects = [cluster("a", 2), cluster("b", 4), cluster("c", 8), policy("Capacity"), deployment(replicas=11)]
+    page = opened("drill", objects, "--lose", "cluster")
+    expect(page.locator("article h3")).to_contain_text(["1. Without c", "2. Without b", "3. Without a"])
 
 
 def test_a_drills_page_lists_and_finds_more_than_its_table(opened):

@@ -1,7 +1,6 @@
+import asyncio
 import json
 import os
-import subprocess
-import sys
 import uuid
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -11,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 from builders import ZONE, as_list, cluster, group, thing
-from clusters import Api, eventually
-from hubs import Hub, token_of
+from clusters import Api, eventually, run
+from hubs import Hub, install
 
 import moorage
 from moorage.kube.http import HttpTransport
@@ -99,7 +98,7 @@ class Fleet:
         try:
             yield
         finally:
-            self.sandbox.start(plane)
+            run(asyncio.to_thread(self.sandbox.start, plane))  # A browser may occupy this thread's event loop.
 
     def restrict(self, api, rules, monkeypatch):
         """From now on, commands reach this cluster with only these rights."""
@@ -156,21 +155,7 @@ def fleet(sandbox, cli, monkeypatch):
 
 @pytest.fixture(scope="session")
 def tokens(sandbox, programs):
-    """The hub is installed with the real helm, and the members with `install --member`."""
-    config, chart = ["--kubeconfig", sandbox.kubeconfig], Path(__file__).parents[2] / "chart"
-    helm = [programs["helm"], "install", "moorage", chart, "--namespace", "moorage-system", "--create-namespace"]
-    subprocess.run([*helm, *config], check=True)
-    found = {}
-    for name, account in (("hub", "moorage"), ("a", "moorage-member"), ("b", "moorage-member")):
-        if name != "hub":
-            subprocess.run(
-                [sys.executable, "-m", "moorage", "install", "--member", "--context", name, *config], check=True
-            )
-        api = Api(sandbox.kubeconfig, name)
-        eventually(lambda api=api, account=account: api.get("ClusterRole", account).get("rules"))
-        found[name] = token_of(api, account)
-        api.close()
-    return found
+    return install(sandbox, programs)
 
 
 @pytest.fixture

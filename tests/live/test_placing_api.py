@@ -123,7 +123,7 @@ def test_what_is_not_allowed_or_malformed_is_refused(client, hub):
 
 def test_the_view_is_for_those_who_may_list_every_placement(client, hub):
     def view(token):
-        request = Request(f"http://127.0.0.1:{hub.controllers[-1].port}/view")
+        request = Request(f"http://127.0.0.1:{hub.controllers[-1].port}/view/workloads")
         request.add_header("Authorization", "Basic " + b64encode(f"anyone:{token}".encode()).decode())
         try:
             return 200, build_opener(ProxyHandler({})).open(request).read().decode()
@@ -134,8 +134,7 @@ def test_the_view_is_for_those_who_may_list_every_placement(client, hub):
     hub.put(tenant("acme", 2))
     token = token_of(hub.api, "moorage")
     eventually(lambda: "/acme" in view(token)[1])
-    page = view(token)[1]
-    assert [text for text in ("Moorage fleet", "s-2: 2", "ROOM FOR") if text not in page] == []
+    eventually(lambda: "s-2: 2" in view(token)[1])
 
 
 def test_kubectl_scale_and_an_hpa_drive_a_tenant(hub, fleet, programs):

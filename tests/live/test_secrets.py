@@ -1,6 +1,8 @@
 """Secrets, tokens and addresses are planted, and hostile text with them. Then all that Moorage shows is searched."""
 
+import html
 import json
+import re
 from copy import deepcopy
 from pathlib import Path
 
@@ -86,6 +88,14 @@ def of_the_agent():
     return {"agent": "".join(answer.text for answer in answers)}
 
 
+def all_pages(port, token):
+    pages, paths = {}, {"/view/"}
+    while path := next(iter(paths - pages.keys()), None):
+        pages[path] = call(port, "GET", path, token=token).text
+        paths.update(map(html.unescape, re.findall(r'href="(/view/[^"]*)"', pages[path])))
+    return "".join(pages.values())
+
+
 def of_the_controller(hub, objects, url):
     """Cluster b is reached through a Secret, with the token that it refuses."""
     api, (a, b) = hub.api, deepcopy(hub.fleet.clusters)
@@ -100,10 +110,10 @@ def of_the_controller(hub, objects, url):
     eventually(lambda: "a token is not taken" in str(api.get("Shard", "s").get("status")), 20)
     eventually(lambda: "cannot connect" in str(api.get("Shard", "tokenless").get("status")), 20)
     eventually(lambda: "Unauthorized" in str(api.get("Cluster", "b").get("status")), 20)
-    eventually(lambda: "&lt;b&gt;" in call(controller.port, "GET", "/view", token=viewer).text, 20)
+    eventually(lambda: "&lt;b&gt;" in all_pages(controller.port, viewer), 20)
     done = hub.fleet.cli.run("status", "--fleet", hub.namespace)
     shown = {"status": done.out + done.err, "/metrics": controller.page("/metrics")}
-    shown["/view"] = call(controller.port, "GET", "/view", token=viewer).text
+    shown["/view"] = all_pages(controller.port, viewer)
     shown["a refused caller"] = call(controller.port, "POST", "/v1/place", planted_secret(), token=SECRET).text
     shown["a refused body"] = call(controller.port, "POST", "/v1/place", planted_secret(), token=viewer).text
     shown["records and events"] = json.dumps([api.list("Placement"), api.list("Event"), api.list("Event", "default")])

@@ -8,7 +8,7 @@ import pytest
 from builders import seeds
 from simulation.story import FAULTS
 
-BATCH = 50
+BATCH = 20
 
 
 def simulate(first, count, *flags):

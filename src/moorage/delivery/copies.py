@@ -64,6 +64,8 @@ class Unknown(NamedTuple):
 
     reason: str
     is_forbidden: bool = False
+    # Its first list is under way.
+    is_pending: bool = False
 
 
 class Listing(NamedTuple):

@@ -99,8 +99,9 @@ class Ordering:
             if name in assignment.counts and not (assignment.paused or assignment.reserved):
                 followers = resolver.following(assignment.workload, assignment.policy, name).found
                 if lacking := [ref] if ref in unknown else sorted(followers & unsendable):
-                    why = unknown[lacking[0]].reason if lacking[0] in unknown else f"{lacking[0]} is somebody else's"
-                    self.blockers[name][ref] = Blocker(Prospect.FAILED, why)
+                    cause = unknown.get(lacking[0]) or Unknown(f"{lacking[0]} is somebody else's")
+                    prospect = Prospect.WAITING if cause.is_pending else Prospect.FAILED
+                    self.blockers[name][ref] = Blocker(prospect, cause.reason)
                     yield ref
 
     def _clusters_of(self, workloads: Iterable[Ref]) -> list[str]:

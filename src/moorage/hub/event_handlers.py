@@ -27,6 +27,7 @@ from moorage.model.core.annotations import DIGEST
 from moorage.model.core.objects import GROUP, HOME, Ref
 from moorage.model.workloads.hooks import is_hook
 from moorage.model.workloads.workload import is_finished
+from moorage.sources.facts import failures_by_owner
 
 _log = logging.getLogger(__name__)
 
@@ -116,6 +117,9 @@ class EventHandlers:
 
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
         """A Booking must shrink before the reserved pod that a claimant has evicted makes the autoscaler add a node."""
+        if kind == "Pod" and (old and old.failure) != (new and new.failure):
+            for owner in failures_by_owner([old, new]):
+                self._term.status_writer.look_at(self._term.reports.owning(owner))
         if old != new:
             holds = (
                 self._term.full_plan.sync_plan.decision.reservations if self._term.full_plan and kind == "Pod" else {}

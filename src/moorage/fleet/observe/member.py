@@ -59,6 +59,7 @@ class Member:
             kind: Unknown(
                 f"its {kind[1]} objects cannot be listed: {error or 'not yet'}",
                 is_forbidden=isinstance(error, ApiError) and error.status == 403,
+                is_pending=error is None,
             )
             for kind, error in errors.items()
         }

@@ -75,7 +75,7 @@ class ClusterReports:
 
 
 def _scheduling(cluster: Manifest, *, is_in_use: bool) -> str:
-    effects = dig_all(cluster.body, "/spec/taints/*/effect")
+    effects = list(dig_all(cluster.body, "/spec/taints/*/effect"))
     if "NoExecute" in effects:
         return "Draining" if is_in_use else "Drained"
     return "Cordoned" if "NoSchedule" in effects or "deletionTimestamp" in cluster.body["metadata"] else "Open"

@@ -165,6 +165,12 @@ class Reports:
         """The workloads whose status tells of a write to this object."""
         return [found for found in (ref, *sorted(self._leaders.get(ref, ()))) if found in self.planned_workloads]
 
+    def owning(self, owner: str) -> list[Ref]:
+        """The workloads whose status tells of this owner's pods. It is NAMESPACE/KIND/NAME."""
+        namespace, kind, name = owner.split("/", 2)
+        refs = (Ref(namespace, name, kind, group) for group, known in self._kinds if known == kind)
+        return [found for ref in refs for found in self.concerned_with(ref)]
+
     def on(self, cluster: str) -> list[Ref]:
         return [
             ref

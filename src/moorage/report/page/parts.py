@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import groupby
+from math import ceil
 from typing import NamedTuple
 
 from moorage.engine.result.plan import Placement, Usage
@@ -127,6 +128,7 @@ class Booked(NamedTuple):
     trouble: str
     facts: list[tuple[str, str]]
     slots: list[Slot]
+    warnings: Sequence[str] = ()
 
 
 def booked(name: str, mode: str, data: Json, risk: str = "") -> Booked:
@@ -150,7 +152,9 @@ def booked(name: str, mode: str, data: Json, risk: str = "") -> Booked:
             ]
         ),
         "Where": listed([f"{target['name']}: {target['count']:,}" for target in targets], most=summary.MOST_TARGETS),
-        "On nodes": f"{data.get('idleNodes', 0):g}, of which {data.get('newNodes', 0):,} are new" if targets else "",
+        "On nodes": f"{ceil(data.get('idleNodes', 0)):,}, of which {data.get('newNodes', 0):,} are new"
+        if targets
+        else "",
         "Cost if unused": ", ".join(cost) or ("not known" if targets else ""),
         "Warm": f"{format_duration(data.get('leadSeconds', 0))} before each window" if slots else "",
     }
@@ -164,7 +168,8 @@ def booked(name: str, mode: str, data: Json, risk: str = "") -> Booked:
         else "not active"
     )
     trouble = risk or (str(data.get("reason") or "it lacks room") if short else "")
-    return Booked(name, mode, state, trouble, [fact for fact in facts.items() if fact[1]], slots)
+    shown = [fact for fact in facts.items() if fact[1]]
+    return Booked(name, mode, state, trouble, shown, slots, data.get("warnings", ()))
 
 
 def _slot(window: Json, noun: str) -> Slot:

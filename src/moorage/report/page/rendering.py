@@ -33,6 +33,11 @@ def _as_text(value: object) -> object:
     return value if isinstance(value, Markup) else "\n".join(map(printable, str(value).split("\n")))
 
 
+def _sentence(text: str) -> str:
+    """A file's or a cluster's name keeps its case."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
 def _clock(seconds: int) -> str:
     return f"{parts.day_of(moment := datetime.fromtimestamp(seconds, UTC))}, {moment:%H:%M:%S} UTC"
 
@@ -50,5 +55,5 @@ def environment(package: str = PACKAGE) -> Environment:
     )
     found.globals |= {"parts": parts, "summary": summary, "rehearsals": rehearsals, "verdict_cells": verdict_cells}
     found.globals["style"] = Markup(files(PACKAGE).joinpath("page.css").read_text("utf-8"))
-    found.filters |= {"counted": counted, "clock": _clock, "sentence": lambda text: text[:1].upper() + text[1:]}
+    found.filters |= {"counted": counted, "clock": _clock, "sentence": _sentence}
     return found
