@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: reference docs setup demo test lint soak bench lock
+.PHONY: reference docs setup demo test test-slow lint soak bench lock
 
 setup: $(READY)
 
@@ -22,7 +22,10 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 docs: $(READY)
 	$(BIN)/mkdocs build --strict
@@ -30,7 +33,7 @@ docs: $(READY)
 soak: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m soak
 
-BENCH ?= planner growth command large drill shards page observing delivery scheduler controller placing warming rollouts
+BENCH ?= planner growth command large drill shards page observing delivery scheduler controller placing warming rollouts queueing
 
 bench: $(READY)
 	@for name in figures $(BENCH); do OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/$$name.py || exit; done

@@ -46,6 +46,7 @@ nav:
   - guides/console.md
   - guides/bundles.md
   - guides/share-a-hub.md
+  - guides/quotas.md
   - guides/rollouts.md
   - guides/move-workloads.md
   - guides/overrides.md

@@ -120,6 +120,7 @@ rules:
   - workloadkinds
   - reservations
   - grants
+  - fleetquotas
   - bundles
   - clusterbundles
   - placements
@@ -143,6 +144,7 @@ rules:
   - workloadkinds/status
   - reservations/status
   - grants/status
+  - fleetquotas/status
   - bundles/status
   - clusterbundles/status
   - placements/status

@@ -71,8 +71,8 @@ def database(name="db", replicas=3, cpu=1, **fields):
     return deployment(name, replicas, cpu, kind="StatefulSet", spec=spec, **fields)
 
 
-def job(name="migrate", cpu=1, spec=None, **fields):
-    template = {"spec": {"restartPolicy": "Never", "containers": [container(cpu)]}}
+def job(name="migrate", cpu=1, spec=None, *, pod=None, **fields):
+    template = {"spec": {"restartPolicy": "Never", "containers": [container(cpu)], **(pod or {})}}
     return thing("Job", name, {"template": template, **(spec or {})}, "batch/v1", **fields)
 
 
@@ -228,3 +228,23 @@ def budget(name="web", app="web", **spec):
 
 def scaled_object(target="web", **spec):
     return thing("ScaledObject", target, {"scaleTargetRef": {"name": target}, **spec}, "keda.sh/v1alpha1")
+
+
+def fleet_quota(name="default", guaranteed=None, limit=None, **spec):
+    """For the namespace of its own name. A bare number is of CPUs."""
+    amounts = {"guaranteed": guaranteed, "limit": limit}
+    amounts = {key: n if isinstance(n, dict) else {"cpu": str(n)} for key, n in amounts.items() if n is not None}
+    return thing("FleetQuota", name, {"namespaces": [name], **amounts, **spec})
+
+
+def created(body, minute):
+    return body | {"metadata": body["metadata"] | {"creationTimestamp": f"2027-03-01T11:{minute:02}:00Z"}}
+
+
+def governing(name, divide="Weighted", **spec):
+    """A policy for the workloads that are `of_class` this name."""
+    return policy(divide, name, select=[{"labelSelector": {"matchLabels": {"class": name}}}], **spec)
+
+
+def of_class(name):
+    return {"labels": {"class": name}}

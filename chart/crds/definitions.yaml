@@ -1083,6 +1083,9 @@ spec:
                 type: integer
                 minimum: -2147483647
                 maximum: 2147483647
+              preemptible:
+                description: Whether its workloads may be evicted, for a higher priority or for another quota's guarantee.
+                type: boolean
               precedence:
                 description: The higher wins an object that several policies select.
                 type: integer
@@ -1611,6 +1614,9 @@ spec:
                 type: integer
                 minimum: -2147483647
                 maximum: 2147483647
+              preemptible:
+                description: Whether its workloads may be evicted, for a higher priority or for another quota's guarantee.
+                type: boolean
               precedence:
                 description: The higher wins an object that several policies select.
                 type: integer
@@ -3156,6 +3162,122 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: fleetquotas.moorage.dev
+spec:
+  group: moorage.dev
+  scope: Cluster
+  names:
+    kind: FleetQuota
+    plural: fleetquotas
+    singular: fleetquota
+    categories:
+    - moorage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Usage
+      type: string
+      jsonPath: .status.usage
+    - name: Waiting
+      type: string
+      jsonPath: .status.waiting
+    - name: Accepted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Accepted")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What some namespaces may request, summed over the whole fleet.
+        properties:
+          spec:
+            type: object
+            properties:
+              namespaces:
+                description: The namespaces that it covers. A namespace may be in only one FleetQuota.
+                type: array
+                items:
+                  type: string
+              namespaceSelector:
+                description: Covers namespaces by their labels, too.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all be there.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label's or taint's key.
+                          type: string
+                        operator:
+                          description: How the value is compared.
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - Gt
+                          - In
+                          - Lt
+                          - NotIn
+                        values:
+                          description: The values.
+                          type: array
+                          items:
+                            type: string
+                      required:
+                      - key
+                      - operator
+              guaranteed:
+                description: Requests that are placed before any borrowed work, and for which preemptible borrowers are evicted.
+                type: object
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+              limit:
+                description: The most that may be requested. Default, what is guaranteed. What lies between is borrowed.
+                type: object
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+              weight:
+                description: Its part of what can be borrowed, beside other FleetQuotas.
+                type: number
+                minimum: 0
+                maximum: 1000000
+          status:
+            type: object
+            description: What the controller makes of it.
+            properties:
+              conditions:
+                type: array
+                description: What is true of it, and since when.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+                items:
+                  type: object
+                  required:
+                  - type
+                  properties:
+                    type:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: bundles.moorage.dev
 spec:
   group: moorage.dev
@@ -3464,6 +3586,13 @@ spec:
                 description: Where it is unhealthy, and which clusters it has left for that.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              preemption:
+                description: Where it has made way for other work.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              queuedAt:
+                description: Since when it has waited, if its manifest has no creation time.
+                type: string
             required:
             - workload
             - targets

@@ -58,6 +58,7 @@ def test_json_and_yaml_say_the_same(cli):
             "stranded": 0,
             "reason": "",
             "policy": {"kind": "PlacementPolicy", "name": "p"},
+            "queue": None,
             "waves": [],
         }
     ]

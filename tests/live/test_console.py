@@ -18,6 +18,7 @@ def browser():
         yield found
 
 
+@pytest.mark.slow
 def test_it_agrees_with_status_through_a_failover_a_refused_policy_a_pause_and_no_leader(shop, fleet, browser):
     def agrees(*words):
         for some in words:

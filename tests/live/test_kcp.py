@@ -90,6 +90,7 @@ def kcp(hub):
     return Kcp(hub)
 
 
+@pytest.mark.slow
 def test_workspaces_are_pinned_within_cordons_limits_and_selectors(kcp):
     kcp.add_shard("eu-1", 10, labels={"region": "eu"})
     kcp.add_shard("eu-2", 4, labels={"region": "eu"})

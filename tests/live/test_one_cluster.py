@@ -46,6 +46,7 @@ def outlook(end):
     return f"BEGIN:VCALENDAR\nPRODID:Microsoft Exchange Server 2010\nBEGIN:VEVENT\n{event}\nEND:VEVENT\nEND:VCALENDAR\n"
 
 
+@pytest.mark.slow
 def test_a_booking_from_helm_warms_an_empty_group_seats_its_users_and_ends_without_the_controller(
     campus, programs, cli
 ):
@@ -130,6 +131,7 @@ def definition(group_name, version, kind, scope="Namespaced"):
     )
 
 
+@pytest.mark.slow
 def test_headroom_is_a_capacity_buffer_only_where_that_is_served_and_asked_for(campus, cli, monkeypatch):
     sandbox, api = campus
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))

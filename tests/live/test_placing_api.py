@@ -137,6 +137,7 @@ def test_the_view_is_for_those_who_may_list_every_placement(client, hub):
     eventually(lambda: "s-2: 2" in view(token)[1])
 
 
+@pytest.mark.slow
 def test_kubectl_scale_and_an_hpa_drive_a_tenant(hub, fleet, programs):
     hub.put(shard("scaled", 20), policy("Scored"), thing("Tenant", "t"))
     hub.grant()

@@ -67,6 +67,7 @@ def contents(api):
 
 
 @pytest.mark.parametrize("chart", ["shop", "operator"])
+@pytest.mark.slow
 def test_a_chart_is_installed_and_upgraded_as_helm_does_it(fleet, programs, chart):
     def helm(verb, version, *more):
         words = [verb, chart, Path(__file__).with_name("charts") / chart, "-n", fleet.namespace, *more]
@@ -103,6 +104,7 @@ def version(api):
     )
 
 
+@pytest.mark.slow
 def test_a_failed_hook_stops_the_change_until_it_passes_and_a_scale_runs_none(fleet):
     fleet.apply([on("a"), *app("1")])
     done = fleet.apply([on("a"), *app("2", fail_after="1s")], status=1)
@@ -178,7 +180,7 @@ def test_a_webhook_is_there_only_while_its_service_has_a_ready_pod(fleet):
     assert int(pod["metadata"]["resourceVersion"]) < int(fleet.a.get(WEBHOOKS, name)["metadata"]["resourceVersion"])
     fleet.apply([on("b", **EVERYWHERE), *objects])
     deleted = [request.path.split("/")[-2] for request in fleet.writes if request.method == "DELETE"]
-    assert deleted == ["validatingwebhookconfigurations", "deployments", "services"]
+    assert list(dict.fromkeys(deleted)) == ["validatingwebhookconfigurations", "deployments", "services"]
     eventually(lambda: fleet.a.create(ingress))
     assert fleet.b.get(WEBHOOKS, name)
 

@@ -4,6 +4,7 @@ import time
 from copy import deepcopy
 from pathlib import Path
 
+import pytest
 from builders import bare_pod, claiming, deployment, on, policy, reservation, thing
 from clusters import eventually
 from hubs import token_of
@@ -94,6 +95,7 @@ def test_a_floor_holds_its_nodes_whatever_runs_on_them(fleet):
     assert fleet.writes == []
 
 
+@pytest.mark.slow
 def test_a_customer_takes_a_warm_instance_and_the_headroom_refills(hub, fleet):
     customer = f"{fleet.namespace}-acme"
     clusters = deepcopy(fleet.clusters)
@@ -154,6 +156,7 @@ def test_the_dense_scheduler_fills_node_after_node(fleet):
     assert len({pod["spec"]["nodeName"] for pod in fleet.a.ready(RESERVED)}) == 1
 
 
+@pytest.mark.slow
 def test_without_clusters_the_controller_reserves_on_its_own_with_its_own_rights(hub, fleet):
     """Here the member b is the hub, as a single cluster is."""
     assert fleet.cli.run("install", "--context", "b", "--image", "simulated").status == 0

@@ -46,6 +46,7 @@ def rollout(fleet, *args):
     return fleet.cli.run("rollout", args[0], "deploy/web", "-n", fleet.namespace, *args[1:])
 
 
+@pytest.mark.slow
 def test_with_default_settings_a_bad_image_touches_one_cluster_of_three_which_goes_back(cli, programs, monkeypatch):
     clusters = [cluster(name, 4) for name in "xyz"]
     monkeypatch.setattr(binaries, "programs", lambda version: programs)
@@ -81,6 +82,7 @@ def test_with_default_settings_a_bad_image_touches_one_cluster_of_three_which_go
         sandbox.down()
 
 
+@pytest.mark.slow
 def test_apply_stops_for_an_approval_and_its_state_can_be_undone(fleet):
     rules = staged(CANARY, PROD)
     fleet.apply([rules, *app("1")])

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import psutil
+import pytest
 from builders import cluster, thing
 from clusters import eventually
 from marks import planted_secret, reveals
@@ -10,6 +11,7 @@ from moorage.model.core.objects import dig
 from moorage.sandbox.lifecycle import Sandbox
 
 
+@pytest.mark.slow
 def test_up_faults_and_down_leave_no_process_and_keep_other_files(cli, programs, monkeypatch):
     monkeypatch.setenv("KUBEBUILDER_ASSETS", str(Path(programs["kube-apiserver"]).parent))
     Path("fleet.json").write_text(json.dumps([thing("Cluster", "one", {}), planted_secret()]))
@@ -44,6 +46,7 @@ def test_it_refuses_what_it_cannot_do_safely(cli):
     assert Path("kubeconfig").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_pod_that_no_event_wakes_is_tried_again(fleet):
     def tries():
         events = fleet.a.list("Event", fields="reason=FailedScheduling")

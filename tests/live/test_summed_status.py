@@ -14,6 +14,7 @@ from moorage.sandbox import binaries
 from moorage.sandbox.layout import Settings
 from moorage.sandbox.lifecycle import Sandbox
 
+pytestmark = pytest.mark.slow
 CLUSTERS = [cluster("a", 8, 2), cluster("b", 8)]
 CHART = Path(__file__).parent / "charts/shop"
 

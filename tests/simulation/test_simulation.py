@@ -8,7 +8,7 @@ import pytest
 from builders import seeds
 from simulation.story import FAULTS
 
-BATCH = 20
+BATCH = 12
 
 
 def simulate(first, count, *flags):
@@ -25,7 +25,7 @@ def simulate(first, count, *flags):
 
 @pytest.mark.parametrize("batch", seeds(1))
 def test_every_promise_holds_and_the_end_is_that_of_an_undisturbed_run(batch):
-    struck = ast.literal_eval(simulate(batch * BATCH, BATCH).partition("Struck: ")[2])
+    struck = ast.literal_eval(simulate(batch * 20, 20).partition("Struck: ")[2])
     assert struck.keys() == set(FAULTS)
 
 

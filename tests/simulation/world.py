@@ -83,14 +83,14 @@ def _fails(server, pod):
 
 
 def _run_job(server, job, since, now):
-    """It takes two seconds, and fails if its image is called so."""
-    uid = job["metadata"]["uid"]
+    """It takes two seconds, and is failing or endless if its image is called so."""
+    uid, image = job["metadata"]["uid"], dig(job, "/spec/template/spec/containers/0/image")
     if "deletionTimestamp" in job["metadata"]:
         since.pop(uid, None)
         server.store("jobs", job, None)
-    elif "status" not in job and now > since.setdefault(uid, now) + 2:
+    elif "status" not in job and image != "endless" and now > since.setdefault(uid, now) + 2:
         del since[uid]
-        outcome = "Failed" if "failing" in dig(job, "/spec/template/spec/containers/0/image") else "Complete"
+        outcome = "Failed" if "failing" in image else "Complete"
         server.write("jobs", job, job | {"status": {"conditions": [{"type": outcome, "status": "True"}]}})
 
 

@@ -17,6 +17,7 @@ from moorage.model.core.units import parse_duration, parse_time
 from moorage.model.pods.shapes import SLOTS
 from moorage.report.data import reservation_data
 from moorage.report.page.parts import Booked, booked
+from moorage.report.quotas import quota_data
 
 _REGIONS = ("topology.kubernetes.io/region", "region")
 # Each state of a workload with its colour, the gravest first.
@@ -101,6 +102,8 @@ class Board:
     shards: Sequence[ShardRow] = ()
     refused: Sequence[tuple[str, str]] = ()
     moves: Sequence[Move] = field(default_factory=list)
+    has_pending: bool = False
+    quotas: Mapping[str, Json] = field(default_factory=dict)
 
     @cached_property
     def by_state(self) -> dict[str, list[WorkloadRow]]:
@@ -136,7 +139,7 @@ class Board:
     @property
     def is_well(self) -> bool:
         unwell = (rows for state, rows in self.by_state.items() if STATES[state] in ("bad", "notable"))
-        return not (self.warning or self.ailing or self.at_risk or self.refused or any(unwell))
+        return not (self.warning or self.has_pending or self.ailing or self.at_risk or self.refused or any(unwell))
 
 
 def _gravest_first(rows: Iterator[WorkloadRow]) -> list[WorkloadRow]:
@@ -172,6 +175,8 @@ def board_of_hub(overview: Overview) -> Board:
         reservations=[_of_reservation(body) for body in objects["Reservation"]],
         shards=[ShardRow(name, *_slots(slots), *load) for name, slots, *load in overview.shards()],
         refused=refused,
+        has_pending=bool(pending),
+        quotas={_path(body): body["status"] for body in objects["FleetQuota"] if dig(body, "/status/limit")},
         moves=sorted(moves, reverse=True),
     )
     waits = _failover_times(objects)
@@ -283,6 +288,7 @@ def board_of_plan(decision: Decision) -> Board:
     return Board(
         total="Everything fits." if plan.fits else "Not everything fits.",
         clusters=list(clusters()),
+        quotas={use.name: quota_data(use) for use in plan.quotas},
         workloads=_gravest_first(workloads()),
         reservations=[booked(r.reservation.path, r.mode, reservation_data(r)) for r in plan.reservations],
         shards=[ShardRow(name, use.used, use.capacity) for name, use in shards],

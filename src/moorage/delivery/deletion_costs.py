@@ -1,5 +1,6 @@
 """The order in which a ReplicaSet should give up its pods, so that any scale-down keeps their spread."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,6 @@ from moorage.model.pods.shapes import HOSTNAME
 
 # Far from zero, which is the cost of a pod that has none: a newcomer then goes first.
 _HIGHEST = 1_000_000
-STEERABLE = (("apps", "Deployment"), ("apps", "ReplicaSet"), ("argoproj.io", "Rollout"))
 
 
 class Running(NamedTuple):
@@ -26,8 +26,13 @@ def spread_keys(policy: PolicySpec) -> tuple[str, ...]:
     return (*(key for key in dict.fromkeys([*keys, ZONE]) if key not in (TARGET_KEY, HOSTNAME)), HOSTNAME)
 
 
-def new_costs(pods: Sequence[Running], nodes: Mapping[str, Labels], keys: Sequence[str]) -> dict[str, str]:
-    """For the pods whose cost must change. None does if somebody else has set costs of their own."""
+def new_costs(
+    pods: Sequence[Running], nodes: Mapping[str, Labels], keys: Sequence[str], keep: Mapping[str, int] = {}
+) -> dict[str, str]:
+    """For the pods whose cost must change. None does if somebody else has set costs of their own.
+
+    The first to go are those on the nodes in `keep`, beyond the number that may stay there.
+    """
     if not all(
         pod.cost is None or (pod.cost.isdecimal() and _HIGHEST // 2 < int(pod.cost) <= _HIGHEST) for pod in pods
     ):
@@ -39,6 +44,12 @@ def new_costs(pods: Sequence[Running], nodes: Mapping[str, Labels], keys: Sequen
     # Ties keep the order that the pods already have, so that few costs change.
     ranked = sorted(pods, key=lambda pod: (-int(pod.cost or 0), pod.name))
     order = _dealt([(rank, place(pod)) for rank, pod in enumerate(ranked)], 0)
+    seen, staying, evicted = Counter[str](), list[_Seat](), list[_Seat]()
+    for seat in order:
+        node = ranked[seat[0]].node
+        seen[node] += 1
+        (evicted if seen[node] > keep.get(node, len(pods)) else staying).append(seat)
+    order = staying + evicted
     costs = {ranked[rank].name: str(_HIGHEST - turn) for turn, (rank, _) in enumerate(order)}
     return {pod.name: costs[pod.name] for pod in pods if pod.cost != costs[pod.name]}
 

@@ -49,7 +49,15 @@ class Delivery:
 
     def account_for(self, decision: Decision, shipments: Shipments) -> None:
         self.unsent = unsent_objects(decision, shipments)
-        self.notices += [*unsent_notices(self.unsent), *field_notices(shipments)]
+        self.notices += [*unsent_notices(self.unsent), *field_notices(shipments), *_quota_notices(decision, shipments)]
+
+
+def _quota_notices(decision: Decision, shipments: Shipments) -> Iterator[Notice]:
+    inputs = decision.inputs
+    for ref in inputs.passive:
+        if ref.type == ("", "ResourceQuota") and ref.namespace not in inputs.quota_of:
+            clusters = sum(ref in sent for sent in shipments.values())
+            yield from [Warn.QUOTA_PER_CLUSTER.about(ref, clusters=clusters)] if clusters > 1 else ()
 
 
 def deliver(
@@ -192,7 +200,7 @@ def presumed_delivery(decision: Decision) -> Delivery:
 
 
 def _counts(shipment: Shipment) -> object:
-    return shipment.counts[shipment.autoscaled :], shipment.shares
+    return shipment.counts[shipment.autoscaled :], shipment.shares, shipment.ceiling
 
 
 def _tenant_changes(decision: Decision) -> Iterator[Change]:

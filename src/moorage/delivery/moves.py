@@ -118,6 +118,8 @@ def _move(decision: Decision, assignment: Assignment, surplus: set[str], members
     if not surplus.isdisjoint(decision.resolver.eligibility(assignment.policy).evicts):
         awaiting |= counts.keys() & held.keys() or counts.keys()
     awaiting |= _too_weak(assignment, {target: _ready_count(workload, own) for target, own in held.items()}, awaiting)
+    if workload.is_gang and surplus <= assignment.evictions.keys():
+        awaiting = set()  # It starts again wherever it goes, so its old pods only stand in the way.
     awaited = {
         t: Awaited(t, workload, 0 if counts[t] <= assignment.autoscaled.get(t, -1) else counts[t])
         for t in sorted(() if assignment.finished else awaiting, key=natural)

@@ -81,6 +81,24 @@ class PruneCandidates:
         return self._with_followers([*on_hold, *(self.decision.options.held & self.held.keys())])
 
     @cached_property
+    def _awaited(self) -> set[Ref]:
+        """Workloads that were evicted from here and may come back, with all that came with them."""
+        resolver, found = self.resolver, set[Ref]()
+        for ref, placement in self.placements.items():
+            if self.target in placement.preempted and placement.unplaced and ref in self.decision.assignments:
+                assignment = self.decision.assignments[ref]
+                found |= {ref, *resolver.following(assignment.workload, assignment.policy, self.target).found}
+                for release in resolver.releases.of_workload(ref):
+                    found |= {*release.objects, *(hook.ref for hook in release.hooks)}
+                selected = (other for other in self.passive.keys() & resolver.inputs.passive.keys())
+                found |= {
+                    other
+                    for other in selected
+                    if resolver.selection.policy_of(resolver.inputs.passive[other]) is assignment.policy
+                }
+        return found
+
+    @cached_property
     def _with_missing_copies(self) -> set[str]:
         """The namespaces of workloads that are recorded here, and that neither the inputs nor the cluster show.
 
@@ -119,6 +137,11 @@ class PruneCandidates:
             ref for ref in unsent if ref in self.workloads and ref not in named and catalog.is_precious(self.held[ref])
         ]
         needed = self._with_followers(unchanged) | (self._with_followers(spared) - set(spared))
+        needed |= {
+            ref
+            for ref in self._awaited & self.held.keys()
+            if ref not in self.placements and not services_called(self.held[ref])
+        }
         ever_led = self._with_followers(self.workloads)
         still_led = self._still_led(sent)
         for ref in unsent:
@@ -203,7 +226,9 @@ class PruneCandidates:
         ]
         for release in self.resolver.releases:
             workloads += release.workloads if (release.namespace, release.name) == (namespace, name) else ()
-        is_needed = any(map(self._stays, workloads)) or namespace in self._with_missing_copies
+        is_needed = (
+            any(self._stays(ref) or ref in self._awaited for ref in workloads) or namespace in self._with_missing_copies
+        )
         return Fate.KEEP if self.decision.options.grow_only or is_needed else Fate.DELETE
 
     def _release_has_left(self, ref: Ref) -> bool:

@@ -69,7 +69,7 @@ class Sender:
             self.conflicts.setdefault(name, {})[ref] = other
             return None
         decision = self.decision_on.get(target, self.decision)
-        if shipment.expiry or shipment.shares:
+        if shipment.expiry or shipment.shares or shipment.ceiling is not None:
             body = copy_of(decision, shipment, target, copy or other)
             body = self._stamped(
                 self._expiring(body, ref, *shipment.expiry, held.own) if shipment.expiry else body, shipment

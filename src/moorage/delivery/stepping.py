@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import groupby
 
 from moorage.delivery.copies import Copy
-from moorage.delivery.deletion_costs import STEERABLE, spread_keys
+from moorage.delivery.deletion_costs import spread_keys
 from moorage.delivery.desired_objects import Delivery
 from moorage.delivery.moves import Awaited, Move
 from moorage.delivery.steps import Stage, Step
@@ -14,6 +14,7 @@ from moorage.engine.result.plan import Change
 from moorage.manifests.placeholders import FIXTURES
 from moorage.model.api.reservations import NAMESPACE
 from moorage.model.core import catalog
+from moorage.model.core.catalog import STEERABLE
 from moorage.model.core.objects import Json, Ref, dig
 
 _CROWDED = 0.6
@@ -95,7 +96,8 @@ class Stepper:
         pointers = [c.pointer for c in assignment.workload.components if c.pointer and c.holder == ref]
         if seen and any(0 <= _count(body, at) < _count(seen.body, at) for at in pointers):
             spread = spread_keys(policy.spec) if ref.type in STEERABLE else ()
-            return step._replace(stage=Stage.SHRINK, awaits=awaits, spread=spread)
+            keep = assignment.evictions[target].keep if target in assignment.evictions else {}
+            return step._replace(stage=Stage.SHRINK, awaits=awaits, spread=spread, keep=keep)
         if change.target in self._crowded and not assignment.workload.is_daemon:
             return step._replace(wave=self._waves[owner])
         return step

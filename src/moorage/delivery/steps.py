@@ -1,6 +1,6 @@
 """One write to a member, and the reasons that can keep a workload from being complete there."""
 
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Mapping
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Step(NamedTuple):
     awaits: tuple[Awaited, ...] = ()
     # For a scale-down: the node labels over which the pods that stay should be spread.
     spread: tuple[str, ...] = ()
+    # And for an eviction: the nodes to vacate first, each with the pods that may stay there.
+    keep: Mapping[str, int] = {}
     # Moorage wrote the object itself.
     is_made: bool = False
     # The workload that the object is, or is a part of.

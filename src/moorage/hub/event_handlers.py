@@ -90,7 +90,8 @@ class EventHandlers:
             if self._term.full_plan and ref in self._term.full_plan.change_set.moves:
                 self._queue.ask(PROMPT)
             elif is_finished(new) or ref.type == catalog.JOB:
-                self._queue.ask(LEISURELY)
+                has_freed_room = is_finished(new) and self._term.full_plan and self._term.full_plan.planner.has_queue
+                self._queue.ask(PROMPT if has_freed_room else LEISURELY)
             return
         is_sent = (
             new

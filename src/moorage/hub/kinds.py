@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from moorage.kube.discovery import Resource
 from moorage.model.api.bundles import BundleSpec
+from moorage.model.api.fleet_quotas import FleetQuotaSpec
 from moorage.model.api.grants import GrantSpec
 from moorage.model.api.inputs import TenantSpec
 from moorage.model.api.overrides import OverrideSpec
@@ -48,6 +49,7 @@ OWN_KINDS = dict(
         _own("WorkloadKind", WorkloadKind, namespaced=False),
         _own("Reservation", ReservationSpec, namespaced=True),
         _own("Grant", GrantSpec, namespaced=False),
+        _own("FleetQuota", FleetQuotaSpec, namespaced=False),
         _own("Bundle", BundleSpec, namespaced=True),
         _own("ClusterBundle", BundleSpec, namespaced=False),
         _own("Placement", RecordSpec, namespaced=True),

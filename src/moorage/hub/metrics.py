@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from moorage.engine.result.plan import Placement, Reserved, Usage, Use
+from moorage.engine.result.plan import Placement, QuotaUse, Reserved, Usage, Use
 from moorage.model.api.loads import LoadStatus
 from moorage.model.api.rollout_states import Phase
 from moorage.model.pods.shapes import SLOTS
@@ -33,6 +33,9 @@ class Metrics:
         self.short = gauge("replicas_short", "Replicas that are unplaced or stranded.", "cause")
         self.slots = gauge("shard_slots", "A shard's slots: used, capacity, and as last reported.", "shard", "state")
         self.report_age = gauge("shard_report_age_seconds", "Time since a shard's load was last read.", "shard")
+        self.quotas = gauge("quota", "A FleetQuota's use, guarantee and limit.", "quota", "resource", "state")
+        self.queued = gauge("workloads_queued", "Jobs and custom resources that wait to start.")
+        self.preempted = gauge("workloads_preempted", "Workloads that have made way, and are not back.")
         named = ("namespace", "name")
         self.units = gauge("reserved_units", "Units that are held, warm, claimed and unplaced.", *named, "state")
         self.idle_nodes = gauge("reserved_idle_nodes", "Nodes' worth of room that active reservations hold.", *named)
@@ -49,6 +52,18 @@ class Metrics:
         show(self.workloads, Tally(placement.state for placement in placements))
         show(self.short, {cause: sum(getattr(p, cause) for p in placements) for cause in ("unplaced", "stranded")})
         show(self.cluster_ready, ready)
+        self.queued.set(sum(1 for placement in placements if placement.queue))
+        self.preempted.set(sum(1 for placement in placements if placement.preempted and placement.unplaced))
+
+    def show_quotas(self, uses: Iterable[QuotaUse]) -> None:
+        """CPU is in cores."""
+        values = {
+            (use.name, name, state): amount / (1000 if name == "cpu" else 1)
+            for use in uses
+            for state in ("used", "guaranteed", "limit")
+            for name, amount in getattr(use, state).items()
+        }
+        show(self.quotas, values)
 
     def show_rollouts(self, phases: Iterable[Phase]) -> None:
         """Every phase has a series, so that an alert can wait for one to leave zero."""

@@ -133,6 +133,7 @@ class Term:
             plan.placements, {name: not connection.trouble for name, connection in self.registry.connections.items()}
         )
         metrics.show_reservations(plan.reservations, asyncio.get_running_loop().time())
+        metrics.show_quotas(plan.quotas)
         metrics.show_shards(plan.usage, self._shards.loads, self._settings.now)
         metrics.show_rollouts(status.phase for status in full_plan.change_set.rollouts.statuses.values())
         metrics.cut_off.set(self.registry.is_cut_off)

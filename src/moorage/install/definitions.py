@@ -64,6 +64,7 @@ _COLUMNS = {
     "Tenant": {"Replicas": ".spec.replicas", "Placed": ".status.replicas"},
     "PlacementPolicy": _POLICY,
     "ClusterPlacementPolicy": _POLICY,
+    "FleetQuota": {"Usage": ".status.usage", "Waiting": ".status.waiting", **_ACCEPTED},
     "Grant": {"Namespaces": ".spec.namespaces", "Allow": ".spec.allow", **_ACCEPTED},
     "Reservation": {
         "Mode": ".spec.mode",

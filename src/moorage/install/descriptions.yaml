@@ -10,6 +10,7 @@ ClusterOverridePolicy: Per-target edits to objects of any namespace.
 WorkloadKind: Teaches Moorage which pods a custom resource runs.
 Reservation: Capacity that is held, and kept warm, for work that has not arrived.
 Grant: What the users of some namespaces of the hub may do.
+FleetQuota: What some namespaces may request, summed over the whole fleet.
 Bundle: Manifests of one namespace, which the hub holds as inert data. `moorage bundle` prints it.
 ClusterBundle: Manifests of any scope, which the hub holds as inert data. It is for administrators.
 Placement: The record of where one workload or reservation is. Moorage writes it.
@@ -242,3 +243,15 @@ BundleSpec.parts: How many further bundles, named NAME.part-1 and so on, hold th
 BundleSpec.secretParts: How many Secrets, named NAME.secrets-1 and so on, hold its Secrets.
 BundleSpec.partOf: The bundle of which this is only a part.
 RecordSpec.rebalance: Asks for the workload to be divided anew, moving at most this many replicas.
+FleetQuotaSpec.namespaces: The namespaces that it covers. A namespace may be in only one FleetQuota.
+FleetQuotaSpec.namespaceSelector: Covers namespaces by their labels, too.
+FleetQuotaSpec.guaranteed: Requests that are placed before any borrowed work, and for which preemptible borrowers are evicted.
+FleetQuotaSpec.limit: The most that may be requested. Default, what is guaranteed. What lies between is borrowed.
+FleetQuotaSpec.weight: Its part of what can be borrowed, beside other FleetQuotas.
+PolicySpec.preemptible: Whether its workloads may be evicted, for a higher priority or for another quota's guarantee.
+RecordSpec.preemption: Where it has made way for other work.
+RecordSpec.queuedAt: Since when it has waited, if its manifest has no creation time.
+RecordedPreemption.targets: Its evictions, by target.
+Eviction.by: The workload for which it made way.
+Eviction.keep: The nodes that it must vacate, each with the number of its pods that may stay there.
+Eviction.time: When it was decided.

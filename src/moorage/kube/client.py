@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
 import msgspec
 
 from moorage.kube.config import Access
+from moorage.kube.decoding import decoded
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.transport import ANY, JSON, Request, Transport
@@ -88,7 +90,7 @@ class Client:
             }
             request = Request("GET", resource.path(namespace), {k: v for k, v in query.items() if v}, accept=accept)
             try:
-                page = msgspec.json.decode(await self.transport.send(request), type=Page)
+                page = decoded(partial(msgspec.json.decode, type=Page), await self.transport.send(request))
             except msgspec.DecodeError:
                 raise KubeError(f"the list of {resource.plural} is cut short or malformed") from None
             yield page

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from moorage.kube.client import Client, accepting
+from moorage.kube.decoding import decoded
 from moorage.kube.discovery import Resource
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import stop
@@ -127,7 +128,7 @@ class Informer(Generic[T]):
         return dict(fresh), position
 
     def _identify(self, raw: bytes | msgspec.Raw) -> tuple[Key, str]:
-        head = _read_head(raw).metadata
+        head = decoded(_read_head, bytes(raw)).metadata
         return (self._scope_of(bytes(raw)) if self._scope_of else head.namespace, head.name), head.resource_version
 
     def note(self, raw: bytes) -> None:
@@ -202,7 +203,7 @@ class Informer(Generic[T]):
                 try:
                     # An event that is taken during a list would be undone by it, and never come again.
                     async with self._listing:
-                        self._take(_read_event(line))
+                        self._take(decoded(_read_event, line))
                 except msgspec.DecodeError:
                     raise KubeError(f"the watch of {self.resource.plural} is malformed") from None
 

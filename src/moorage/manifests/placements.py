@@ -19,6 +19,7 @@ from moorage.model.api.placements import (
 )
 from moorage.model.api.reservations import NAMESPACE
 from moorage.model.api.reserved_units import Piece
+from moorage.model.core.decoding import encode
 from moorage.model.core.objects import API_VERSION, Json, Ref, dig
 from moorage.model.core.releases import instance_of
 from moorage.model.core.units import format_time, quantities
@@ -103,6 +104,10 @@ def _record(decision: Decision, assignment: Assignment, placement: Placement) ->
         "finished": assignment.finished or None,
         "unplaced": placement.unplaced or None,
         "stranded": placement.stranded or None,
+        "preemption": {"targets": {n: encode(e) for n, e in assignment.evictions.items()}}
+        if assignment.evictions
+        else None,
+        "queuedAt": format_time(assignment.queued_at) if assignment.queued_at else dig(old, "/spec/queuedAt"),
     }
     spec |= {key: dig(old, f"/spec/{key}") for key in ("rollout", "stablePods", "failover")}  # Delivery keeps these.
     return (old or envelope_for(ref)) | {"spec": _keeping_unknown(old.get("spec"), spec, RecordSpec)}

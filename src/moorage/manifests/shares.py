@@ -15,6 +15,7 @@ COMPLETIONS = "/spec/completions"
 _MIN_AVAILABLE, _MAX_UNAVAILABLE = "/spec/minAvailable", "/spec/maxUnavailable"
 _FALLBACK = "/spec/fallback/replicas"
 _PAUSED = "/metadata/annotations/autoscaling.keda.sh~1paused-replicas"
+_KEDAS_CEILING = 100
 _order = lru_cache(maxsize=4096)(natural)
 
 
@@ -92,6 +93,14 @@ def with_shares(body: Json, shares: Iterable[tuple[str, int | str]], kind: tuple
         if isinstance(least, int) and isinstance(most, int) and least > most:
             body = with_value(body, ceiling, least) if ceiling in shared else with_value(body, floor, most)
     return body
+
+
+def under_ceiling(body: Json, most: int, kind: tuple[str, str]) -> Json:
+    """No autoscaler takes a ceiling of 0."""
+    floor, ceiling = BOUNDS[kind]
+    own, most = dig(body, ceiling), max(1, most)
+    body = with_value(body, ceiling, min(own if isinstance(own, int) else _KEDAS_CEILING, most))
+    return dict(with_value(body, floor, min(least, most))) if isinstance(least := dig(body, floor), int) else body
 
 
 def keeping_completions(body: Json, shares: Shares, there: Manifest | None) -> Json:

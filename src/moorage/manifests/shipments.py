@@ -11,7 +11,15 @@ from moorage.manifests.config_stamps import config_stamps
 from moorage.manifests.placeholders import FIXTURES, Placeholders
 from moorage.manifests.pool_config_maps import mailboxes_of
 from moorage.manifests.reserved_pods import is_reserved, placeholders_of
-from moorage.manifests.shares import Shares, bounds, budget, completions, keeping_completions, with_shares
+from moorage.manifests.shares import (
+    Shares,
+    bounds,
+    budget,
+    completions,
+    keeping_completions,
+    under_ceiling,
+    with_shares,
+)
 from moorage.model.api.policies import Policy
 from moorage.model.core import annotations, catalog
 from moorage.model.core.objects import Json, Manifest, Origin, Ref, dig, with_value
@@ -30,6 +38,8 @@ class Shipment(NamedTuple):
     counts: tuple[tuple[str, int], ...] = ()
     autoscaled: bool = False
     shares: Shares = ()
+    # For an autoscaler: the most replicas that a FleetQuota lets it run here, whatever an override says.
+    ceiling: int | None = None
     standing: bool = False
     tentative: bool = False
     is_follower: bool = False
@@ -62,6 +72,8 @@ def copy_of(decision: Decision, shipment: Shipment, target: str, there: Manifest
             unwritten = [pointer for pointer in unwritten if dig(edited.body, pointer) in before]
         shared = tuple(share for share in shipment.shares if share[0] not in overridden)
         body = keeping_completions(with_shares(without(body, *unwritten), shared, manifest.ref.type), shared, there)
+    if shipment.ceiling is not None:
+        body = under_ceiling(body, shipment.ceiling, manifest.ref.type)
     for index, (pointer, count) in enumerate(shipment.counts):
         body = with_value(body, pointer, None if shipment.autoscaled and not index else count)
     for pointer, digest in shipment.stamps:
@@ -153,6 +165,9 @@ class _Shipper:
                     shares = bounds(scaler, running if standing else staying, target)
                     shipment = here[scaler.ref]
                     here[scaler.ref] = shipment._replace(shares=shares, standing=shipment.standing or shrinks_later)
+                capped = assignment.autoscaler if target in assignment.ceilings else None
+                if capped and capped.manifest and (ref := capped.manifest.ref) in here:
+                    here[ref] = here[ref]._replace(ceiling=max(assignment.ceilings[target], replicas))
                 for ref in followers if assignment.policy.spec.divide != "Duplicate" and not workload.is_daemon else ():
                     if ref.type == catalog.PDB and resolver.selects(ref, workload):
                         self.budgets.setdefault(ref, {})[assignment] = staying

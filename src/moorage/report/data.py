@@ -15,6 +15,7 @@ from moorage.engine.result.plan import (
 )
 from moorage.model.core.objects import Json
 from moorage.model.core.units import format_time
+from moorage.report.quotas import preemption_data, quota_data
 from moorage.report.summary import Report
 
 FORMAT = 1
@@ -22,10 +23,13 @@ FORMAT = 1
 
 def plan_data(report: Report) -> Json:
     plan = report.plan
+    api_versions = {p.workload: p.api_version for p in plan.placements} if plan.preemptions else {}
     return {
         "format": FORMAT,
         "placements": [placement_data(p, report.waves.get(p.workload, ())) for p in plan.placements],
         "reservations": [reservation_data(reserved) for reserved in plan.reservations],
+        "preemptions": [preemption_data(found, api_versions) for found in plan.preemptions],
+        "quotas": [quota_data(use) for use in plan.quotas],
         "newNodes": new_nodes_data(plan.new_nodes),
         "nodeGroups": [_node_group(state) for state in plan.node_groups],
         "changes": [_change(change) for change in report.changes],
@@ -93,6 +97,7 @@ def placement_data(placement: Placement, waves: Iterable[Wave] = ()) -> Json:
         "stranded": placement.stranded,
         "reason": placement.reason,
         "policy": policy and {"kind": policy.kind, "name": policy.name},
+        "queue": placement.queue and {"position": placement.queue.position, "blockedBy": placement.queue.blocked_by},
         "waves": [list(wave.clusters) for wave in waves],
     }
 

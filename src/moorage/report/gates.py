@@ -15,6 +15,9 @@ def tripped(gates: Collection[str], report: Report, records: Mapping[Ref, Record
 
 
 def _culprits(gate: str, report: Report, records: Mapping[Ref, Record]) -> Iterator[Ref]:
+    if gate == "preemption":
+        yield from (found.workload for found in report.plan.preemptions)
+        return
     for placement in report.plan.placements:
         record = records.get(placement.workload)
         was_short = record.spec.unplaced + record.spec.stranded if record else 0

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from moorage.report import summary
+from moorage.report.quotas import preemption_line, quota_table
 from moorage.report.summary import Report
 from moorage.report.text import counted, printable
 
@@ -24,6 +25,7 @@ def plan_markdown(report: Report) -> str:
     lines += table(["", "Workload", "Replicas", "Note"], cells)
     if len(rows) > len(changed):
         lines += [f"{counted(len(rows) - len(changed), 'workload')} unchanged.", ""]
+    lines += table(["**Preempted**"], [[code(preemption_line(found))] for found in report.plan.preemptions])
     reserved = [
         [
             _WORDS[row.sign],
@@ -42,6 +44,8 @@ def plan_markdown(report: Report) -> str:
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             header, *body = ([code(cell) for cell in row] for row in summary.usage_table(usages))
             lines += table(header, body)
+    if quotas := quota_table(report.plan.quotas):
+        lines += table(quotas[0], [[code(cell) for cell in row] for row in quotas[1:]])
     if cost := summary.fleet_cost(report.plan.usage):
         lines += [cost, ""]
     if groups := summary.node_group_table(report):

@@ -72,6 +72,8 @@ def rows(report: Report) -> list[Row]:
 def row_of(placement: Placement, *, updated: bool = False) -> Row:
     notes = [_STATE_NOTES[placement.state]] if placement.state in _STATE_NOTES else []
     notes += [f"{count} {word}" for word in ("unplaced", "stranded") if (count := getattr(placement, word))]
+    if placement.queue:
+        notes.append(f"number {placement.queue.position} in its queue")
     if placement.retiring:
         notes.append("retiring " + listed([f"{name}: {count}" for name, count in placement.retiring.items()]))
     sign = (

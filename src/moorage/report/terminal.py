@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from moorage.report import summary
+from moorage.report.quotas import preemption_line, quota_table
 from moorage.report.summary import Report
 from moorage.report.text import Line, Span, columns, counted
 
@@ -14,6 +15,7 @@ _MOST_CREATED = 30
 def plan_lines(report: Report) -> Iterator[Line]:
     for section in (
         _workloads(report),
+        _preemptions(report),
         _reservations(report),
         _objects(report),
         _differences(report),
@@ -46,6 +48,12 @@ def _workloads(report: Report) -> Iterator[Line]:
             yield [Span(f"      {row.reason}", "red" if row.sign == "!" else "dim")]
     if quiet > _MOST_UNCHANGED:
         yield [Span(f"    and {counted(quiet, 'workload')} unchanged", "dim")]
+
+
+def _preemptions(report: Report) -> Iterator[Line]:
+    if report.plan.preemptions:
+        yield [Span("Preemptions", "bold")]
+    yield from ([Span(f"  - {preemption_line(found)}", STYLES["-"])] for found in report.plan.preemptions)
 
 
 def _reservations(report: Report) -> Iterator[Line]:
@@ -92,6 +100,8 @@ def _targets(report: Report) -> Iterator[Iterator[Line]]:
     for is_shard in (False, True):
         if usages := [usage for usage in report.plan.usage if usage.is_shard == is_shard]:
             yield table_lines(summary.usage_table(usages), indent=0)
+    if report.plan.quotas:
+        yield table_lines(quota_table(report.plan.quotas), indent=0)
     if cost := summary.fleet_cost(report.plan.usage):
         yield iter([[Span(cost)]])
     if table := summary.node_group_table(report):

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 
 from moorage.model.core.errors import FieldError, suggest
 
-GATES = ("new-shortfall", "removal", "move", "change")
+GATES = ("new-shortfall", "removal", "move", "preemption", "change")
 
 
 class Format(StrEnum):

@@ -26,6 +26,10 @@ class Divided(Decider):
             self.rules = self.rules.within(held, held, self.rules.evicts)
         self._best_rebalance: Ints | None = None
 
+    @property
+    def _is_partial(self) -> bool:
+        return self.rules.spec.partial and (bool(self.pod_set.count) or not self.info.workload.is_gang)
+
     def is_settled(self) -> bool:
         rules, count, charged = self.rules, self.pod_set.count, self.pod_set.charged
         return (
@@ -128,7 +132,7 @@ class Divided(Decider):
     def _meet_overrides(self) -> None:
         """A floor that an override sets is not divided: it adds to what its target was given."""
         pod_set, short = self.pod_set, 0
-        for target, floor in self.info.floors.items():
+        for target, floor in self.info.floors.items() if self.info.cap is None else ():
             if pod_set.count.get(target, floor) < floor and target not in self.rules.barred:
                 pod_set.ensure({target: floor})
                 reached = max(pod_set.count[target], min(floor, pod_set.charged.get(target, 0)))
@@ -156,7 +160,7 @@ class Divided(Decider):
 
     def _grow(self, tally: Tally, capacity: Ints, missing: int, limit: int | None) -> None:
         self._note(tally, capacity, missing)
-        if self.rules.spec.partial:
+        if self._is_partial:
             advance(tally, missing if limit is None else min(missing, limit))
             return
         before = tally.count.copy()
@@ -238,7 +242,7 @@ class Divided(Decider):
             outlook.count[target] -= count
         tally, rules = self._tally(outlook, capacity, 1), self.rules
         missing = max(1, self.wanted - int(tally.count.sum()))
-        if not rules.spec.partial and missing > 1:
+        if not self._is_partial and missing > 1:
             start = tally.count.copy()
             advance(tally, missing - 1)
             gained = tally.count - start

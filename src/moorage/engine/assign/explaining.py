@@ -32,6 +32,8 @@ def shortfall(info: WorkloadInfo, obstacles: Mapping[int, Obstacle], fleet: Flee
         clauses.insert(0, census(info, obstacles, fleet))
     if not info.rules.spec.partial:
         clauses.append("partial is false, so it grows by all that is missing or not at all")
+    elif info.is_divided and info.workload.is_gang and info.unplaced > 1 and not info.counts():
+        clauses.append(f"its {info.unplaced} pods start together or not at all")
     return "; ".join(clauses)
 
 

@@ -97,7 +97,8 @@ class Whole(WholeChoice):
         if not holders and self.rules.spec.partial:
             wanted = max(1, min(self.limit, int(np.count_nonzero(eligible))))
             chosen = self._choose(outlook, set(), eligible, wanted, set())
-            if not self._grow(chosen, eligible) or len(chosen) < wanted or self.wants_more:
+            was_short = self.wants_more or any(member.unplaced for member in self.members)
+            if not self._grow(chosen, eligible) or len(chosen) < wanted or was_short:
                 self._leave(chosen, {}, set(), absent=wanted - len(chosen))
             return
         displaced = {target: why for target in holders if (why := self._why_leave(target))}

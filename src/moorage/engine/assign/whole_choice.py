@@ -31,6 +31,8 @@ class WholeChoice(Decider):
         self.limit = (
             UNLIMITED if self.daemons_only else (spec.targets.max or UNLIMITED) if spec.divide == "Duplicate" else 1
         )
+        if members[0].most_copies is not None:
+            self.limit = min(self.limit, members[0].most_copies)
         self.pod_sets = [(member, pod_set) for member in members if not member.finished for pod_set in member.pod_sets]
         if len(self.pod_sets) > 1:
             self.pod_sets.sort(key=lambda p: p[1].precedence(), reverse=True)

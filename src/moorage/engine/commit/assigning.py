@@ -23,7 +23,7 @@ def assignment_of(info: WorkloadInfo, placement: Placement, group: Ref | None, s
         pod_sets=tuple([_pods(info, pod_set, counts, state) for pod_set in info.pod_sets]),
         counts=counts,
         wanted=info.whole(None),
-        unplaced=info.unplaced,
+        unplaced=info.unplaced + info.withheld,
         stranded=frozenset(fleet.names[target] for target in info.stranded) if info.stranded else _NOWHERE,
         group=group,
         for_shards=rules.for_shards,
@@ -40,6 +40,9 @@ def assignment_of(info: WorkloadInfo, placement: Placement, group: Ref | None, s
         has_hpa=info.has_hpa,
         foreign_hpa=info.foreign_hpa,
         autoscaled=fleet.named(info.autoscaled) if info.autoscaled else NOTHING,
+        ceilings=fleet.named(info.ceilings) if info.ceilings else NOTHING,
+        evictions={fleet.names[t]: found for t, found in info.evictions.items()} if info.evictions else NOTHING,
+        queued_at=info.queued_at,
     )
 
 

@@ -4,17 +4,21 @@ from collections.abc import Iterable
 
 from moorage.engine.fleet import Fleet
 from moorage.engine.options import Options
-from moorage.engine.result.plan import Orphan, Placement, State
+from moorage.engine.result.assignments import NOTHING
+from moorage.engine.result.plan import Orphan, Placement, Queued, State
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.pod_sets import Counts
 from moorage.engine.state.workload_info import WorkloadInfo, total
 from moorage.model.api.placements import Record, RecordedTarget
 
 
-def placement_of(info: WorkloadInfo, state: CycleState, reason: str, preview: Counts | None) -> Placement:
+def placement_of(
+    info: WorkloadInfo, state: CycleState, reason: str, preview: Counts | None, position: int | None
+) -> Placement:
     manifest, record, fleet = info.workload.manifest, info.record, state.fleet
     previous = _recorded(record.spec.targets, fleet) if record else {}
     reached: State
+    unplaced = info.unplaced + info.withheld
     if info.paused:
         reached = "Held" if info.paused == "Held" else "DryRun"
         targets, retiring = previous, _recorded(record.spec.retiring, fleet) if record else {}
@@ -22,7 +26,7 @@ def placement_of(info: WorkloadInfo, state: CycleState, reason: str, preview: Co
         targets, retiring = fleet.named(info.counts()), {}
         if record:
             retiring = fleet.named(total(info.lingering(p, grow_only=state.options.grow_only) for p in info.pod_sets))
-        reached = "Placed" if not info.unplaced else "Partial" if any(targets.values()) else "Unplaced"
+        reached = "Placed" if not unplaced else "Partial" if any(targets.values()) else "Unplaced"
         reached = "Reserved" if info.reserved and reached == "Placed" else reached
         if info.finished:
             reason = "it has finished, and is not started again"
@@ -36,10 +40,12 @@ def placement_of(info: WorkloadInfo, state: CycleState, reason: str, preview: Co
         previous=previous,
         preview=None if preview is None else fleet.named(preview),
         retiring=retiring,
-        unplaced=info.unplaced,
+        unplaced=unplaced,
         stranded=info.stranded_count,
         reason=reason,
         policy=info.rules.policy.ref,
+        queue=Queued(position, reason) if position else None,
+        preempted={fleet.names[t]: found.by for t, found in info.evictions.items()} if info.evictions else NOTHING,
     )
 
 

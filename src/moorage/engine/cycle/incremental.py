@@ -41,6 +41,12 @@ def _is_supported(manifest: Manifest) -> bool:
     return manifest.annotations.keys() & annotations.STEERING <= _ANNOTATIONS
 
 
+def _has_queue(decision: Decision) -> bool:
+    return any(
+        found.unplaced and (found.workload.is_gang or found.evictions) for found in decision.assignments.values()
+    )
+
+
 class IncrementalPlanner:
     """It makes a full plan, and keeps its ledger. An amendment that is not carried out calls for a new one."""
 
@@ -51,6 +57,8 @@ class IncrementalPlanner:
             self.decision = cycle.decision()
         self._state, self._infos, self._resolver = cycle.state, cycle.infos, cycle.state.resolver
         self._settled, self._selections, self._linked = cycle.settled, cycle.selections, cycle.linked
+        # Nothing may jump a queue, or take the room to which evicted work would come back.
+        self.has_queue = _has_queue(self.decision)
         self._ordered = {ref.namespace for ref in self._state.inputs.hooks}
         self._ordered |= {release.namespace for release in self._resolver.releases if release.is_ordered}
 
@@ -75,6 +83,8 @@ class IncrementalPlanner:
             return False
         rules = self._state.rules(policy, for_shards=workload.ref.type == catalog.TENANT)
         if not (rules.uses <= _POLICY_FIELDS and _is_supported(workload.manifest)):
+            return False
+        if not rules.for_shards and (self.has_queue or workload.ref.namespace in self._state.inputs.quota_of):
             return False
         if policy.spec.together in ("Namespace", "Policy") or not self._stands_alone(workload.manifest):
             return False
@@ -155,7 +165,9 @@ class IncrementalPlanner:
         self._infos |= cycle.infos
         self._linked |= cycle.linked
         self._selections.learn(cycle.selections)
-        return cycle.decision()
+        decision = cycle.decision()
+        self.has_queue |= _has_queue(decision)
+        return decision
 
     def retract(self, ref: Ref) -> None:
         self._settled.release(ref)

@@ -26,6 +26,8 @@ class Turn:
     paused: Sequence[WorkloadInfo] = ()
     # The targets to try first, since others must be near it.
     useful_targets: Callable[[], Mask | None] | None = None
+    # The targets that they cannot leave, because the paused ones are there.
+    anchors: Sequence[int] = ()
 
     @property
     def members(self) -> Sequence[WorkloadInfo]:
@@ -116,7 +118,7 @@ class Placer:
         self.manager.take_turn()
 
     def preempt(self, deciders: Iterable[Decider]) -> bool:
-        """Claimants take the room of the reservations that they claim. Nothing else is ever preempted."""
+        """Claimants take the room of the reservations that they claim."""
         changes = [self.manager.serve(decider) for decider in deciders] if self.manager.claims.claimed_by else []
         return any(changes)
 
@@ -161,9 +163,11 @@ class Placer:
             changed |= self.ledger.version != version
 
     def release(self, deciders: Iterable[Decider]) -> None:
-        for decider in deciders:
-            for member in decider.members:
-                member.release(grow_only=self.options.grow_only or self._is_leaving_a_pod(member))
+        self.release_members(member for decider in deciders for member in decider.members)
+
+    def release_members(self, members: Iterable[WorkloadInfo]) -> None:
+        for member in members:
+            member.release(grow_only=self.options.grow_only or self._is_leaving_a_pod(member))
 
     def _is_leaving_a_pod(self, info: WorkloadInfo) -> bool:
         """A pool's pod serves a replica until the next has been told, so its slot is not free within this plan."""

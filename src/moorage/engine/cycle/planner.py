@@ -1,7 +1,8 @@
 """The engine's entry point, and the phases of a plan: account, order, admit, place, preempt, commit."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from moorage.engine.assign import explaining as reasons
 from moorage.engine.assign.decider import Decider
@@ -14,17 +15,24 @@ from moorage.engine.commit.warnings import notices
 from moorage.engine.cycle import placing
 from moorage.engine.cycle.collecting import without_collecting
 from moorage.engine.cycle.placing import Placer, Progress, Turn
+from moorage.engine.cycle.queue_outcomes import explain_queue
+from moorage.engine.cycle.queueing import Queue, needs_queue
 from moorage.engine.cycle.respreading import mark_lopsided
 from moorage.engine.decision import Decision
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.options import Options
+from moorage.engine.queueing import caps
+from moorage.engine.queueing.accounts import Accounts
+from moorage.engine.queueing.ceilings import set_ceilings
+from moorage.engine.queueing.entries import Entry
+from moorage.engine.queueing.resizing import hold_oversized
 from moorage.engine.relations.linking import link
 from moorage.engine.relations.ordering import ordering_of
 from moorage.engine.relations.selections import Selections
 from moorage.engine.reserving.assigning import reservation_assignment
 from moorage.engine.reserving.manager import ReservationManager
 from moorage.engine.reserving.outcomes import outcomes, quota_notices
-from moorage.engine.result.plan import Explanation, Plan
+from moorage.engine.result.plan import Explanation, Plan, Preemption
 from moorage.engine.state.building import build_infos
 from moorage.engine.state.cycle_state import CycleState
 from moorage.engine.state.existing_assignments import charge_existing
@@ -37,7 +45,7 @@ from moorage.engine.state.workload_info import WorkloadInfo, together, trial
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.reservations import RESERVATION
 from moorage.model.core.objects import Ref, ref_order
-from moorage.model.core.warnings import Notice, in_order
+from moorage.model.core.warnings import Notice, Warn, in_order
 
 
 def decide(inputs: Inputs, options: Options, progress: Progress | None = None) -> Decision:
@@ -79,12 +87,22 @@ class Cycle:
         self.previews: dict[Ref, Counts] = {}
         self.reasons: dict[Ref, str] = {}
         self.explanations: dict[Ref, Explanation] = {}
+        self.accounts = Accounts(state, self.infos, self.manager)
+        self._positions: dict[Ref, int] = {}
+        self._preemptions: tuple[Preemption, ...] = ()
 
+        oversized = hold_oversized(self.infos.values(), self.accounts, self.options.now)
         before = self._account()
         turns = self._order()
-        self.placer.place(turns, self._admit(turns), self._preview, progress)  # It preempts, too.
-        for decider in (turn.decider for turn in turns if turn.decider):
-            self._explain(decider, decider.members)
+        if needs_queue(state, turns):
+            self._place_by_queue(turns, progress)
+        else:
+            self.placer.place(turns, self._admit(turns), self._preview, progress)
+            for decider in (turn.decider for turn in turns if turn.decider):
+                self._explain(decider, decider.members)
+        for ref, cause in oversized.items():
+            self.reasons[ref] = f"its change is held: {cause}"
+            self.warnings.append(Warn.OVER_QUOTA.about(ref, cause=cause))
         self.order = [member.workload.ref for turn in turns for member in turn.members]
         del turns  # The plan reuses their memory.
         self.plan = self._commit(before)
@@ -113,10 +131,25 @@ class Cycle:
         deciders = (turn.decider for turn in turns if turn.decider)
         return [decider for decider in deciders if not (self.ledger.shortcuts and decider.is_settled())]
 
+    def _place_by_queue(self, turns: Sequence[Turn], progress: Progress | None) -> None:
+        """Quota and fit are one decision here, so admitting, placing and preempting take turns."""
+        entries = {
+            Entry(t.decider, partial(self._decider, anchors=t.anchors), self.accounts, self.options.now): t
+            for t in turns
+            if t.decider
+        }
+        admitted = set(map(id, self._admit(turns)))
+        pending = [entry for entry in entries if id(entry.decider) in admitted]
+        queue = Queue(self.placer, self.accounts, entries, self._preview)
+        queue.place(pending, [turn for turn in turns if turn.paused], progress)
+        self._positions = explain_queue(queue, self.state, self._explain, self.reasons)
+        self._preemptions = tuple(sorted(queue.preemptor.preemptions()))
+        set_ceilings(self.infos.values(), self.accounts, has_overrides=bool(self.state.inputs.overrides))
+
     def _commit(self, before: Reading | None) -> Plan:
         state = self.state
         placements = {
-            ref: placement_of(info, state, self.reasons.get(ref, ""), self.previews.get(ref))
+            ref: placement_of(info, state, self.reasons.get(ref, ""), self.previews.get(ref), self._positions.get(ref))
             for ref, info in self.infos.items()
         }
         if self.settled:
@@ -134,6 +167,8 @@ class Cycle:
             new_nodes=(),
             usage=(),
             warnings=tuple(in_order(warnings)),
+            preemptions=self._preemptions,
+            quotas=self.accounts.uses(self.infos.values()),
         )
         if before is None:
             return plan
@@ -148,7 +183,7 @@ class Cycle:
         found += [*manager.claims.notices, *quota_notices(manager.holds, manager.claims, state)]
         found += [notice for hold in manager.holds for notice in hold.schedule.notices]
         if not state.is_narrowed:
-            found += [*split_notices(state, self.infos), *hook_notices(state, self.infos)]
+            found += [*split_notices(state, self.infos), *hook_notices(state, self.infos), *self.accounts.notices()]
         return found
 
     def decision(self) -> Decision:
@@ -187,7 +222,7 @@ class Cycle:
                 continue
             active, paused = [m for m in members if not m.paused], [m for m in members if m.paused]
             anchors = [target for member in paused if not member.finished for target in member.pod_sets[0].previous]
-            yield Turn(self._decider(active, anchors) if active else None, paused)
+            yield Turn(self._decider(active, anchors) if active else None, paused, anchors=anchors)
 
     def _decider(self, members: Sequence[WorkloadInfo], anchors: Sequence[int] = ()) -> Decider:
         explain = self.options.explain
@@ -197,7 +232,7 @@ class Cycle:
     def _preview(self, turn: Turn) -> None:
         members = turn.members
         recorded = [pod_set for member in turn.paused for pod_set in self.frozen.get(member.workload.ref, ())]
-        kept = [(member.unplaced, member.stranded, member.rebalancing) for member in members]
+        kept = [(m.unplaced, m.stranded, m.rebalancing, m.cap, m.most_copies, m.withheld) for m in members]
         with (
             self.manager.trial(),
             trial(self.ledger, [*recorded, *(pod_set for member in members for pod_set in member.pod_sets)]),
@@ -205,22 +240,32 @@ class Cycle:
             release_all(recorded)
             for pod_set in (pod_set for member in turn.paused for pod_set in member.pod_sets):
                 pod_set.ensure(pod_set.previous)
-            decider = self._decider(members)
-            self.placer.scale_down([decider])
-            self.placer.preempt([decider])
-            self.placer.grow([decider])
-            self._explain(decider, turn.paused)
+            admitted, refusal = members, None
+            if account := self.accounts.of(members[0]):
+                admitted, refusal = caps.admit(members, account.room(borrowing=True))
+            if admitted:
+                decider = self._decider(admitted)
+                self.placer.scale_down([decider])
+                self.placer.preempt([decider])
+                self.placer.grow([decider])
+                self._explain(decider, turn.paused)
             for member in turn.paused:
                 ref = member.workload.ref
                 self.previews[ref] = member.counts()
-                if short := member.unplaced + member.stranded_count:
-                    self.reasons[ref] = f"{short} would not be placed: {self.reasons[ref]}"
-        for member, saved in zip(members, kept, strict=True):
-            member.unplaced, member.stranded, member.rebalancing = saved
+                if short := member.unplaced + member.stranded_count + member.withheld:
+                    causes = (
+                        account and refusal and member.withheld and account.refusal(*refusal),
+                        self.reasons.get(ref),
+                    )
+                    self.reasons[ref] = f"{short} would not be placed: {'; '.join(c for c in causes if c)}"
+        for m, saved in zip(members, kept, strict=True):
+            m.unplaced, m.stranded, m.rebalancing, m.cap, m.most_copies, m.withheld = saved
+        self.accounts.update(members)
 
-    def _explain(self, decider: Decider, members: Iterable[WorkloadInfo]) -> None:
+    def _explain(self, decider: Decider, members: Iterable[WorkloadInfo]) -> Collection[int]:
+        """Gives the targets that have an obstacle."""
         if not (decider.wants_more or decider.traced):
-            return
+            return ()
         members = [m for m in members if m.unplaced or m.stranded or m.workload.ref in self.options.explain]
         obstacles = decider.obstacles(self.shortages) if members else {}
         for member in members:
@@ -231,3 +276,4 @@ class Cycle:
                 found := reasons.explanation(decider, member, obstacles, self.state.fleet)
             ):
                 self.explanations[ref] = found
+        return obstacles

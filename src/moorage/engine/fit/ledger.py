@@ -257,6 +257,12 @@ class Ledger(FreeResources):
         self.version += 1
         self.changed[nodes] = self.version
 
+    def set_aside(self, nodes: Ints, amounts: Ints, sign: int = 1) -> None:
+        """Closes free room that nobody uses, so it adds to no load and adds no node. A trial does not undo it."""
+        self.free[: len(amounts), nodes] -= amounts * sign
+        self.version += 1
+        self.changed[nodes] = self.version
+
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Whatever is charged or released inside is undone at the end."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from moorage.engine.fit.nodes import is_optional
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.inputs.rules import Rules
 from moorage.engine.options import Options
+from moorage.engine.queueing.entries import Entry
+from moorage.engine.queueing.preemption import Preemptor
 from moorage.engine.rehearsing.losses import CLUSTER, Loss, losses
 from moorage.engine.rehearsing.remedy import Want, nodes_for
 from moorage.engine.reserving.manager import ReservationManager
@@ -28,6 +30,7 @@ from moorage.engine.state.pod_sets import PodSet
 from moorage.engine.state.workload_info import WorkloadInfo, together, trial
 from moorage.model.api.inputs import Inputs
 from moorage.model.core import annotations
+from moorage.model.core.errors import listed
 from moorage.model.core.objects import Ref, ref_order
 from moorage.model.core.selectors import UNREACHABLE, barring
 
@@ -88,7 +91,7 @@ def lose_each(cycle: Cycle, key: str) -> list[DrillResult]:
 
 
 def _short(info: WorkloadInfo) -> int:
-    return info.unplaced + info.stranded_count
+    return info.unplaced + info.withheld + info.stranded_count
 
 
 class _Rehearsal:
@@ -100,6 +103,7 @@ class _Rehearsal:
         for number, members in enumerate(self._groups):
             for target in {target for member in members if not member.workload.is_daemon for target in member.counts()}:
                 self._groups_on.setdefault(target, []).append(number)
+        self._preemptible = [n for n, members in enumerate(self._groups) if members[0].rules.spec.preemptible]
         self._frozen = [placement for placement in cycle.plan.placements if placement.state in _FROZEN]
         self._daemons = [
             pod_set for group in self._groups for m in group if m.workload.is_daemon for pod_set in m.pod_sets
@@ -108,9 +112,9 @@ class _Rehearsal:
     def lose(self, loss: Loss) -> DrillResult:
         ledger, names = self._ledger, self._ledger.fleet.names
         hit = loss.targets | set(np.unique(ledger.nodes.target_of[loss.nodes]).tolist())
-        numbers = sorted({number for target in hit for number in self._groups_on.get(target, ())})
+        numbers = sorted({n for target in hit for n in self._groups_on.get(target, ())}.union(self._preemptible))
         pod_sets = [pod_set for number in numbers for member in self._groups[number] for pod_set in member.pod_sets]
-        limits, was_open = [pod_set.limit for pod_set in pod_sets], ledger.occupants > 0
+        saved, was_open = [(p.limit, p.previous, p.retiring) for p in pod_sets], ledger.occupants > 0
         rules_of = cache(lambda rules: rules.without(loss.targets))
         ledger.lost = loss.nodes
         try:
@@ -124,6 +128,8 @@ class _Rehearsal:
                 deciders = [decider_of(ledger, members) for members in groups if any(map(gone.get, members))]
                 placer = Placer(self._cycle.state, manager)
                 placer.grow(deciders)
+                if self._preemptible and any(decider.wants_more for decider in deciders):
+                    deciders = self._preempt(deciders, groups)
                 placer.reserve()
                 homeless, stranded, wants = self._tally(deciders, gone)
                 return DrillResult(
@@ -139,8 +145,23 @@ class _Rehearsal:
                 )
         finally:
             ledger.lost = None
-            for pod_set, limit in zip(pod_sets, limits, strict=True):
-                pod_set.limit = limit
+            for pod_set, state in zip(pod_sets, saved, strict=True):
+                pod_set.limit, pod_set.previous, pod_set.retiring = state
+
+    def _preempt(self, deciders: list[Decider], groups: Sequence[Sequence[WorkloadInfo]]) -> list[Decider]:
+        """Gives the deciders with those of the victims."""
+        state, accounts = self._cycle.state, self._cycle.accounts.for_trial()
+        make, displaced = partial(decider_of, self._ledger), {member for d in deciders for member in d.members}
+        others = [make(members) for members in groups if displaced.isdisjoint(members)]
+        entries = [Entry(decider, make, accounts, state.options.now) for decider in (*deciders, *others)]
+        preemptor, changed = Preemptor(state, entries), dict.fromkeys(entries[: len(deciders)])
+        for entry in list(changed):
+            for borrowing in (False, True):
+                while entry.wants_more and (evicted := preemptor.make_room(entry, borrowing=borrowing)):
+                    changed |= dict.fromkeys(evicted)
+        for entry in changed:
+            entry.advance()
+        return [entry.decider for entry in changed if entry.decider]
 
     def _evict(self, info: WorkloadInfo, loss: Loss, hit: frozenset[int]) -> int:
         """Says how many replicas were there. Volumes stay in their zone, so a stateful one is not started elsewhere."""
@@ -177,6 +198,8 @@ class _Rehearsal:
                 obstacles, is_tied = decider.obstacles(shortages), not all(m.movable for m in decider.members)
                 for member, count in lacking.items():
                     reason = reasons.census(member, obstacles, self._ledger.fleet)
+                    if member.evictions and member.evictions != before[member.workload.ref].evictions:
+                        reason = f"preempted by {listed(sorted({e.by for e in member.evictions.values()}))}; {reason}"
                     found = Shortfall(member.workload.ref, count, "it stays with a stateful one" if is_tied else reason)
                     (stranded if is_tied else homeless).append(found)
                 wants += [] if is_tied else [Want.of(decider, lacking, obstacles)]

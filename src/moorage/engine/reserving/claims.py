@@ -22,13 +22,13 @@ class Claims:
         self._state = state
         self.notices: list[Notice] = []
         self.claimed_by: dict[WorkloadInfo, Ref] = {}
-        self._claimants: dict[Ref, list[WorkloadInfo]] = {}
+        self.claimants: dict[Ref, list[WorkloadInfo]] = {}
         for info in infos:
             if (claim := info.workload.manifest.annotations.get(annotations.CLAIM) or info.rules.spec.claim) and (
                 ref := self._resolve(info, str(claim).strip())
             ):
                 self.claimed_by[info] = ref
-                self._claimants.setdefault(ref, []).append(info)
+                self.claimants.setdefault(ref, []).append(info)
 
     def _resolve(self, info: WorkloadInfo, claim: str) -> Ref | None:
         inputs, own = self._state.inputs, info.workload.ref
@@ -51,7 +51,7 @@ class Claims:
         """The units that workloads and bound pods take on each target, as the plan stands."""
         shares: dict[int, Fraction] = {}
         claims: dict[tuple[int, object], Counter[str]] = {}
-        for info in self._claimants.get(reservation.ref, ()):
+        for info in self.claimants.get(reservation.ref, ()):
             # A unit of several pods is one instance, so the workloads of a namespace claim it together.
             claimant = info.workload.ref.namespace if is_compound(pieces) else info
             for target in () if info.finished else info.counts():

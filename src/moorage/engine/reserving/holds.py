@@ -73,6 +73,13 @@ class Hold:
     warm: Counts = field(default_factory=dict)
     limit: Counts = field(default_factory=dict)
     rebalancing: bool = False
+    # The most units that its FleetQuota admits, and why no more.
+    cap: tuple[int, str] | None = None
+
+    @property
+    def units(self) -> int:
+        """The most that it holds at any time."""
+        return max((sum(layer.counts.values()) for layer in (self.held.layers or self.start.layers)), default=0)
 
     @property
     def levels(self) -> list[int]:
@@ -123,7 +130,8 @@ class Hold:
         spec, ledger = self.reservation.spec, units.ledger
         taken = sum(below.claimed.values()) if spec.mode == "Booking" else 0
         wanted = max(0, level - taken) if self.is_wanted else 0
-        lower = dict(units.count)
+        withheld = max(0, wanted - self.cap[0]) if self.cap else 0
+        wanted, lower = wanted - withheld, dict(units.count)
         units.count = {t: max(guide.get(t, 0), lower.get(t, 0)) for t in sorted(guide.keys() | lower.keys())}
         units.previous, units.variants = dict(units.count), [units.variants[0]._replace(replicas=wanted)]
         units.ensure(units.count)
@@ -139,10 +147,12 @@ class Hold:
         if decider.wants_more:
             obstacles = decider.obstacles(Shortages(ledger))
             reason, counted = shortfall(info, obstacles, ledger.fleet), census(info, obstacles, ledger.fleet)
+        elif withheld and self.cap:
+            reason = counted = self.cap[1]
         # Units that have lost their room are simply short. Those that wait for a node go on asking for it.
         lost = {t: n for t, (n, why) in info.stranded.items() if why == NO_ROOM and t not in self.limit}
         units.count = {t: left for t, n in units.count.items() if (left := n - lost.get(t, 0))}
-        unplaced, stranded = info.unplaced + sum(lost.values()), info.stranded_count
+        unplaced, stranded = info.unplaced + withheld + sum(lost.values()), info.stranded_count
         layers = (*below.layers, _layer(level, units))
         return Held(
             layers, below.claimed, max(unplaced, below.unplaced), stranded - sum(lost.values()), reason, counted

@@ -53,10 +53,13 @@ class ReservationManager:
         self.claims = Claims(state, infos)
         self.timeline = Timeline(state.ledger, self.holds)
         self._settled_at = -1
+        # Gives a hold its cap, from the units that it may keep in any case.
+        self.admit: Callable[[Hold, int], tuple[int, str] | None] | None = None
 
     def starting_over(self, rules_of: Callable[[Rules], Rules]) -> "ReservationManager":
         """For use inside a trial: gives up all held room, to be taken again under other rules."""
         manager = copy(self)
+        manager.admit = None
         manager.holds = [replace(h, rules=rules_of(h.rules), start=h.held, held=Held()) for h in self.holds]
         manager.timeline = Timeline(self._ledger, manager.holds)
         self._ledger.hold(*self.timeline.charged, sign=-1)
@@ -77,6 +80,7 @@ class ReservationManager:
         days = {day - day % DAY for day in days}
         with self._ledger.trial():
             manager = copy(self)
+            manager.admit = None
             manager.holds = [
                 replace(
                     hold, schedule=hold.schedule.looking_ahead(days), start=hold.held, held=Held(), rebalancing=False
@@ -108,17 +112,21 @@ class ReservationManager:
         return hold.whole_units(self.claims.shares(hold.reservation, hold.pieces))
 
     def _settle(self, hold: Hold, *, grows: bool = True) -> None:
+        claimed = self._claimed(hold)
+        if self.admit:  # A unit that has just been claimed is the claimant's, and no longer its own to keep.
+            before = (hold.held if hold.held.layers else hold.start).claimed
+            hold.cap = self.admit(hold, hold.units - max(0, sum(claimed.values()) - sum(before.values())))
         self.timeline.charge(self.timeline.peak(hold))
-        hold.held = hold.settle(self._ledger, self._claimed(hold), partial(self.timeline.beside, hold), grows=grows)
+        hold.held = hold.settle(self._ledger, claimed, partial(self.timeline.beside, hold), grows=grows)
         hold.rebalancing &= not grows
         self.timeline.charge(self.timeline.peak())
         self._settled_at = self._ledger.version
 
-    def catch_up(self) -> bool:
+    def catch_up(self, *, has_new_caps: bool = False) -> bool:
         """After others have moved. Says whether any hold has changed."""
         before, is_news = (
             [[layer.counts for layer in h.held.layers] for h in self.holds],
-            self._ledger.version != self._settled_at,
+            has_new_caps or self._ledger.version != self._settled_at,
         )
         for hold in self.holds if is_news else ():
             if hold.held.unplaced or hold.held.stranded or self._claimed(hold) != hold.held.claimed:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from moorage.model.api.placements import Record
+from moorage.model.api.placements import Eviction, Record
 from moorage.model.api.policies import Policy
 from moorage.model.api.reservations import Reservation
 from moorage.model.api.reserved_units import Piece
@@ -85,6 +85,10 @@ class Assignment(Struct, frozen=True, kw_only=True, eq=False, gc=False):
     foreign_hpa: bool = False
     # The counts that somebody else was seen to have set.
     autoscaled: Replicas = NOTHING
+    # The most that its FleetQuota lets its autoscaler run on each target.
+    ceilings: Replicas = NOTHING
+    evictions: Mapping[str, Eviction] = NOTHING
+    queued_at: int | None = None
 
     @property
     def previous(self) -> Replicas:

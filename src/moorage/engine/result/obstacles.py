@@ -28,6 +28,8 @@ class Why(Enum):
     FOREIGN_NAMESPACE = "with somebody else's namespace of that name"
     HUB = "only for reservations"
     NO_COMPLETIONS = "without a share of its completions"
+    STILL_STOPPING = "still stopping its evicted pods"
+    WITHOUT_ITS_DATA = "without its data"
     NO_RESERVED_UNITS = "without reserved units"
     NO_NODE_FOR_HOOK = "without a node for a hook"
     WITHOUT_GROUP = "without its group"

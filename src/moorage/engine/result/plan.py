@@ -30,6 +30,13 @@ class Orphan(NamedTuple):
         return f"{self.cause}; it is left as it is {until}"
 
 
+class Queued(NamedTuple):
+    """The first of its quota's waiting workloads has the position 1."""
+
+    position: int
+    blocked_by: str
+
+
 class Placement(Struct, frozen=True, kw_only=True):
     """Where one workload is. Counts are replicas by target name, in natural order."""
 
@@ -45,6 +52,9 @@ class Placement(Struct, frozen=True, kw_only=True):
     reason: str = ""
     policy: Ref | None = None
     orphan: Orphan | None = None
+    queue: Queued | None = None
+    # Where it has made way, and for what.
+    preempted: Mapping[str, str] = {}
 
 
 def is_move(before: Mapping[str, int], after: Mapping[str, int]) -> bool:
@@ -181,6 +191,27 @@ class Explanation(NamedTuple):
     remedies: tuple[str, ...] = ()
 
 
+class Preemption(NamedTuple):
+    """Replicas that this plan evicts, and that find no room elsewhere or must start again."""
+
+    workload: Ref
+    target: str
+    replicas: int
+    by: Ref
+
+
+class QuotaUse(NamedTuple):
+    """One FleetQuota after the plan. `limit` and `used` have every resource that it names."""
+
+    name: str
+    namespaces: tuple[str, ...]
+    guaranteed: Mapping[str, int]
+    limit: Mapping[str, int]
+    used: Mapping[str, int]
+    # Its workloads that lack some replicas.
+    waiting: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     placements: tuple[Placement, ...]
@@ -189,6 +220,8 @@ class Plan:
     warnings: tuple[Notice, ...]
     reservations: tuple[Reserved, ...] = ()
     node_groups: tuple[NodeGroupState, ...] = ()
+    preemptions: tuple[Preemption, ...] = ()
+    quotas: tuple[QuotaUse, ...] = ()
 
     @property
     def fits(self) -> bool:

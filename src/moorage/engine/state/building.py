@@ -7,6 +7,7 @@ from moorage.engine.arrays import Mask
 from moorage.engine.fit.free_resources import Pods, Spots
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.evictions import recall_evictions
 from moorage.engine.state.grouping import assign_groups
 from moorage.engine.state.hooks import close_to_hooks
 from moorage.engine.state.pod_owners import marks_of
@@ -41,6 +42,7 @@ def build_infos(state: CycleState, but: Container[Ref]) -> dict[Ref, WorkloadInf
                 problems += error.problems
     if problems:
         raise InputError(problems)
+    recall_evictions(state, infos)
     close_to_hooks(state, infos)
     assign_groups(infos.values(), state.resolver.releases)
     return infos

@@ -8,6 +8,7 @@ import numpy as np
 from moorage.engine.fit.free_resources import Spots
 from moorage.engine.state.building import pod_sets_of, recall
 from moorage.engine.state.cycle_state import CycleState
+from moorage.engine.state.evictions import release_evicted
 from moorage.engine.state.observed_pods import own_pods
 from moorage.engine.state.pod_sets import Counts, DaemonPodSet, GatedPodSet, PodSet, Variant
 from moorage.engine.state.workload_info import WorkloadInfo, total, trial
@@ -69,6 +70,9 @@ def _charge(state: CycleState, existing: Sequence[_Existing]) -> None:
     for own in observed:
         own.charge(with_extras=not state.is_narrowed)
         own.set_limits()
+    for entry in (entry for entry in existing if entry.record.spec.preemption):
+        for pod_set in entry.pod_sets:
+            release_evicted(state, entry.record, pod_set)
     noted = [
         (entry, pod_set)
         for entry in existing

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from msgspec import structs
+
 from moorage.engine.inputs.selection import Selection
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.placements import Record, presumed_record
@@ -56,6 +58,8 @@ class PodOwners:
         self.own: dict[Ref, dict[str, ObservedWorkload]] = {}
         self.foreign: dict[str, list[PodGroup]] = {name: [] for name in inputs.snapshots}
         self.records = inputs.records
+        # Each workload and cluster on which evicted pods are still seen. Their room is somebody else's already.
+        self.stopping: set[tuple[Ref, str]] = set()
         if not inputs.snapshots:
             return
         named = {key for snapshot in inputs.snapshots.values() for key in snapshot.owners()}
@@ -83,6 +87,7 @@ class PodOwners:
         self.records = inputs.records | dict(self._presumed(inputs, selected))
         for ref, seen in self.own.items():
             if ref not in inputs.reservations:  # Its pods yield, so they never count as another's use.
+                self._drop_evicted(ref, seen)
                 self._disown(seen, self.records.get(ref))
 
     def _learn_marks(self, ref: Ref, workload: Workload) -> None:
@@ -112,12 +117,22 @@ class PodOwners:
     def _presumed(self, inputs: Inputs, selected: Collection[Ref]) -> Iterator[tuple[Ref, Record]]:
         for ref, seen in self.own.items():
             record = inputs.records.get(ref)
-            if ref in selected and not (record and record.spec.entries):
+            if ref in selected and not (record and (record.spec.entries or record.spec.preemption)):
                 workload = inputs.workloads[ref]
                 if counts := {
                     name: 1 if workload.is_daemon else s.replicas for name, s in seen.items() if s.is_running
                 }:
                     yield ref, presumed_record(ref, workload.manifest.api_version, counts, record)
+
+    def _drop_evicted(self, ref: Ref, seen: dict[str, ObservedWorkload]) -> None:
+        if not ((record := self.records.get(ref)) and record.spec.preemption):
+            return
+        counts = {entry.name: entry.replicas for entry in record.spec.targets}
+        for name in seen.keys() & record.spec.evictions.keys():
+            groups = seen[name].groups
+            if sum(group.count for group in groups) > counts.get(name, 0) or any(g.terminating for g in groups):
+                self.stopping.add((ref, name))
+            seen[name].groups = [structs.replace(group, terminating={}) for group in groups if name in counts]
 
     def _disown(self, seen: dict[str, ObservedWorkload], record: Record | None) -> None:
         recorded = {entry.name for entry in record.spec.entries} if record else set()

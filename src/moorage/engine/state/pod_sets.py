@@ -136,6 +136,10 @@ class PodSet:
         if self.charged.get(target, 0) > keep:
             self._release(target, self._leaving(self.spots_on(target), keep), keep)
 
+    def vacate(self, target: int, spots: Spots) -> None:
+        """Releases the pods on exactly these nodes of one target."""
+        self._release(target, spots, self.charged[target] - sum(spots.values()))
+
     def _leaving(self, spots: Spots, keep: int) -> Spots:
         if (excess := sum(spots.values()) - keep) <= 0:
             return {}
@@ -178,7 +182,7 @@ class PodSet:
             if nodes[node]:
                 lost.setdefault(int(self.ledger.nodes.target_of[node]), {})[node] = count
         for target, spots in lost.items():
-            self._release(target, spots, self.charged[target] - sum(spots.values()))
+            self.vacate(target, spots)
         return {target: sum(spots.values()) for target, spots in lost.items()}
 
     def save(self) -> tuple[Counts, Counts, Spots]:

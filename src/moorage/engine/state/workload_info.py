@@ -1,6 +1,6 @@
 """The working state of one workload: what it wants, what it holds, and what became of it."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -9,9 +9,9 @@ from moorage.engine.arrays import Mask
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.inputs.rules import Rules
 from moorage.engine.plugins.protocols import Demand
-from moorage.engine.result.obstacles import Obstacle
+from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.state.pod_sets import Counts, PodSet
-from moorage.model.api.placements import Record
+from moorage.model.api.placements import Eviction, Record
 from moorage.model.api.policies import WHOLE_MODES
 from moorage.model.core import catalog
 from moorage.model.core.objects import dig
@@ -50,6 +50,14 @@ class WorkloadInfo(Struct, eq=False):
     unplaced: int = 0
     # For each target with replicas that should leave and cannot: how many, and why they should.
     stranded: dict[int, tuple[int, str]] = {}
+    # What its FleetQuota admits: replicas in all or in one copy, and copies. The replicas beyond that are `withheld`.
+    cap: int | None = None
+    most_copies: int | None = None
+    withheld: int = 0
+    ceilings: Counts | None = None
+    # By target, if it has made way for others in this plan or an earlier one.
+    evictions: dict[int, Eviction] | None = None
+    queued_at: int | None = None
 
     @property
     def stranded_count(self) -> int:
@@ -58,6 +66,11 @@ class WorkloadInfo(Struct, eq=False):
     @property
     def is_divided(self) -> bool:
         return self.workload.divisible and self.rules.spec.divide not in WHOLE_MODES
+
+    @property
+    def is_scalable(self) -> bool:
+        """Whether a copy works with fewer replicas than it asks for."""
+        return self.workload.divisible or self.workload.ref.type == ("apps", "StatefulSet")
 
     @property
     def keeps_its_work(self) -> bool:
@@ -81,7 +94,11 @@ class WorkloadInfo(Struct, eq=False):
         return any(counts) or (bool(counts) and (self.autoscaler is not None or not self.whole(target)))
 
     def wanted(self) -> int:
-        """The replicas of a divided workload. An autoscaler's count is the one recorded."""
+        """The replicas of a divided workload, as far as they are admitted."""
+        return self._asked() if self.cap is None else min(self._asked(), self.cap)
+
+    def _asked(self) -> int:
+        """An autoscaler's count is the one recorded."""
         pod_set = self.pod_sets[0]
         if self.autoscaler:
             return max(self._floor(None), sum(pod_set.previous.values()))
@@ -103,7 +120,14 @@ class WorkloadInfo(Struct, eq=False):
     def whole_at(self, pod_set: PodSet, target: int | None) -> int:
         """The size of a whole copy. An autoscaler's count is the one recorded, there or on the copy that must move."""
         if self.is_divided:
-            return max(self.wanted(), 0 if target is None else self.floors.get(target, 0))
+            return max(self.wanted(), 0 if target is None or self.cap is not None else self.floors.get(target, 0))
+        size = self._copy_size(pod_set, target)
+        if self.cap is None:
+            return size
+        held = 0 if target is None else pod_set.count.get(target, 0)
+        return min(size, max(self.cap, held))
+
+    def _copy_size(self, pod_set: PodSet, target: int | None) -> int:
         if self.autoscaler is None or pod_set is not self.pod_sets[0]:
             return (pod_set.variants[0] if target is None else pod_set.at(target)).replicas
         moving = max(
@@ -113,6 +137,22 @@ class WorkloadInfo(Struct, eq=False):
 
     def whole(self, target: int | None) -> int:
         return sum(self.whole_at(pod_set, target) for pod_set in self.pod_sets)
+
+    def note_evictions(self, evictions: dict[int, Eviction], stopping: Collection[int], targets: int) -> None:
+        """It does not grow again where its evicted pods are still `stopping`, or the cluster would keep just those.
+
+        Data stays where it is, so the replicas come back there.
+        """
+        self.evictions, self.released = evictions, self.released.union(evictions)
+        closed = {t: why for t, why in self.closed.items() if self.keeps_its_work or why.why is not Why.NO_COMPLETIONS}
+        held = self.pod_sets[0].count.keys()
+        if self.workload.stateful and not self.movable:
+            closed = (
+                dict.fromkeys(set(range(targets)) - evictions.keys() - held, Obstacle(Why.WITHOUT_ITS_DATA)) | closed
+            )
+        self.closed = dict.fromkeys(set(stopping) - held, Obstacle(Why.STILL_STOPPING)) | closed
+        for pod_set in self.pod_sets:
+            pod_set.limit = pod_set.limit | {target: pod_set.count.get(target, 0) for target in stopping}
 
     def demand(self) -> Demand:
         manifest, requests = self.workload.manifest, dict(self.pod_sets[0].variants[0].pods.shape.requests)

@@ -208,7 +208,7 @@ class Applier:
         if step.verb == "delete" and step.ref.kind == "CronJob" and now and dig(now.body, "/status/active"):
             raise _DelayError(Cause.WAITING, "one of its Jobs is running")
         if step.spread and step.seen:
-            await self.writer.steer(step.seen, step.spread)
+            await self.writer.steer(step.seen, step.spread, step.keep)
         if step.awaits and (closed := await self._authority.closed_gate(step)):
             raise _DelayError(Cause.WAITING, closed)
         if step.body is not None:

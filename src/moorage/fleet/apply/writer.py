@@ -55,7 +55,7 @@ class Writer:
         await self._over(ref, marked, resource, delete)
         await self._member.fetch(ref)
 
-    async def steer(self, workload: Copy, keys: Sequence[str]) -> None:
+    async def steer(self, workload: Copy, keys: Sequence[str], keep: Mapping[str, int]) -> None:
         """Tells the workload's ReplicaSet which pods to give up first."""
         ref, wanted = workload.ref, dig(workload.body, "/spec/selector/matchLabels") or {}
         found = await self._client.list(PODS, ref.namespace, labels=",".join(f"{k}={v}" for k, v in wanted.items()))
@@ -64,9 +64,11 @@ class Writer:
         nodes = self._member.observer.informers["Node"]
         if any(pod.node and ("", pod.node) not in nodes.items for pod in pods.values()):
             await nodes.refresh()
-        await self.set_costs(ref.namespace, pods, keys)
+        await self.set_costs(ref.namespace, pods, keys, keep)
 
-    async def set_costs(self, namespace: str, pods: Mapping[str, PodFact], keys: Sequence[str]) -> None:
+    async def set_costs(
+        self, namespace: str, pods: Mapping[str, PodFact], keys: Sequence[str], keep: Mapping[str, int] = {}
+    ) -> None:
         """A ReplicaSet gives up pods that are not ready first, whatever their cost."""
         nodes = self._member.observer.informers["Node"].items
         running = [
@@ -84,7 +86,7 @@ class Writer:
                     raise
 
         if len(labels) > 1:
-            await together(write(*item) for item in new_costs(running, labels, keys).items())
+            await together(write(*item) for item in new_costs(running, labels, keys, keep).items())
 
     async def _resource(self, api_version: str, kind: str) -> Resource:
         with suppress(NotServedError):

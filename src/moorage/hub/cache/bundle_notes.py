@@ -6,6 +6,7 @@ its CRD have the same UIDs, so a hub that is emptied or restored, or loses Moora
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -24,6 +25,8 @@ from moorage.model.core.objects import GROUP, HOME, Ref, dig
 
 # A creation may still be under way to a member when its object is deleted.
 _LINGER_SECONDS = 3600
+# What a ConfigMap can hold. The deletion of a further object leaves its copies running.
+_MOST_BYTES = 900_000
 
 
 class _Note(NamedTuple):
@@ -39,6 +42,7 @@ class BundleNotes:
         # By each bundle's own UID.
         self._uids: dict[str, str] = {}
         self._absent_since: dict[Ref, float] = {}
+        bundles.noted = lambda: {bundle: note.objects for bundle, note in self._notes().items()}
 
     def _notes(self) -> dict[Ref, _Note]:
         notes = {}
@@ -81,7 +85,10 @@ class BundleNotes:
                 if earlier and earlier.uids == uids
                 else set()
             )
-            await self._write(earlier, _Note(bundle, uids, tuple(sorted(left | held.get(bundle, set())))))
+            refs = [*sorted(held.get(bundle, ())), *sorted(left)]
+            sizes = accumulate(len(msgspec.json.encode(ref)) + 1 for ref in refs)
+            objects = sorted(ref for ref, size in zip(refs, sizes, strict=True) if size < _MOST_BYTES)
+            await self._write(earlier, _Note(bundle, uids, tuple(objects)))
 
     async def _current_uids(self, bundle: Entry) -> str:
         if not self._uids.get(bundle.uid):
@@ -107,19 +114,17 @@ class BundleNotes:
         for note in notes.values():
             if lost := absent.intersection(note.objects):
                 with suppress(KubeError):
-                    if await self._is_trusted(note) and all(
-                        [await self._bundles.are_as_unpacked(n) for n in {r.namespace for r in lost}]
-                    ):
+                    if await self._is_trusted(note) and await self._bundles.are_as_unpacked(note.bundle.namespace):
                         gone |= {ref for ref in sorted(lost) if not await self._is_on_hub(ref)}
         return gone
 
     async def _is_trusted(self, note: _Note) -> bool:
-        """Not if the bundle is still there, and has only left the fleet."""
+        """Not if the bundle is still there, and has left the fleet or is refused."""
         store, namespace = self._store, note.bundle.namespace
         if (namespace and not store.reads_manifests(namespace)) or not note.uids:
             return False
-        has_left = store.stored(note.bundle) is not None and note.bundle not in self._bundles.contents
-        return not has_left and note.uids == await self._fetch_uids(note.bundle)
+        is_in_effect = store.stored(note.bundle) is None or self._bundles.is_accepted(note.bundle)
+        return is_in_effect and note.uids == await self._fetch_uids(note.bundle)
 
     async def _is_on_hub(self, ref: Ref) -> bool:
         store = self._store

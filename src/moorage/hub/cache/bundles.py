@@ -1,6 +1,7 @@
 """Unpacks the hub's bundles, and the hooks of its Helm releases, into the cache."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+import asyncio
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from moorage.sources.helm_releases import HelmRelease
 # The hub's RBAC does not see inside a bundle, so a Grant must allow whatever the role `edit` could not write.
 _BEYOND_EDIT = ("ResourceQuota", "LimitRange", "Role", "RoleBinding")
 _PLAIN_KINDS = {(group, kind) for group, kinds in MANIFEST_KINDS.items() for kind in kinds if kind not in _BEYOND_EDIT}
+# An object that is deleted may be on its way into a bundle that cannot be read yet. That excuse ends after so long.
+_PATIENCE_SECONDS = 600
 
 
 class Contents(NamedTuple):
@@ -32,23 +35,40 @@ class Contents(NamedTuple):
     release: str = ""
     # Whether `manifests` is all that it holds now.
     is_whole: bool = True
+    version: Hashable = None
+    # Since when, by the loop's clock, it has not been whole.
+    unread_since: float = 0
 
 
 class Bundles:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unpacked: dict[Ref, tuple[Hashable, Contents]] = {}
+        self._unpacked: dict[Ref, Contents] = {}
         self.contents: dict[Ref, Contents] = {}
+        self._accepted: dict[Ref, Hashable] = {}
+        # What each bundle is noted to have held, which outlives this process.
+        self.noted: Callable[[], Mapping[Ref, Collection[Ref]]] = dict
+
+    def accept(self, planned: Mapping[Ref, Contents], refused: Container[Ref]) -> bool:
+        """Takes a plan's verdicts. Says whether a version that drops objects has only now been accepted."""
+        earlier = self._accepted
+        self._accepted = {holder: found.version for holder, found in planned.items() if holder not in refused}
+        fresh = [holder for holder, version in self._accepted.items() if earlier.get(holder) != version]
+        noted = self.noted() if fresh else {}
+        return any(set(noted.get(holder, ())) - {m.ref for m in planned[holder].manifests} for holder in fresh)
+
+    def is_accepted(self, holder: Ref) -> bool:
+        return holder in self.contents and self._accepted.get(holder) == self.contents[holder].version
 
     def unpack(self) -> bool:
         """Brings the store's `contained` up to date. Says whether anything has changed."""
         earlier, self._unpacked = self._unpacked, {}
         for holder, version, release, read in (*self._bundles(), *self._helm_releases()):
             may_hold_any = self._may_hold_any(holder.namespace)
-            known, contents = earlier.get(holder, (None, Contents(release=release)))
-            if known != (version := (version, may_hold_any)):
-                contents = _read(contents, read, may_hold_any=may_hold_any)
-            self._unpacked[holder] = version, contents
+            contents = earlier.get(holder, Contents(release=release))
+            if contents.version != (version := (version, may_hold_any)):
+                contents = _read(contents, read, may_hold_any=may_hold_any)._replace(version=version)
+            self._unpacked[holder] = contents
         before = self.contents, self._store.contained.keys()
         self._share_out()
         return before != (self.contents, self._store.contained.keys())
@@ -86,16 +106,20 @@ class Bundles:
 
     def _share_out(self) -> None:
         store, contained, self.contents = self._store, dict[Ref, Contained](), {}
-        for holder, (_, contents) in self._unpacked.items():
+        unread = [
+            holder for holder, contents in self._unpacked.items() if not (contents.is_whole or contents.manifests)
+        ]
+        noted = self.noted() if unread else {}
+        kept = {ref: holder for holder in unread for ref in noted.get(holder, ())}
+        for holder, contents in self._unpacked.items():
             taken = []
             for manifest in contents.manifests:
                 ref, stored = manifest.ref, store.of_fleet(manifest.ref)
-                if ref in contained:
-                    taken += (
-                        [f"{ref} is in {contained[ref].holder}"]
-                        if contained[ref].manifest.body != manifest.body
-                        else []
-                    )
+                if ref in kept:
+                    taken.append(f"{ref} is in {kept[ref]}")
+                elif ref in contained:
+                    if contained[ref].manifest.body != manifest.body:
+                        taken.append(f"{ref} is in {contained[ref].holder}")
                 elif stored and ref.type == catalog.NAMESPACE:
                     contained[ref] = Contained(_merged(manifest, stored.manifest), holder)
                 elif stored and not _gives_way(stored.manifest, holder):
@@ -109,11 +133,9 @@ class Bundles:
 
     async def are_as_unpacked(self, namespace: str) -> bool:
         """Whether the hub, asked now, has no bundle that may hold more for this namespace. Raises KubeError."""
-        store = self._store
-        if any(
-            not found.is_whole and h.type in BUNDLES and h.namespace in ("", namespace)
-            for h, found in self.contents.items()
-        ):
+        store, recently = self._store, asyncio.get_running_loop().time() - _PATIENCE_SECONDS
+        unread = (h for h, found in self.contents.items() if not found.is_whole and found.unread_since > recently)
+        if any(holder.type in BUNDLES and holder.namespace in ("", namespace) for holder in unread):
             return False
         for kind, scope in ((CLUSTER_BUNDLE, ""), (BUNDLE, namespace)) if namespace else ((CLUSTER_BUNDLE, ""),):
             resource = store.served.preferred[kind]
@@ -124,7 +146,8 @@ class Bundles:
 
 
 def _read(earlier: Contents, read: Callable[[], list[Manifest]], *, may_hold_any: bool) -> Contents:
-    unread = Contents(earlier.manifests, release=earlier.release, is_whole=False)
+    since = asyncio.get_running_loop().time() if earlier.is_whole else earlier.unread_since
+    unread = Contents(earlier.manifests, release=earlier.release, is_whole=False, unread_since=since)
     try:
         manifests = read()
     except InputError as error:

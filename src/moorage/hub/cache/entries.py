@@ -7,6 +7,7 @@ import msgspec
 
 from moorage.delivery.copies import MANAGER
 from moorage.hub.kinds import SUMMED_KINDS
+from moorage.kube.decoding import decoded
 from moorage.kube.discovery import Resource
 from moorage.manifests.cleaning import tells_authors_apart
 from moorage.model.core.authorship import CONTROLLERS, is_count_written, is_made_by_kubernetes, without_count
@@ -32,7 +33,7 @@ class Entry:
     @cached_property
     def _parts(self) -> _Parts:
         resource = self.resource
-        body = msgspec.json.decode(self._raw) | {"apiVersion": resource.api_version, "kind": resource.kind}
+        body = decoded(msgspec.json.decode, self._raw) | {"apiVersion": resource.api_version, "kind": resource.kind}
         self._raw = b""
         metadata, status = body["metadata"], body.pop("status", None) or {}
         version, generation = metadata.pop("resourceVersion", ""), metadata.pop("generation", 0)

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from moorage.delivery.deletion_costs import STEERABLE, spread_keys
+from moorage.delivery.deletion_costs import spread_keys
 from moorage.engine.decision import Decision
 from moorage.hub.loops.cluster_registry import ClusterConnection, ClusterRegistry
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
 from moorage.kube.tasks import stop
+from moorage.model.core.catalog import STEERABLE
 from moorage.model.core.objects import Ref
 from moorage.sources.facts import PodFact
 

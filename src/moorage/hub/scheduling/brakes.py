@@ -53,6 +53,8 @@ def _is_a_loss(sync_plan: SyncPlan, step: Step) -> bool:
     if (step.stage, step.verb) != (Stage.SHRINK, "delete") or step.ref.namespace == NAMESPACE:
         return False
     assignment = decision.assignments.get(step.ref)
+    if assignment and assignment.evictions and assignment.surplus.keys() <= assignment.evictions.keys():
+        return False  # Its policy allows this, and it is queued again.
     return (
         not (assignment and step.awaits)
         or assignment.policy.spec.divide == "Duplicate"

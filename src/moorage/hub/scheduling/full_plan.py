@@ -34,7 +34,9 @@ from moorage.hub.scheduling.held_workloads import (
 from moorage.hub.scheduling.shard_loads import ShardOutcome, is_pin, shard_outcome, without_folded_pins
 from moorage.hub.tenancy.budgets import over_budget
 from moorage.hub.tenancy.grants import Accepted, Fault, Refusal, Tenancy
+from moorage.hub.tenancy.quotas import add_quotas
 from moorage.model.api.bundles import CLUSTER_BUNDLE
+from moorage.model.api.fleet_quotas import FLEET_QUOTA
 from moorage.model.api.inputs import Inputs, assemble, tenant_manifest
 from moorage.model.api.node_groups import ObservedGroup
 from moorage.model.api.placements import Record, presumed_record
@@ -133,15 +135,20 @@ class FullPlan:
 def plan_fleet(capture: Capture) -> FullPlan:
     capture = replace(capture, objects={**_requested_tenants(capture.records), **capture.objects})
     members = {name: view.inventory for name, view in capture.clusters.items() if view.inventory}
-    manifests = [_as_meant(manifest, capture) for manifest in capture.objects.values()]
+    manifests = [
+        _as_meant(manifest, capture) for manifest in capture.objects.values() if manifest.ref.type != FLEET_QUOTA
+    ]
     read, problems = assemble(manifests, check_policy=configure, known=capture.known, on_hub=True)
+    quotas = (manifest for ref, manifest in capture.objects.items() if ref.type == FLEET_QUOTA)
+    read.records = dict(capture.records)
+    problems += add_quotas(read, quotas, capture.accepted)
     trusted = {ref for ref, holder in capture.holders.items() if holder.type == CLUSTER_BUNDLE}
+    trusted -= {Ref("", name, "Namespace", "") for name in capture.namespaces}  # The hub's users write to these.
     tenancy, origins = Tenancy(read.grants, capture.accepted, trusted), {origin_of(ref): ref for ref in capture.objects}
     faults = _faults(problems + gather(read, capture.objects, from_files=False), origins)
     for ref, manifest in capture.objects.items():
         if (ref not in faults or tenancy.is_idle(ref)) and (fault := tenancy.fault(manifest)):
             faults[ref] = fault
-    read.records = dict(capture.records)
     read.records = without_folded_pins(read)
     faults = over_budget(read, tenancy, faults) | faults
     feeds = {key: address for key, address in read.feeds.items() if key[0] not in faults}

@@ -46,6 +46,7 @@ class SchedulingLoop:
     # That of the last full plan.
     full_plan: FullPlan | None = None
     is_paused: bool = False
+    _has_discarded: bool = False
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -88,6 +89,13 @@ class SchedulingLoop:
             return
         started = clock()
         full_plan: FullPlan = await self.settings.offload(partial(plan_fleet, capture))
+        if self.capturer.bundles.accept(capture.contents, full_plan.faults):
+            # What a bundle drops and what it brings belong in one plan. A stream of edits must not stop all delivery.
+            self.queue.upset()
+            if not self._has_discarded:
+                self._has_discarded = True
+                return
+        self._has_discarded = False
         await self.capturer.remember(full_plan.sync_plan.decision)
         # What was planned for a namespace that has left could not be recorded.
         requested = (

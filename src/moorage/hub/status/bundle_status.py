@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from moorage.engine.decision import Decision
 from moorage.hub.scheduling.full_plan import Capture, FullPlan
 from moorage.hub.status.placement_status import Told, condition_in
+from moorage.model.api.policies import Policy
 from moorage.model.core import catalog
 from moorage.model.core.errors import listed
 from moorage.model.core.objects import Json, Ref
@@ -25,14 +27,14 @@ class BundleReports:
         written = {step.ref for steps in found.steps.values() for step in steps if step.body and not step.leader}
         taken = {ref: name for name, refs in found.conflicts.items() for ref in refs}
         for ref in capture.holders.keys() & decision.inputs.passive.keys() - self._unsent.keys():
-            manifest = decision.inputs.passive[ref]
+            policy = decision.resolver.selection.policy_of(decision.inputs.passive[ref])
             if ref in taken:
                 self._unsent[ref] = f"it exists on {taken[ref]}, and is not this fleet's"
             elif ref in written:
                 self._unsent[ref] = "it is being sent"
-            elif ref.type != catalog.NAMESPACE and not (
-                ref in found.sent or decision.resolver.selection.policy_of(manifest)
-            ):
+            elif policy and policy.spec.broadcast and (unseen := _unseen(capture, decision, policy, ref)):
+                self._unsent[ref] = f"it cannot be seen on {listed(unseen)}"
+            elif ref.type != catalog.NAMESPACE and not (ref in found.sent or policy):
                 self._unsent[ref] = "no policy selects it"
 
     def readiness(self, bundle: Ref, accepted: Sequence[Told], status_of: Callable[[Ref], Json | None]) -> Told:
@@ -45,3 +47,11 @@ class BundleReports:
         reason = "Failed" if any(found["reason"] == "Failed" for found in unready.values()) else "Progressing"
         message = listed([f"{ref}: {cause}" for ref, cause in causes.items()], most=3)
         return "Ready", not causes, reason if causes else "Ready", message[:2000]
+
+
+def _unseen(capture: Capture, decision: Decision, policy: Policy, ref: Ref) -> list[str]:
+    """The clusters that are to have the object, and do not answer or do not list its kind."""
+    silent = {
+        name for name, view in capture.clusters.items() if not view.inventory or ref.type in view.inventory.unknown
+    }
+    return [t.name for t in decision.inputs.targets if t.name in silent and policy.spec.targets.matches(t)]

@@ -10,6 +10,7 @@ from moorage.hub.kinds import OWN_KINDS, REQUEST_KINDS, SUMMED_KINDS, fleet_labe
 from moorage.hub.scheduling.brakes import Switches
 from moorage.hub.status.overview import Overview, workload_of
 from moorage.kube.client import Client
+from moorage.kube.decoding import decoded
 from moorage.kube.discovery import NAMESPACES, Discovery, Resource
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.informer import Informer
@@ -26,7 +27,7 @@ _OWN = [kind for kind in OWN_KINDS if kind not in ("Tenant", *REQUEST_KINDS)]
 
 
 def _slim(raw: bytes) -> Json:
-    body: Json = msgspec.json.decode(raw)
+    body: Json = decoded(msgspec.json.decode, raw)
     body["metadata"].pop("managedFields", None)
     (body.get("spec") or {}).pop("manifests", None)
     return body

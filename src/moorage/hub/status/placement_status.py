@@ -114,6 +114,8 @@ def status_of(
             for name, count in targets.items()
         ],
         "preview": [{"name": n, "replicas": c} for n, c in ((placement and placement.preview) or {}).items()],
+        "queue": placement and placement.queue and {"position": placement.queue.position, "blockedBy": reason},
+        "preemptedBy": placement and dict(placement.preempted),
         "warnings": [warning_line(notice) for notice in planned.warnings],
         "rollout": rollout and rollout_summary(rollout),
         "moves": _moves(earlier, targets if state in ("Placed", "Partial", "Reserved") else {}, renames, now),
@@ -173,6 +175,9 @@ def events_of(earlier: Json, status: Json, renames: Mapping[str, str]) -> Iterat
             if is_move(before, after)
             else Event("Scheduled", where(after))
         )
+    for target, by in status.get("preemptedBy", {}).items():
+        if by != earlier.get("preemptedBy", {}).get(target):
+            yield Event("Preempted", f"It makes way for {by} on {target}", is_warning=True)
     is_news = scheduled["reason"] != was.get("Scheduled", {}).get("reason")
     if is_news and scheduled["reason"] in ("Partial", "Unplaced", "Stranded"):
         yield Event("FailedScheduling", reason, is_warning=True)

@@ -28,6 +28,7 @@ from moorage.hub.status.placement_status import (
     warning_events,
     with_generation,
 )
+from moorage.hub.status.quota_status import quota_statuses
 from moorage.hub.status.reservation_status import Situation, reservation_events, reservation_status
 from moorage.hub.status.workload_reports import WorkloadReports
 from moorage.hub.status.writer import Report
@@ -84,6 +85,7 @@ class Reports:
         self._shards: set[str] = set()
         self._situations: dict[Ref, Situation] = {}
         self.of_shards: Mapping[Ref, Json] = {}
+        self._of_quotas: Mapping[Ref, Json] = {}
         self._placeholder_readiness: PlaceholderReadiness = {}
         self._conflicts: dict[Ref, dict[str, Ref]] = {}
         self._blockers: dict[Ref, dict[str, Blocker]] = {}
@@ -102,7 +104,7 @@ class Reports:
         self.faults, self.generations, self.withheld = full_plan.faults, dict(capture.generations), withheld
         self.never_granted = set(filter(full_plan.tenancy.is_idle, full_plan.faults))
         self.renames |= capture.renames
-        self.of_shards = full_plan.shards.statuses
+        self.of_shards, self._of_quotas = full_plan.shards.statuses, quota_statuses(decision)
         self._take(full_plan.sync_plan, full_plan.change_set, full_plan.reported, full_plan.unplaced)
         self._take_reservations(decision, full_plan.change_set)
         self.clusters.take_leftovers(full_plan.reported, full_plan.change_set)
@@ -268,6 +270,8 @@ class Reports:
             observed = {"observedGeneration": self.generations[ref]}
             said = [condition | observed for condition in conditions(earlier, now, *accepted, told_ready)]
             return entry, generation | {"objects": len(self._bundles.held[ref]), "conditions": said}, []
+        if ref in self._of_quotas:
+            return entry, self._of_quotas[ref] | generation | {"conditions": conditions(earlier, now, *accepted)}, []
         # Whoever runs a shard says whether it is Ready.
         kept = [condition for condition in others if ref.kind == "Shard" and condition.get("type") != "Accepted"]
         known = self.of_shards.get(ref, {k: v for k, v in earlier.items() if k in ("load", "loads")})

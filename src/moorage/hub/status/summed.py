@@ -65,8 +65,8 @@ def summed_status(entry: Entry, copies: Sequence[Seen], verdict: Verdict, now: i
     would_mislead = (
         looks_done and not verdict.is_ready and not (verdict.has_failed and entry.manifest.ref.kind == "Deployment")
     )
-    earlier = entry.status.get("observedGeneration", 0)
-    status["observedGeneration"] = earlier if would_mislead else max(earlier, verdict.generation)
+    earlier, before = entry.status.get("observedGeneration", 0), max(0, verdict.generation - 1)
+    status["observedGeneration"] = min(earlier, before) if would_mislead else max(earlier, verdict.generation)
     status["conditions"] = _conditions(entry, now, told)
     return {key: value for key, value in status.items() if value or key in always}
 

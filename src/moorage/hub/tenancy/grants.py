@@ -22,6 +22,7 @@ Placing = TypeVar("Placing", Policy, Reservation)
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 # The field of a status that says whether a Grant has ever listed the object's namespace.
 WAS_GRANTED = "wasGranted"
+ACCEPTED_SPEC = "acceptedSpec"
 _NO_TARGET = LabelSelector(match_expressions=(Requirement("moorage.dev/no-target", "Exists"),))
 
 
@@ -47,12 +48,15 @@ class Accepted(NamedTuple):
 
     was_granted: bool
     is_current: bool
+    # For a FleetQuota: the last spec that was accepted.
+    spec: Json | None = None
 
     @classmethod
     def of(cls, status: Json, generation: int) -> "Accepted":
         said: Json = next((c for c in status.get("conditions") or () if c.get("type") == "Accepted"), {})
         is_current = said.get("status") == "True" and status.get("observedGeneration") == generation
-        return cls(status[WAS_GRANTED] if WAS_GRANTED in status else _migrated_was_granted(said), is_current)
+        was_granted = status[WAS_GRANTED] if WAS_GRANTED in status else _migrated_was_granted(said)
+        return cls(was_granted, is_current, status.get(ACCEPTED_SPEC))
 
 
 def _migrated_was_granted(accepted: Json) -> bool:
@@ -107,6 +111,8 @@ class Tenancy:
         inputs.policies = [self._confined(policy, inputs.targets) for policy in inputs.policies]
         inputs.reservations = {ref: self._confined(found, inputs.targets) for ref, found in inputs.reservations.items()}
         inputs.hubs = {t.name for t in inputs.targets if isinstance(t.spec, ClusterSpec) and t.spec.connection.local}
+        homes = {policy.ref.namespace for policy in inputs.policies} - {""}
+        inputs.without_priorities = {name for name in homes if not self.allows(name, "Priorities")}
         namespaces = listings(members, [catalog.NAMESPACE])
         for ref, manifest in inputs.passive.items():
             if ref.type != catalog.NAMESPACE or self._is_administrators(ref):

@@ -6,6 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from moorage.model.api.fleet_quotas import FleetQuota, FleetQuotaSpec, assign_quotas, overlap_problems
 from moorage.model.api.grants import GrantSpec
 from moorage.model.api.overrides import Override, OverrideSpec
 from moorage.model.api.placements import Record, RecordSpec
@@ -34,7 +35,7 @@ from moorage.model.core.objects import (
     natural,
     ref_order,
 )
-from moorage.model.core.selectors import TERMINATING
+from moorage.model.core.selectors import TERMINATING, Labels
 from moorage.model.core.units import Count
 from moorage.model.core.warnings import Notice, Warn
 from moorage.model.pods.workload_kinds import WorkloadKind
@@ -48,7 +49,7 @@ from moorage.model.workloads.workload import Workload, read_workload
 KINDS = (
     "Cluster", "Shard", "ShardPool", "Tenant", "PlacementPolicy", "ClusterPlacementPolicy", "OverridePolicy",
     "ClusterOverridePolicy", "WorkloadKind", "Reservation", "Grant", "Placement", "Snapshot", "Bundle",
-    "ClusterBundle",
+    "ClusterBundle", "FleetQuota",
 )  # fmt: skip
 MAX_FLEET_NODES = 5_000_000
 # The ledger has a cell for every resource on every node, whether that node offers it or not.
@@ -89,6 +90,10 @@ class Inputs:
     are_pools_read: bool = False
     mailboxes: dict[str, Mailbox] = field(default_factory=dict)
     grants: list[GrantSpec] = field(default_factory=list)
+    quotas: list[FleetQuota] = field(default_factory=list)
+    quota_of: dict[str, FleetQuota] = field(default_factory=dict)
+    # On a hub: the namespaces whose own policies may evict nothing of another namespace for its priority.
+    without_priorities: set[str] = field(default_factory=set)
     # For a namespace, the clusters on which its name is taken.
     foreign_namespaces: dict[str, set[str]] = field(default_factory=dict)
     # For a cluster, the kinds that it does not list.
@@ -138,11 +143,20 @@ def assemble(
     problems += _add_hooks(hooks.values(), inputs) + ignored_annotations(
         inputs.workloads.values(), inputs.passive.values(), inputs.hooks.values()
     )
+    inputs.quota_of, overlaps = assign_quotas(inputs.quotas, namespaces_of(inputs) if inputs.quotas else {})
+    problems += [problem for overlap in overlaps for problem in overlap_problems(*overlap)]
     _match_snapshots(inputs)
     inputs.targets.sort(key=lambda target: natural(target.name))
     if cause := _fleet_limit_passed(inputs):
         problems.append(Problem("", 0, "", cause, "Lower maxNodes, or plan the fleet in parts."))
     return inputs, problems + unreadable
+
+
+def namespaces_of(inputs: Inputs) -> dict[str, Labels]:
+    """Every namespace that has a manifest or takes room, with its labels."""
+    used = (ref.namespace for ref in (*inputs.workloads, *inputs.reservations, *inputs.records) if ref.namespace)
+    declared = {ref.name: found.labels for ref, found in inputs.passive.items() if ref.type == catalog.NAMESPACE}
+    return {name: declared.get(name, {}) for name in (*used, *declared)}
 
 
 def _has_default_count(manifest: Manifest) -> bool:
@@ -228,6 +242,8 @@ def _add_own(manifest: Manifest, inputs: Inputs, check_policy: Callable[[PolicyS
             decode(TenantSpec, spec, "spec")
         case "Grant":
             inputs.grants.append(decode(GrantSpec, spec, "spec"))  # Only a hub heeds them.
+        case "FleetQuota":
+            inputs.quotas.append(FleetQuota(manifest, decode(FleetQuotaSpec, spec, "spec")))
         case "Reservation":
             inputs.reservations[ref] = read_reservation(manifest)
         case "ShardPool":

@@ -16,6 +16,7 @@ from moorage.model.core.units import Count, Quantity, Time
 _BY_TARGET = {
     "rollout": ("/clusters", "/progress/opened", "/progress/before", "/wentBack/clusters"),
     "failover": ("/unhealthy", "/limits"),
+    "preemption": ("/targets",),
 }
 
 # On a Placement in Moorage's own namespace, for a ClusterBundle's workload whose namespace the hub does not have.
@@ -79,6 +80,18 @@ class RecordedTenant(Lenient, frozen=True):
     replicas: Count = 1
 
 
+class Eviction(Lenient, frozen=True, omit_defaults=True):
+    """`keep` has the nodes that must be vacated, each with the number of the workload's pods that may stay there."""
+
+    by: str
+    time: Time | None = None
+    keep: dict[str, Count] = {}
+
+
+class RecordedPreemption(Lenient, frozen=True):
+    targets: dict[str, Eviction] = {}
+
+
 class RecordSpec(Lenient, frozen=True):
     workload: RecordedWorkload
     targets: tuple[RecordedTarget, ...]
@@ -112,6 +125,14 @@ class RecordSpec(Lenient, frozen=True):
     # Empty just after a rollout, while `targets` still note the larger of two revisions' requests.
     stable_pods: tuple[StablePods, ...] | None = None
     failover: FailoverState | None = None
+    # Until it is whole again, and the evicted pods are gone.
+    preemption: RecordedPreemption | None = None
+    # Since when it has waited, if its manifest has no creation time.
+    queued_at: Time | None = None
+
+    @property
+    def evictions(self) -> Mapping[str, Eviction]:
+        return self.preemption.targets if self.preemption else {}
 
     @property
     def entries(self) -> tuple[RecordedTarget, ...]:

@@ -115,6 +115,7 @@ class PolicySpec(Strict, frozen=True):
     broadcast: bool = False
     failover: Failover | None = None
     priority: Signed = 0
+    preemptible: bool = False
     precedence: Signed = 0
     claim: str | None = None
     rollout: RolloutSpec = RolloutSpec()

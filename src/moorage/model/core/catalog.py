@@ -77,6 +77,7 @@ _CLUSTER_SCOPED[GROUP] = frozenset(
         "ShardPool",
         "WorkloadKind",
         "Grant",
+        "FleetQuota",
         "ClusterBundle",
         "Snapshot",
         "ClusterPlacementPolicy",
@@ -96,6 +97,10 @@ def is_cluster_scoped(group: str, kind: str) -> bool | None:
     if (group, kind) == ("argoproj.io", "ClusterAnalysisTemplate"):
         return True
     return kind in _CLUSTER_SCOPED[group] if group in _CLUSTER_SCOPED else None
+
+
+# The kinds that heed their pods' deletion costs.
+STEERABLE = (("apps", "Deployment"), ("apps", "ReplicaSet"), ("argoproj.io", "Rollout"))
 
 
 def is_precious(manifest: Manifest) -> bool:

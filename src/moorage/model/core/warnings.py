@@ -57,6 +57,12 @@ class Warn(Enum):
         "{subject} is on hold, but there is no earlier copy for {cluster} to keep, so the inputs are used",
     )
     HOOK_SHORT = "HookShort", "{hook} will find no room beside {release} on {clusters}"
+    OVER_QUOTA = "OverQuota", "the change to {subject} is held: {cause}"
+    QUOTA_OVERSOLD = "QuotaOversold", "the FleetQuotas guarantee {guaranteed} {resource}, and the fleet has {capacity}"
+    QUOTA_PER_CLUSTER = (
+        "QuotaPerCluster",
+        "{subject} holds on each of its {clusters} clusters, and not on their total. A FleetQuota limits the total",
+    )
     IN_USE = "InUse", "{message}"
     KEPT_UNTIL_PRUNED = "Leftover", "no longer sent, and kept until --prune: {copies}"
     KEPT_UNTIL_NAMED = "Leftover", "no longer sent, and kept until --delete names it: {copies}"
@@ -224,6 +230,9 @@ ADVICE = {
     "PartialDump": "A dump lacks pods or nodes, so room is overstated. Dump both, from all namespaces.",
     "Paused": "The fleet's pause switch is on, so nothing is written to its clusters.",
     "ReleaseHeld": "A release is not changed while one of its workloads or hooks is on hold.",
+    "OverQuota": "A change would take its FleetQuota past the limit, so the workload stays as it is. Raise the limit.",
+    "QuotaOversold": "Not all guarantees can be met at once. Lower some, or add nodes.",
+    "QuotaPerCluster": "A ResourceQuota is copied whole to each cluster. Add a FleetQuota to limit the sum.",
     "Renamed": "A cluster was recognised under a new name, and its Placements follow it. Nothing moves.",
     "ReservedSkipped": "`moorage.dev/reserved` has no effect on a workload that runs. Remove the annotation.",
     "RolloutFailed": "The inputs' revision failed, and is not sent. Change the inputs, or use `moorage rollout retry`.",

@@ -99,6 +99,13 @@ class Workload(Struct, frozen=True):
         return any(dig(self.manifest.body, at) is True for at in ("/spec/suspend", "/spec/runPolicy/suspend"))
 
     @property
+    def is_gang(self) -> bool:
+        """Whether it starts whole or waits: a Job, or a custom resource that is no plain set of replicas."""
+        if self.ref.group in ("apps", TENANT[0]):
+            return False
+        return runs_to_completion(self.kind) or not (self.divisible or self.ref.group in ("", "batch"))
+
+    @property
     def is_daemon(self) -> bool:
         return self.manifest.ref[2:] == ("DaemonSet", "apps")
 

@@ -10,6 +10,7 @@ from moorage.report import rehearsals, summary
 from moorage.report.data import reservation_data
 from moorage.report.page import parts
 from moorage.report.page.rendering import PACKAGE, environment, script
+from moorage.report.quotas import preemption_line, quota_data
 from moorage.report.summary import Report
 
 _STATES = ("removed", "short", "changed", "new", "preview", "unchanged")
@@ -38,6 +39,8 @@ def plan_page(report: Report) -> str:
         counts=counts + Counter(warning=len(warnings)),
         workloads=workloads,
         reservations=reservations,
+        quotas=list(map(quota_data, plan.quotas)),
+        preemptions=list(map(preemption_line, plan.preemptions)),
         objects=objects,
         warnings=warnings,
     )

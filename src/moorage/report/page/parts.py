@@ -87,6 +87,16 @@ def _node_row(
     return [name or "no group", f"{nodes:,}", most, _offer(allocatable), zones or "-", price]
 
 
+def quota_bars(data: Json) -> Iterator[Bar]:
+    """`data` is as in a plan's JSON, or in a FleetQuota's status. What is borrowed has a colour of its own."""
+    used, borrowed, limit = (amounts(data[key]) for key in ("used", "borrowed", "limit"))
+    for name, most in limit.items():
+        whole = max(most, used[name], 1)
+        shares = {"used": 100 * (used[name] - borrowed[name]) / whole, "reserved": 100 * borrowed[name] / whole}
+        words = [f"{data[key][name]} {key}" for key in ("used", "guaranteed", "borrowed")]
+        yield Bar(name, shares, f"{', '.join(words)}, limit {data['limit'][name]}")
+
+
 def states_of(placement: Placement, *, is_updated: bool = False) -> list[str]:
     """The one that matters most comes first."""
     if placement.preview is not None:
