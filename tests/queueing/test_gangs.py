@@ -62,3 +62,20 @@ def test_explain_and_json_give_the_position(cli):
         "position": 1,
         "blockedBy": "FleetQuota default has 0 of its 1 cpu in use, and this needs 2 more",
     }
+
+
+def test_room_that_is_kept_for_a_job_does_not_block_a_drain():
+    running, web = gang("running", 2), deployment(replicas=2, namespace="shop")
+    objects = [cluster("a", 4), cluster("b", 2), policy(priority=1), policy(namespace="shop"), gang("large", 4)]
+    result = plan(*objects, running, record(running, {"a": 2}), web, record(web, {"b": 2}), drain=["b"])
+    assert {p.workload.name: p.targets for p in result.placements} == {
+        "large": {},
+        "running": {"a": 2},
+        "web": {"a": 2},
+    }
+
+
+def test_a_suspended_job_is_not_expected_to_end():
+    suspended = job("suspended", 2, {"suspend": True})
+    objects = [cluster("a"), fleet_quota(guaranteed=4), policy(), suspended, record(suspended, {"a": 1})]
+    assert outcomes(*objects, gang("large", 4), gang("small", minute=2))["small"] == {"a": 1}

@@ -1,6 +1,7 @@
 import pytest
 from builders import (
     apart,
+    as_list,
     cluster,
     config_map,
     database,
@@ -16,6 +17,10 @@ from builders import (
     records,
     using,
 )
+
+import moorage
+from moorage.delivery.copies import Inventory
+from moorage.delivery.recovery import recovered
 
 LOW, HIGH = of_class("low"), of_class("high")
 POLICIES = [governing("low", preemptible=True), governing("high", "Single", priority=10, targets={"names": ["a"]})]
@@ -140,3 +145,16 @@ def test_a_drill_preempts_as_a_real_loss_would(cli):
     done = cli.on("drill", [*objects, record(web, {"a": 2}), record(batch, {"b": 4})], "--lose", "cluster")
     assert "Deployment default/batch: 2 homeless; preempted by Deployment default/web" in done.out
     assert "default/web: 2 homeless" not in done.out
+
+
+def test_a_job_has_not_finished_while_an_evicted_copy_waits():
+    def is_finished(**spec):
+        batch = job("batch")
+        inputs = moorage.load(
+            as_list([cluster("a"), cluster("b"), batch, record(batch, {"b": 1}, started=["b"], **spec)])
+        )
+        (found,) = recovered(inputs, {"a": Inventory({}), "b": Inventory({})}).records.values()
+        return found.spec.finished
+
+    assert is_finished()
+    assert not is_finished(unplaced=1, preemption={"targets": {"a": {"by": "Job default/urgent"}}})

@@ -15,6 +15,7 @@ from builders import (
     plan,
     policy,
     record,
+    records,
     reservation,
     scaled_object,
     thing,
@@ -164,3 +165,51 @@ def test_a_bad_quota_is_an_error_with_its_line(cli, spec, cause):
     )
     done = cli.on("plan", [*AB, fleet_quota("x", 1), deployment(namespace="x")], "-f", "q.yaml")
     assert (done.status, cause in done.err) == (1, True), done.err
+
+
+def edited(before, after, *rest, **options):
+    """The plan for `after`, once `before` has been placed."""
+    return plan(*after, *rest, *records(*before, *rest), **options)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(daemon_set(), daemon_set(cpu=2)), (job(spec={"parallelism": 0}), job(spec={"parallelism": 6}))],
+)
+def test_any_edit_that_would_pass_the_limit_is_held(before, after):
+    result = edited([before], [after], cluster("a", nodes=3), policy("Single"), fleet_quota(guaranteed=4))
+    assert (result.placements[0].state, result.quotas[0].used["cpu"] <= 4000) == ("Held", True)
+
+
+def test_a_daemon_set_counts_against_the_edits_of_others():
+    rest = [cluster("a", nodes=3), policy(), fleet_quota(guaranteed=4), daemon_set()]
+    assert [p.state for p in edited([deployment()], [deployment(cpu=2)], *rest).placements] == ["Placed", "Held"]
+
+
+def test_an_edit_that_is_over_the_limit_does_not_keep_a_workload_on_a_drained_cluster():
+    before, after = [AB[0], deployment(replicas=4)], [*AB, deployment(replicas=4, cpu=2)]
+    result = edited(before, after, policy(), fleet_quota(guaranteed=4), drain=["a"])
+    assert result.placements[0].targets == {"b": 4}
+
+
+def test_copies_that_become_one_lose_no_replica_to_a_lowered_quota():
+    result = edited([policy()], [policy("Single"), fleet_quota(guaranteed=4)], *AB, deployment(replicas=8))
+    assert list(result.placements[0].targets.values()) == [8]
+
+
+def test_a_job_is_admitted_on_all_its_clusters_or_on_none():
+    found = placed(*AB, policy("Duplicate"), fleet_quota(guaranteed=3), job(cpu=2))
+    assert (found.targets, found.unplaced) == ({}, 2)
+
+
+def test_a_floor_that_the_quota_cannot_give_is_missed():
+    floor = override({"merge": {"spec": {"minReplicas": 9}}}, select=[{"kind": "HorizontalPodAutoscaler"}])
+    found = placed(AB[0], policy(), fleet_quota(guaranteed=4), deployment(), hpa(least=2), floor)
+    assert (found.state, "FleetQuota" in found.reason) == ("Partial", True)
+
+
+def test_fit_stops_at_the_quota(cli):
+    done = cli.on("fit", [*AB, policy(), fleet_quota(guaranteed=9), deployment(replicas=2)], "deployment/web")
+    assert "Room for 7 more replicas" in done.out
+    assert "Room for 3 more instances" in done.out
+    assert "FleetQuota default has a limit of 9 cpu" in done.out

@@ -102,5 +102,7 @@ def _is_autoscaled(ref: Ref, inputs: Inputs) -> bool:
 
 def _has_ended(record: Record, kind: WorkloadKind, found: Mapping[str, Copy], answering: Set[str]) -> bool:
     """A Job that was seen and is gone has been cleaned up after its end."""
+    if record.spec.unplaced and record.spec.evictions:  # The copy that was evicted has yet to run again.
+        return False
     gone = answering & set(record.spec.started)
     return all(is_finished(found[e.name], kind) if e.name in found else e.name in gone for e in record.spec.targets)

@@ -8,6 +8,7 @@ import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
+from operator import methodcaller
 
 from moorage.engine.cycle.placing import Placer, Progress, Turn
 from moorage.engine.queueing.accounts import Account, Accounts, unit_of
@@ -71,6 +72,7 @@ class Queue:
             for turn in () if number else paused:
                 self._preview(turn)
             self.gathering.release()
+            changed |= bool(self.gathering.heads) and self._evacuate(served)
             version = self._ledger.version
             placer.release_members(member for entry in {*served, *self._pending} for member in entry.members)
             if progress:
@@ -90,6 +92,15 @@ class Queue:
             changes.append(self._begin(borrowing=True))
             changes.append(self._lend(sorted((e for e in self._pending if e.account), key=self.order)))
         return any(changes)
+
+    def _evacuate(self, entries: Sequence[Entry]) -> bool:
+        """Replicas that must leave a cluster may take the room that is only being kept for a gang."""
+        changed = False
+        for entry in entries:
+            stranded = (pair for member in entry.members for pair in member.stranded.items())
+            if count := sum(count for target, (count, _) in stranded if target in entry.rules.evicts):
+                changed |= entry.advance(methodcaller("advance", growth=count))
+        return changed
 
     def _begin(self, *, borrowing: bool) -> bool:
         """Reservations go first in each class of work."""

@@ -6,7 +6,7 @@ from copy import copy
 
 from moorage.engine.commit.placements import is_removed
 from moorage.engine.fit.nodes import is_optional
-from moorage.engine.queueing.requests import Requests, affordable, lacking, recorded_use, times, used_by
+from moorage.engine.queueing.requests import Requests, affordable, at_both_sizes, lacking, recorded_use, times, used_by
 from moorage.engine.reserving.holds import Hold
 from moorage.engine.reserving.manager import ReservationManager
 from moorage.engine.result.plan import QuotaUse
@@ -100,13 +100,15 @@ class Accounts:
             if account := self._by_namespace.get(hold.reservation.ref.namespace):
                 account.holds.append(hold)
         for ref, info in infos.items():
-            if runs_to_completion(info.workload.kind) and (account := self.of(info)):
+            if runs_to_completion(info.workload.kind) and not info.workload.is_suspended and (account := self.of(info)):
                 account.jobs.add(ref)
         for ref, record in inputs.records.items():
             is_frozen = infos[ref].paused if ref in infos else not is_removed(record, state.options)
             account = self._by_namespace.get(ref.namespace)
             if account and is_frozen and ref not in inputs.reservations and not record.spec.finished:
-                account.charge(ref, recorded_use(record) or (used_by(infos[ref]) if ref in infos else {}))
+                is_daemon = ref in infos and infos[ref].workload.is_daemon
+                used = at_both_sizes(infos[ref])[0] if is_daemon else recorded_use(record)
+                account.charge(ref, used or (used_by(infos[ref]) if ref in infos else {}))
         self.update(info for info in infos.values() if info.record)
 
     def of(self, info: WorkloadInfo) -> Account | None:

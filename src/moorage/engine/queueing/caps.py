@@ -41,7 +41,8 @@ def admit(
     copies = max(1, len(holders)) if is_duplicate else 1
     all_copies = _copies_wanted(members[0], holders) if is_duplicate else 1
     arriving = [member for member in active if not member.pod_sets[0].count]
-    at_first = copies if spec.partial else max(copies, all_copies)
+    is_partial = spec.partial and not any(member.workload.is_gang for member in arriving)
+    at_first = copies if is_partial else max(copies, all_copies)
     needed = sum((Counter(_arrival(member, at_first)) for member in arriving), Counter[str]())
     refusal = _refusal(needed, left)
     if refusal:
@@ -97,6 +98,8 @@ def _growth(info: WorkloadInfo) -> tuple[int, int]:
         return has, max(0, info.wanted() - has) + sum(max(0, short) for short in floors)
     short = [(count, size) for t, count in pod_set.count.items() if count < (size := info.whole_at(pod_set, t))]
     has = min((count for count, _ in short), default=0)
+    if short and info.rules.spec.divide != "Duplicate":  # Several copies that are to become one.
+        has = min(sum(pod_set.count.values()), max(size for _, size in short))
     return has, max((size for _, size in short), default=0) - has
 
 
@@ -116,5 +119,5 @@ def _cap_replicas(
             targets = [None] if member.is_divided else list(member.pod_sets[0].count)
             asked = sum(map(member.whole, targets))
             member.cap = has + more
-            member.withheld = asked - sum(map(member.whole, targets))
+            member.withheld = max(asked - sum(map(member.whole, targets)), missing - more if member.floors else 0)
     return refusal

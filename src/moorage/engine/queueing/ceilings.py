@@ -11,8 +11,10 @@ from moorage.model.core.units import MAX_COUNT
 def set_ceilings(infos: Iterable[WorkloadInfo], accounts: Accounts, *, has_overrides: bool) -> None:
     """An override may raise an autoscaler's own ceiling, so beside overrides every autoscaler gets one."""
     scaled: dict[Account, list[WorkloadInfo]] = {}
-    for info in infos if accounts.all else ():
-        if info.has_hpa and info.pod_sets[0].count and not info.paused and (account := accounts.of(info)):
+    for info in (info for info in infos if info.has_hpa and info.pod_sets[0].count):
+        if info.evictions and info.unplaced:  # Its floor would bring back the pods for which there is no room.
+            info.ceilings = {target: max(1, count) for target, count in info.pod_sets[0].count.items()}
+        elif account := accounts.of(info):  # One that is held goes on scaling, so it keeps its share.
             scaled.setdefault(account, []).append(info)
     for account, members in scaled.items():
         room, wanted, costs = account.room(borrowing=True), [], []
@@ -25,7 +27,7 @@ def set_ceilings(infos: Iterable[WorkloadInfo], accounts: Accounts, *, has_overr
         granted = share_out(wanted, costs, room)
         spare = share_out([MAX_COUNT if has_overrides else 0] * len(members), costs, room)
         for info, asked, more, beyond in zip(members, wanted, granted, spare, strict=True):
-            if more < asked or has_overrides or info.withheld:
+            if not info.paused and (more < asked or has_overrides or info.withheld):
                 counts = info.pod_sets[0].count
                 each, odd = divmod(more + beyond, len(counts)) if info.is_divided else (more + beyond, 0)
                 info.ceilings = {

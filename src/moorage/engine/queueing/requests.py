@@ -37,6 +37,21 @@ def recorded_use(record: Record) -> Counter[str]:
     return used
 
 
+def at_both_sizes(info: WorkloadInfo) -> tuple[Counter[str], Counter[str]]:
+    """Where nodes or an autoscaler set the count: what the pods that it has now request, as recorded and as edited."""
+    pod_set, before, after = info.pod_sets[0], Counter[str](), Counter[str]()
+    ledger, entries = pod_set.ledger, info.record.spec.targets if info.record else ()
+    recorded = {ledger.fleet.index[entry.name]: entry.pods[0].requests for entry in entries if entry.pods}
+    for target, count in pod_set.count.items():
+        pods = pod_set.at(target).pods
+        if info.workload.is_daemon:
+            count = int(np.count_nonzero((ledger.fit(pods).allowed & ledger.nodes.existing)[ledger.nodes.of(target)]))
+        each = dict(pods.shape.requests)
+        before.update(times(amounts(recorded[target]) if target in recorded else each, count))
+        after.update(times(each, count))
+    return before, after
+
+
 def replica_of(pod_set: PodSet) -> Counter[str]:
     """Where overrides make its pods differ, the largest."""
     largest = Counter[str]()

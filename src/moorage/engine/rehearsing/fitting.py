@@ -1,8 +1,9 @@
 """How much more of one workload fits, once the whole plan has had its room."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
@@ -17,12 +18,14 @@ from moorage.engine.fit.free_resources import Spots
 from moorage.engine.fit.ledger import Ledger
 from moorage.engine.fit.shortage import Shortages
 from moorage.engine.options import Options
+from moorage.engine.queueing.requests import Requests, affordable, copy_of, lacking, replica_of, times
 from moorage.engine.result.obstacles import Obstacle, Why
 from moorage.engine.result.plan import NewNodes, Plan
 from moorage.engine.state.pod_sets import Counts
 from moorage.engine.state.workload_info import WorkloadInfo, together, total, trial
 from moorage.model.api.inputs import Inputs
 from moorage.model.core.objects import Ref
+from moorage.model.core.units import format_amount
 
 MOST_REPLICAS, MOST_INSTANCES = 100_000, 1_000
 
@@ -62,8 +65,26 @@ def _fit(cycle: Cycle, ref: Ref) -> Fitting:
     info, ledger = cycle.infos[ref], cycle.ledger
     members = next(group for group in together(cycle.infos.values()) if info in group)
     others = tuple(member.workload.ref for member in members if member is not info)
-    replicas = _replicas(ledger, _beside(info, members)) if len(info.pod_sets) == 1 else None
-    return Fitting(ref, others, replicas, _instances(ledger, members))
+    account = cycle.accounts.of(info)
+
+    def within_quota(each: Requests, most: int, measure: Callable[[int], Room]) -> Room:
+        left = account.room(borrowing=True) if account else {}
+        room = measure(min(most, allowed := affordable(each, left)))
+        if not (account and room.is_cut and allowed < most):
+            return room
+        name = lacking(times(each, allowed + 1), left)
+        cause = f"{account.ref} has a limit of {format_amount(name, account.limit[name])} {name}"
+        names = [ledger.fleet.names[target] for target in info.rules.eligible.nonzero()[0].tolist()]
+        return room._replace(is_cut=False, limits=dict.fromkeys(names, cause))
+
+    replicas, copies = None, max(1, len(info.counts())) if info.rules.spec.divide == "Duplicate" else 1
+    if len(info.pod_sets) == 1:
+        each = times(replica_of(info.pod_sets[0]), copies)
+        replicas = within_quota(each, MOST_REPLICAS, partial(_replicas, ledger, _beside(info, members)))
+    whole = sum(
+        (Counter(times(copy_of(_fresh(m)), 1 if m.workload.is_daemon else copies)) for m in members), Counter[str]()
+    )
+    return Fitting(ref, others, replicas, within_quota(whole, MOST_INSTANCES, partial(_instances, ledger, members)))
 
 
 def _beside(info: WorkloadInfo, members: Sequence[WorkloadInfo]) -> WorkloadInfo:
@@ -80,11 +101,19 @@ def _fresh(info: WorkloadInfo) -> WorkloadInfo:
     siblings: dict[str, Spots] = {}
     pod_sets = [type(pod_set)(pod_set.ledger, pod_set.name, pod_set.variants, siblings) for pod_set in info.pod_sets]
     return structs.replace(
-        info, pod_sets=pod_sets, record=None, paused="", finished=False, rebalancing=False, stranded={}
+        info,
+        pod_sets=pod_sets,
+        record=None,
+        paused="",
+        finished=False,
+        rebalancing=False,
+        stranded={},
+        cap=None,
+        most_copies=None,
     )
 
 
-def _replicas(ledger: Ledger, info: WorkloadInfo) -> Room:
+def _replicas(ledger: Ledger, info: WorkloadInfo, limit: int) -> Room:
     info = _fresh(info) if info.paused or info.finished else structs.replace(info, stranded={})
     info.rules, info.rebalancing = copy(info.rules), False
     info.rules.spec = structs.replace(info.rules.spec, partial=True)
@@ -92,25 +121,25 @@ def _replicas(ledger: Ledger, info: WorkloadInfo) -> Room:
     with trial(ledger, info.pod_sets):
         decider, before = decider_of(ledger, [info]), info.counts()
         if not isinstance(decider, Divided):
-            return _growing_whole(ledger, decider)
-        decider.wanted = sum(before.values()) + MOST_REPLICAS
+            return _growing_whole(ledger, decider, limit)
+        decider.wanted = sum(before.values()) + limit
         decider.advance(growth=None)
         added = {target: count - before.get(target, 0) for target, count in info.counts().items()}
         amount = max(0, sum(added.values()))
         obstacles = decider.obstacles(Shortages(ledger))
-        return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
+        return _room(ledger, amount, amount >= limit, added, obstacles, new_nodes(ledger, was_open))
 
 
-def _growing_whole(ledger: Ledger, decider: Decider) -> Room:
+def _growing_whole(ledger: Ledger, decider: Decider, limit: int) -> Room:
     """Whole copies grow where they are, all alike."""
     info, was_open = decider.members[0], ledger.occupants > 0
     pod_set, rules, before = info.pod_sets[0], decider.rules, info.counts()
     if not before:
         decider.advance(growth=None)
     holders = info.counts()
-    capacity = pod_set.capacity(rules.eligible, max(holders.values(), default=0) + MOST_REPLICAS)[0]
+    capacity = pod_set.capacity(rules.eligible, max(holders.values(), default=0) + limit)[0]
     most = {t: int(min(capacity[t], rules.most[t])) if rules.eligible[t] else n for t, n in holders.items()}
-    amount = max(0, min(MOST_REPLICAS, min((most[t] - before.get(t, 0) for t in holders), default=0)))
+    amount = max(0, min(limit, min((most[t] - before.get(t, 0) for t in holders), default=0)))
     pod_set.ensure({target: before.get(target, 0) + amount for target in holders})
     shortages = Shortages(ledger)
     obstacles = decider.obstacles(shortages) if not holders else {}
@@ -120,14 +149,14 @@ def _growing_whole(ledger: Ledger, decider: Decider) -> Room:
             rules.barred.get(target) or why or shortages.of(pod_set.at(target).pods).at(target, 0, 1, pod_set.siblings)
         )
     added = dict.fromkeys(holders, amount)
-    return _room(ledger, amount, amount >= MOST_REPLICAS, added, obstacles, new_nodes(ledger, was_open))
+    return _room(ledger, amount, amount >= limit, added, obstacles, new_nodes(ledger, was_open))
 
 
-def _instances(ledger: Ledger, members: Sequence[WorkloadInfo]) -> Room:
+def _instances(ledger: Ledger, members: Sequence[WorkloadInfo], limit: int) -> Room:
     added, was_open, amount = Counter[int](), ledger.occupants > 0, 0
     with ledger.trial():
         added_nodes = new_nodes(ledger, was_open)
-        while amount < MOST_INSTANCES:
+        while amount < limit:
             decider = decider_of(ledger, fresh := [_fresh(member) for member in members])
             decider.advance(growth=None)
             if decider.wants_more or not any(count for member in fresh for count in member.counts().values()):
@@ -135,8 +164,8 @@ def _instances(ledger: Ledger, members: Sequence[WorkloadInfo]) -> Room:
             added.update(total(member.counts() for member in fresh if not member.workload.is_daemon))
             amount += 1
             added_nodes = new_nodes(ledger, was_open) if ledger.can_add_nodes else added_nodes
-        obstacles = decider.obstacles(Shortages(ledger)) if amount < MOST_INSTANCES else {}
-    return _room(ledger, amount, amount >= MOST_INSTANCES, added, obstacles, added_nodes)
+        obstacles = decider.obstacles(Shortages(ledger)) if amount < limit else {}
+    return _room(ledger, amount, amount >= limit, added, obstacles, added_nodes)
 
 
 def _room(
