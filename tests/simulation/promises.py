@@ -1,13 +1,16 @@
 """The promises, checked around every write that a controller makes."""
 
+import base64
 import json
 import logging
+import zlib
 from asyncio import get_running_loop
 from collections import Counter
 from contextlib import contextmanager
 
 from simulation.world import GPUS, SHARDS, SLOTS
 
+from moorage.fleet.pull.names import PREFIX
 from moorage.model.core.objects import dig, dig_all
 
 SECRET = "aHVudGVyMg=="
@@ -82,10 +85,13 @@ class Promises:
         if server is self.world.hub:
             assert (
                 plural in ("leases", "events", "placements", "rolloutapprovals", "rolloutrequests")
-                or namespace == "moorage-system"
+                or namespace.startswith(("moorage-system", PREFIX))
                 or request.path.endswith("/status")
             )
             assert SECRET.encode() not in request.body, "a Secret's value left its object"
+            if plural == "configmaps" and namespace.startswith(PREFIX):
+                chunks = (chunk for key, chunk in new["binaryData"].items() if key != "index")
+                assert all(SECRET.encode() not in zlib.decompress(base64.b64decode(chunk)) for chunk in chunks)
             self._note_records()
             return
         assert not old or is_ours(old) or plural == "pods", f"somebody else's {name} was written to"

@@ -1,8 +1,8 @@
 """One seed: what a fleet's users do, with and without what goes wrong meanwhile.
 
-`PYTHONPATH=tests python -m simulation.story FIRST [COUNT] [-w] [-v]` runs seeds, and replays one that failed. With
+`PYTHONPATH=tests python -m simulation.story FIRST [COUNT] [-w] [-p] [-v]` runs seeds, and replays one that failed. With
 `-w` the users are those of whims.py and callers.py, with `-a` the administrator of chores.py, and with `-r` they roll
-out the releases of releasing.py.
+out the releases of releasing.py. With `-p`, except under `-a`, one to three of the members pull.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from simulation import chores, releasing
 from simulation.callers import Callers
 from simulation.promises import SECRET, Promises, is_ours
 from simulation.whims import Whims
-from simulation.world import MEMBERS, SHOP, World, run, set_up
+from simulation.world import MEMBERS, PULLING, SHOP, World, run, set_up
 
 from moorage.kube.tasks import stop
 from moorage.model.core.objects import dig
@@ -120,7 +120,8 @@ def end_state(world):
     for server in world.members.values():
         for (_, name), body in server.objects["deployments"].items():
             state[server.name, name[:3], str(body["spec"]["template"]["spec"])] += body["spec"]["replicas"]
-        state.update((server.name, name) for plural in ("configmaps", "secrets") for _, name in server.objects[plural])
+        followers = (key for plural in ("configmaps", "secrets") for key in server.objects[plural])
+        state.update((server.name, name) for namespace, name in followers if namespace == "shop")
     for (_, name), body in world.hub.objects["placements"].items():
         if not name.startswith("gpu"):
             state[
@@ -129,9 +130,9 @@ def end_state(world):
     return state
 
 
-async def live(seed, faults, *, whimsical=False):
+async def live(seed, faults, *, whimsical=False, pulling=None):
     promises = Promises()
-    world = promises.world = World(random.Random(seed), promises)
+    world = promises.world = World(random.Random(seed), promises, pulling=pulling)
     world.odds = {fault: ODDS[fault] for fault in faults if fault in ODDS}
     set_up(world)
     world.start(2 if faults else 1)
@@ -154,8 +155,11 @@ async def live(seed, faults, *, whimsical=False):
         await stop(list(world.tasks))
 
 
-def check(seed, *, whimsical, administered, released):
+def check(seed, *, whimsical, administered, released, pulled):
     dice = random.Random(f"faults {seed}")
+    if pulled:
+        PULLING.clear()
+        PULLING.update(random.Random(seed).sample(MEMBERS, seed % 3 + 1))
     if released:
         odds = {fault: ODDS[fault] for fault in dice.sample(sorted(ODDS), dice.randint(0, 4))}
         return run(releasing.live(seed, odds, with_partitions=dice.random() < 0.4))
@@ -164,7 +168,7 @@ def check(seed, *, whimsical, administered, released):
     faults = dice.sample(FAULTS, dice.randint(1, 5))
     if whimsical:
         return run(live(seed, faults[1:], whimsical=True))[1:]
-    expected, _, _ = run(live(seed, ()))
+    expected, _, _ = run(live(seed, (), pulling=()))
     found, writes, struck = run(live(seed, faults))
     assert found == expected, f"with {faults}, it lacks {expected - found} and has {found - expected}"
     return writes, struck
@@ -202,5 +206,6 @@ if __name__ == "__main__":
             whimsical="-w" in sys.argv,
             administered="-a" in sys.argv,
             released="-r" in sys.argv,
+            pulled="-p" in sys.argv,
         )
     )

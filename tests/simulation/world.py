@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import random
 import selectors
 from contextlib import aclosing, suppress
@@ -10,6 +11,8 @@ import yaml
 from builders import thing
 from simulation.server import HUB, MEMBER, Server
 
+from moorage.fleet.pull.agent import Agent
+from moorage.fleet.pull.names import namespace_of
 from moorage.hub.controller import Controller
 from moorage.hub.kinds import OWN_KINDS
 from moorage.hub.settings import Settings
@@ -20,6 +23,8 @@ from moorage.model.core.objects import dig
 
 EPOCH = 1_800_000_000
 MEMBERS = ("a", "b", "c")
+# The members that pull, where a story does not say. MOORAGE_TEST_PULLING=a,b runs every story so.
+PULLING = set(os.environ.get("MOORAGE_TEST_PULLING", "").split(","))
 SHOP = {"namespace": "shop"}
 GPUS = 3
 SHARDS, SLOTS = ("s1", "s2"), 3
@@ -137,7 +142,7 @@ class Link:
 
     async def _passable(self, seconds):
         await self.process.awake.wait()
-        if self.server.name in self.world.partitioned:
+        if self.process.is_cut_off_from(self.server):
             await asyncio.sleep(self.world.dice.choice([0.01, min(seconds, 30)]))
             raise UnreachableError("partitioned")
 
@@ -176,7 +181,7 @@ class Link:
         await asyncio.sleep(world.latency())
         await self.process.awake.wait()
         try:
-            with world.watching(self.server, request, is_late=not self.process.controller.elector.is_leader):
+            with world.watching(self.server, request, is_late=self.process.is_late):
                 return self.server.handle(request)
         except ApiError as error:
             return error
@@ -204,12 +209,45 @@ class Link:
         pass
 
 
-class Process:
-    """A controller that is started again whenever it crashes."""
-
+class _Program:
     def __init__(self, world, name):
         self.world, self.name, self.awake, self.is_dead = world, name, asyncio.Event(), False
         self.awake.set()
+
+    async def freeze(self, seconds):
+        self.awake.clear()
+        await asyncio.sleep(seconds)
+        self.awake.set()
+
+
+class AgentProcess(_Program):
+    """A pulling member's agent, which is started again whenever it crashes. A partition leaves it its own cluster."""
+
+    def __init__(self, world, name):
+        super().__init__(world, name)
+        self.agent = Agent(name, Client(Link(self, world.hub)), lambda: Client(Link(self, world.members[name])), now)
+        self.task, world.agents[name] = world.spawn(self.agent.run()), self
+
+    @property
+    def is_late(self):
+        return self.is_dead
+
+    def is_cut_off_from(self, server):
+        return server is self.world.hub and not self.world.partitioned.isdisjoint(["hub", self.name])
+
+    def crash(self, *, restart=True):
+        if not self.is_dead:
+            self.is_dead = True
+            self.task.cancel()
+            if restart:
+                AgentProcess(self.world, self.name)
+
+
+class Process(_Program):
+    """A controller that is started again whenever it crashes."""
+
+    def __init__(self, world, name):
+        super().__init__(world, name)
 
         async def offload(job):
             await asyncio.sleep(world.latency() * 10)
@@ -228,10 +266,12 @@ class Process:
         self.controller = Controller(Client(Link(self, world.hub)), settings)
         self.task = world.spawn(self.controller.run())
 
-    async def freeze(self, seconds):
-        self.awake.clear()
-        await asyncio.sleep(seconds)
-        self.awake.set()
+    @property
+    def is_late(self):
+        return not self.controller.elector.is_leader
+
+    def is_cut_off_from(self, server):
+        return server.name in self.world.partitioned
 
     def crash(self, *, restart=True):
         if not self.is_dead:
@@ -244,7 +284,7 @@ class Process:
 class World:
     """`odds` has the chance of each fault at each opportunity. `watching` wraps every write of a controller."""
 
-    def __init__(self, dice, watching, more=(), members=MEMBERS):
+    def __init__(self, dice, watching, more=(), members=MEMBERS, pulling=None):
         self.metrics = {}
         self.dice, self.watching, self.odds, self.struck = dice, watching, {}, set()
         self.hub, self.members = (
@@ -252,7 +292,7 @@ class World:
             {name: Server(name, [*MEMBER, *more]) for name in members},
         )
         self.servers, self.partitioned, self.tasks, self.failures = self.members | {"hub": self.hub}, set(), set(), []
-        self.kubeconfig, self.processes = Kubeconfig(), []
+        self.kubeconfig, self.processes, self.agents = Kubeconfig(), [], {}
         config = {"clusters": [{"name": name, "cluster": {"server": name}} for name in members]}
         config["contexts"] = [{"name": name, "context": {"cluster": name}} for name in members]
         self.kubeconfig.add(yaml.safe_dump(config).encode(), "kubeconfig")
@@ -263,10 +303,22 @@ class World:
         self.put(self.hub, *(thing("CustomResourceDefinition", name, api="apiextensions.k8s.io/v1") for name in names))
         for server in self.members.values():
             self.spawn(run_pods(server))
+        self.pulling = set()
+        for name in sorted(self.members.keys() & set(PULLING if pulling is None else pulling)):
+            self.join(name)
 
     async def ask(self, address, expression):
         await asyncio.sleep(self.latency())
         return self.metrics.get(expression, "the query gives no series")
+
+    def join(self, name):
+        """As `moorage join` does."""
+        self.pulling.add(name)
+        self.put(self.hub, thing("Namespace", namespace_of(name), api="v1"))
+        if cluster := self.hub.get("clusters", "", name):
+            self.put(self.hub, cluster)
+        if name not in self.agents or self.agents[name].is_dead:
+            AgentProcess(self, name)
 
     def start(self, count):
         self.processes += [Process(self, f"controller-{len(self.processes) + number}") for number in range(count)]
@@ -299,8 +351,13 @@ class World:
         plural = next(plural for plural, resource in server.resources.items() if resource.kind == body["kind"])
         return plural, server.get(plural, body["metadata"].get("namespace", ""), body["metadata"]["name"])
 
+    def _connected(self, body):
+        if body["kind"] == "Cluster" and body["metadata"]["name"] in self.pulling:
+            return body | {"spec": body["spec"] | {"connection": {"pull": True}}}
+        return body
+
     def put(self, server, *bodies, how=None):
-        for body in bodies:
+        for body in map(self._connected, bodies):
             plural, old = self._place(server, body)
             if how:
                 server.submit(plural, old, body, how)

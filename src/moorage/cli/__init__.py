@@ -22,6 +22,8 @@ from moorage.cli.commands import (
     init,
     inspecting,
     install,
+    join,
+    member,
     moving,
     plan,
     render,
@@ -49,7 +51,8 @@ app = typer.Typer(
 )
 _COMMANDS = (
     init.init, plan.plan, explain.explain, drill.drill, fit.fit, render.render, snapshot.snapshot, apply.apply,
-    import_.import_, schema.schema, install.install, controller.controller, status.status, console.console,
+    import_.import_, schema.schema, install.install, controller.controller, join.join, member.member,
+    status.status, console.console,
     inspecting.get, inspecting.logs, inspecting.events, moving.drain, moving.cordon, moving.uncordon, moving.rebalance,
     bundle.bundle, agent.agent,
 )  # fmt: skip

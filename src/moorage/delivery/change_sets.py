@@ -11,6 +11,7 @@ from msgspec import structs
 from moorage.delivery.copies import Copy, Inventory, Listing, listings
 from moorage.delivery.desired_objects import Delivery, deliver
 from moorage.delivery.differences import differences
+from moorage.delivery.drift import Declared, declared_objects
 from moorage.delivery.moves import Move, moves_of, tenant_moves
 from moorage.delivery.ordering import Ordering
 from moorage.delivery.placeholder_readiness import PlaceholderReadiness, placeholder_readiness_of, still_warming
@@ -51,6 +52,8 @@ class ChangeSet:
     rollouts: Rollouts
     # By cluster: all that it is to have.
     objects: Mapping[str, Collection[Ref]]
+    # The same with their bodies, for the clusters that pull.
+    declared: Mapping[str, Mapping[Ref, Declared]]
 
     @cached_property
     def sent(self) -> set[Ref]:
@@ -198,6 +201,7 @@ class SyncPlan:
             draft.delivery.leftovers,
             rollouts,
             {name: list(objects) for name, objects in draft.delivery.objects.items()},
+            _declared(draft),
         )
 
     def _waiting_for(self, moves: Mapping[Ref, Move]) -> Decision:
@@ -250,6 +254,15 @@ def _steps(draft: _Draft, moves: Mapping[Ref, Move]) -> dict[str, list[Step]]:
             due += [Step(Stage.MARK, "keep", copy.ref, copy) for copy in kept if not copy.is_deleting]
             steps[name] = ordering.arrange(name, due)
     return steps
+
+
+def _declared(draft: _Draft) -> dict[str, Mapping[Ref, Declared]]:
+    return {
+        name: declared_objects(view, draft.delivery, name)
+        for names, view in draft.parts
+        for name in names
+        if (target := view.resolver.targets.get(name)) and target.pulls
+    }
 
 
 def _withheld(

@@ -79,7 +79,7 @@ class Sender:
         if shipment.hook:
             return body, None  # It is written when its turn comes.
         action: Action | None = "create" if not (copy or other) else "update"
-        body = _with_later_restart(body, copy)
+        body = with_later_restart(body, copy)
         if copy and not self._differs(copy, body):
             action = None
         if shipment.free_count:
@@ -134,11 +134,15 @@ class Sender:
         seen = assignment.autoscaled.get(target, live) if assignment else planned
         if planned > max(seen, live) or planned < min(seen, live):
             return with_value(body, pointer, planned), True
-        # A field that its only owner stops declaring goes back to its default, which is one replica.
-        return with_value(body, pointer, live if owns(there, pointer) else None), False
+        return with_live_count(body, pointer, there), False
 
 
-def _with_later_restart(body: Json, copy: Copy | None) -> Json:
+def with_live_count(body: Json, pointer: str, there: Copy) -> Json:
+    """A field that its only owner stops declaring goes back to its default, which is one replica."""
+    return dict(with_value(body, pointer, (dig(there.body, pointer) or 0) if owns(there, pointer) else None))
+
+
+def with_later_restart(body: Json, copy: Copy | None) -> Json:
     """`kubectl rollout restart` on a member is no drift. Undoing it would restart the pods once more."""
     if copy and (ours := dig(body, _RESTARTED_AT)) and (theirs := dig(copy.body, _RESTARTED_AT)):
         with suppress(FieldError):

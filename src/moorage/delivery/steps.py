@@ -1,6 +1,6 @@
 """One write to a member, and the reasons that can keep a workload from being complete there."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ class Step(NamedTuple):
     # The workload that the object is, or is a part of.
     leader: Ref | None = None
     # For a deletion: the objects that stay on the cluster.
-    staying: Container[Ref] = ()
+    staying: Collection[Ref] = ()
     # The pods of one wave reach the scheduler before those of the next.
     wave: int = 0
     # Objects that must be gone from the cluster first.

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from moorage.delivery.copies import Copy
@@ -13,6 +14,7 @@ from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.placements import KIND, Placements
 from moorage.hub.loops.cluster_registry import CLUSTER
 from moorage.hub.metrics import Metrics
+from moorage.hub.pull.member import PullingMember
 from moorage.hub.scheduling.full_plan import FullPlan
 from moorage.hub.scheduling.work_queue import LEISURELY, PROMPT, WorkQueue
 from moorage.hub.settings import Settings
@@ -46,6 +48,7 @@ class EventHandlers:
     def __init__(self, term: TermView, queue: WorkQueue, settings: Settings, metrics: Metrics) -> None:
         self._term, self._queue, self._settings, self._metrics = term, queue, settings, metrics
         self.arrivals = Arrivals()
+        self._failures: dict[str, Mapping[str, object]] = {}
 
     def placement_written(self, is_sure: bool) -> None:
         if not is_sure:
@@ -133,6 +136,16 @@ class EventHandlers:
                 pool.spec.stateful_set and key[0] in ("", pool.spec.stateful_set.namespace) for pool in pools
             )
             self._queue.ask(PROMPT if is_urgent else LEISURELY)
+
+    def snapshot_changed(self, member: PullingMember) -> None:
+        """It does not say which pods have changed, so any active reservation there makes it urgent."""
+        failures = member.status.failures if member.status else {}
+        before = self._failures.pop(member.name, {})
+        self._failures |= {member.name: failures} if failures else {}
+        for owner in (owner for owner in failures.keys() | before.keys() if failures.get(owner) != before.get(owner)):
+            self._term.status_writer.look_at(self._term.reports.owning(owner) if owner.count("/") > 1 else ())
+        holds = self._term.full_plan.sync_plan.decision.plan.reservations if self._term.full_plan else ()
+        self._queue.ask(PROMPT if any(found.active and member.name in found.targets for found in holds) else LEISURELY)
 
     def step_done(self, target: str, step: Step) -> None:
         self._metrics.writes.labels(target, step.verb).inc()

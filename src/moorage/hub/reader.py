@@ -22,6 +22,7 @@ from moorage.hub.cache.store import Store
 from moorage.hub.loops.calendars import Calendars
 from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.loops.shards import ShardWatch
+from moorage.hub.pull.member import PullingMember
 from moorage.hub.scheduling.capturing import Capturer
 from moorage.hub.scheduling.full_plan import Capture
 from moorage.hub.settings import Settings
@@ -120,6 +121,9 @@ class Reader:
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None:
         if old != new:
             self._changed()
+
+    def snapshot_changed(self, member: PullingMember) -> None:
+        self._changed()
 
     def health_changed(self, name: str) -> None:
         self._changed()

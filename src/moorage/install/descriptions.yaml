@@ -116,6 +116,7 @@ retiring: Copies on their way out.
 rules: The edits, in order.
 schedulerName: The scheduler that places the reserved pods.
 score: Plugins that choose where the next replica goes.
+pull: The cluster's own agent dials the hub, which then needs no way to it. See `moorage join`.
 secretRef: A Secret on the hub whose key kubeconfig holds a kubeconfig.
 select: Which objects. An empty entry is everything in scope.
 selector: Targets, by their labels.

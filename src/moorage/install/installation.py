@@ -1,9 +1,11 @@
 """What `moorage install` puts on a hub, or on a member. The Helm chart gives the same objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from moorage.fleet.pull.names import PREFIX
 from moorage.hub.kinds import MANIFEST_KINDS, OWN_KINDS, REQUEST_KINDS, SUMMED_KINDS, object_name
 from moorage.install.definitions import definitions
+from moorage.install.objects import READ, binding, confined_pod, manifest, role, rule
 from moorage.manifests.placeholders import FIXTURES
 from moorage.model.api.reservations import NAMESPACE
 from moorage.model.core.annotations import FLEET, INERT
@@ -11,8 +13,8 @@ from moorage.model.core.catalog import RBAC
 from moorage.model.core.objects import GROUP, HOME, Json
 
 PORT = 8080
-_READ = ("get", "list", "watch")
-_WRITE = (*_READ, "create", "patch", "delete")
+MEMBER_ACCOUNT = "moorage-member"
+_WRITE = (*READ, "create", "patch", "delete")
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _HUBS_CONTROLLERS = (
     "system:kube-controller-manager",
@@ -21,44 +23,20 @@ _HUBS_CONTROLLERS = (
 )
 
 
-def _object(
-    api_version: str, kind: str, name: str, namespace: str = "", labels: Json | None = None, **body: object
-) -> Json:
-    metadata = {"name": name, "namespace": namespace, "labels": labels}
-    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}} | body
-
-
-def _rule(group: str, resources: Iterable[str], verbs: Sequence[str]) -> Json:
-    return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)}
-
-
-def _role(name: str, rules: list[Json], namespace: str = "", labels: Json | None = None) -> Json:
-    return _object(f"{RBAC}/v1", "Role" if namespace else "ClusterRole", name, namespace, labels, rules=rules)
-
-
-def _binding(name: str, account: str, namespace: str = "") -> Json:
-    kind = "Role" if namespace else "ClusterRole"
-    role, subject = (
-        {"apiGroup": RBAC, "kind": kind, "name": name},
-        {"kind": "ServiceAccount", "name": account, "namespace": HOME},
-    )
-    return _object(f"{RBAC}/v1", f"{kind}Binding", name, namespace, roleRef=role, subjects=[subject])
-
-
 def _account(name: str, rules: list[Json]) -> list[Json]:
     """Its rights are gathered by a label, so that a role for one more kind can join them."""
     label = {f"{GROUP}/aggregate-to": name}
     gathering = {"clusterRoleSelectors": [{"matchLabels": label}]}
     return [
-        _object("v1", "ServiceAccount", name, HOME),
-        _role(f"{name}-base", rules, labels=label),
-        _object(f"{RBAC}/v1", "ClusterRole", name, aggregationRule=gathering),
-        _binding(name, name),
+        manifest("v1", "ServiceAccount", name, HOME),
+        role(f"{name}-base", rules, labels=label),
+        manifest(f"{RBAC}/v1", "ClusterRole", name, aggregationRule=gathering),
+        binding(name, name),
     ]
 
 
 def home() -> Json:
-    return _object("v1", "Namespace", HOME, labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    return manifest("v1", "Namespace", HOME, labels={"pod-security.kubernetes.io/enforce": "restricted"})
 
 
 def shared_objects() -> list[Json]:
@@ -66,38 +44,37 @@ def shared_objects() -> list[Json]:
     plurals = {kind: own.resource.plural for kind, own in OWN_KINDS.items()}
     namespaced = [plurals[kind] for kind, own in OWN_KINDS.items() if own.resource.namespaced]
     rules = [
-        *(_rule(group, kinds.values(), _READ) for group, kinds in MANIFEST_KINDS.items()),
-        _rule(GROUP, plurals.values(), _READ),
-        _rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update", "patch"]),
-        *(_rule(group, [f"{MANIFEST_KINDS[group][kind]}/status"], ["patch"]) for group, kind in SUMMED_KINDS),
-        _rule(GROUP, ["placements"], ["create", "update", "delete"]),
-        _rule(GROUP, [plurals[kind] for kind in REQUEST_KINDS], ["delete"]),
-        _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
-        _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
-        _rule("", ["events"], ["get", "create"]),
-        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], _READ),
+        *(rule(group, kinds.values(), READ) for group, kinds in MANIFEST_KINDS.items()),
+        rule(GROUP, plurals.values(), READ),
+        rule(GROUP, [f"{plural}/status" for plural in plurals.values()], ["update", "patch"]),
+        *(rule(group, [f"{MANIFEST_KINDS[group][kind]}/status"], ["patch"]) for group, kind in SUMMED_KINDS),
+        rule(GROUP, ["placements"], ["create", "update", "delete"]),
+        rule(GROUP, [plurals[kind] for kind in REQUEST_KINDS], ["delete"]),
+        rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
+        rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
+        rule("", ["events"], ["get", "create"]),
+        rule("coordination.k8s.io", ["leases"], ["list", "watch"]),
+        rule("apiextensions.k8s.io", ["customresourcedefinitions"], READ),
     ]
     own_namespace = [
-        _rule("coordination.k8s.io", ["leases"], ["get", "create", "update"]),
-        _rule("", ["configmaps"], ["create", "update", "delete"]),
+        rule("coordination.k8s.io", ["leases"], ["get", "create", "update"]),
+        rule("", ["configmaps"], ["create", "update", "delete"]),
     ]
     written = [plural for plural in namespaced if plural not in ("placements", "rolloutapprovals")] + ["tenants/scale"]
     return [
         *_account("moorage", rules),
-        _role("moorage", own_namespace, HOME),
-        _binding("moorage", "moorage", HOME),
+        role("moorage", own_namespace, HOME),
+        binding("moorage", "moorage", HOME),
         # Whoever asks for a status must be able to tell whether a controller is there to keep it true.
-        _role("moorage-status", [_rule("coordination.k8s.io", ["leases"], ["get"])], HOME),
-        _binding("moorage-status", "", HOME)
+        role("moorage-status", [rule("coordination.k8s.io", ["leases"], ["get"])], HOME),
+        binding("moorage-status", "", HOME)
         | {"subjects": [{"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}]},
-        _role("moorage-view", [_rule(GROUP, namespaced, _READ)], labels={f"{RBAC}/aggregate-to-view": "true"}),
-        _role(
-            "moorage-edit", [_rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}
-        ),
+        role("moorage-view", [rule(GROUP, namespaced, READ)], labels={f"{RBAC}/aggregate-to-view": "true"}),
+        role("moorage-edit", [rule(GROUP, written, [*_WRITE, "update"])], labels={f"{RBAC}/aggregate-to-edit": "true"}),
         # No default role includes it: whoever may edit a workload may not for that reason approve it.
-        _role(
+        role(
             "moorage-approver",
-            [_rule(GROUP, ["rolloutapprovals"], [*_READ, "create"]), _rule(GROUP, ["placements"], _READ)],
+            [rule(GROUP, ["rolloutapprovals"], [*READ, "create"]), rule(GROUP, ["placements"], READ)],
         ),
         *_admission_policies(),
         *_own_cluster_objects(),
@@ -113,26 +90,26 @@ def _observing_rules() -> list[Json]:
         "karpenter.sh": ["nodepools"],
         "cluster.x-k8s.io": ["machinedeployments"],
     }
-    return [_rule(group, plurals, _READ) for group, plurals in kinds.items()]
+    return [rule(group, plurals, READ) for group, plurals in kinds.items()]
 
 
 def _buffer_rules(verbs: Sequence[str]) -> list[Json]:
-    return [_rule("", ["podtemplates"], verbs), _rule("autoscaling.x-k8s.io", ["capacitybuffers"], verbs)]
+    return [rule("", ["podtemplates"], verbs), rule("autoscaling.x-k8s.io", ["capacitybuffers"], verbs)]
 
 
 def _own_cluster_objects() -> list[Json]:
     """Enough to keep reservations on the hub itself."""
-    reading = [_rule("", ["nodes", "pods"], _READ), *_observing_rules()]
+    reading = [rule("", ["nodes", "pods"], READ), *_observing_rules()]
     writing = [
-        _rule("apps", ["deployments", "daemonsets"], _WRITE),
-        _rule("batch", ["jobs"], _WRITE),
+        rule("apps", ["deployments", "daemonsets"], _WRITE),
+        rule("batch", ["jobs"], _WRITE),
         *_buffer_rules(_WRITE),
     ]
     return [
         *(fixture.body for fixture in FIXTURES.values()),
-        _role("moorage-own-cluster", [*reading, *_buffer_rules(_READ)], labels={f"{GROUP}/aggregate-to": "moorage"}),
-        _role("moorage", writing, NAMESPACE),
-        _binding("moorage", "moorage", NAMESPACE),
+        role("moorage-own-cluster", [*reading, *_buffer_rules(READ)], labels={f"{GROUP}/aggregate-to": "moorage"}),
+        role("moorage", writing, NAMESPACE),
+        binding("moorage", "moorage", NAMESPACE),
     ]
 
 
@@ -144,8 +121,8 @@ def _admission_policies() -> list[Json]:
             "validations": [{"expression": expression, "message": message}],
         }
         return [
-            _object(_ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec),
-            _object(
+            manifest(_ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec),
+            manifest(
                 _ADMISSION,
                 "ValidatingAdmissionPolicyBinding",
                 name,
@@ -197,6 +174,12 @@ def _admission_policies() -> list[Json]:
             "The values of a Secret belong in a Secret. `moorage bundle` puts them there.",
         ),
         *policy(
+            "moorage-members",
+            [writes("", ["namespaces"], "CREATE")],
+            f"!object.metadata.name.startsWith('{PREFIX}') || " + may(GROUP, "clusters", "'update'"),
+            "A namespace of this name holds a member's Secrets, so only `moorage join` makes one.",
+        ),
+        *policy(
             "moorage-namespaces",
             [writes("", ["namespaces", "namespaces/status", "namespaces/finalize"], "UPDATE")],
             "(object.metadata.labels == oldObject.metadata.labels && "
@@ -219,28 +202,14 @@ def deployment(fleet: str, image: str, replicas: int = 2) -> Json:
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, "failureThreshold": 6},
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": "http"}, "timeoutSeconds": 5},
         "resources": {"requests": {"cpu": "200m", "memory": "384Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
-        "volumeMounts": [{"name": "kubeconfig", "mountPath": "/etc/moorage"}, {"name": "tmp", "mountPath": "/tmp"}],
     }
-    pod = {
-        "serviceAccountName": "moorage",
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
-        "volumes": [
-            {"name": "kubeconfig", "secret": {"secretName": f"{object_name(fleet)}-kubeconfig", "optional": True}},
-            {"name": "tmp", "emptyDir": {"medium": "Memory"}},
-        ],
-    }
+    pod = confined_pod("moorage", container, {"secretName": f"{object_name(fleet)}-kubeconfig", "optional": True})
     spec = {
         "replicas": replicas,
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": pod},
     }
-    return _object("apps/v1", "Deployment", object_name(fleet), HOME, spec=spec)
+    return manifest("apps/v1", "Deployment", object_name(fleet), HOME, spec=spec)
 
 
 def hub_objects(fleet: str, image: str) -> list[Json]:
@@ -249,22 +218,27 @@ def hub_objects(fleet: str, image: str) -> list[Json]:
 
 def member_objects(*, all_kinds: bool = False) -> list[Json]:
     """An account for the controller, and a Secret that the cluster fills with its token."""
+    token = manifest("v1", "Secret", MEMBER_ACCOUNT, HOME, type="kubernetes.io/service-account-token")
+    token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": MEMBER_ACCOUNT}
+    return [*member_account(all_kinds=all_kinds), token]
+
+
+def member_account(*, all_kinds: bool) -> list[Json]:
+    """The rights on a member are the same, whether the controller or the agent uses them."""
     sent = {group: [p for kind, p in kinds.items() if kind != "Namespace"] for group, kinds in MANIFEST_KINDS.items()}
     rules = [
-        *(_rule(group, plurals, _WRITE) for group, plurals in sent.items()),
-        _rule("", ["namespaces"], [*_READ, "create", "patch"]),
-        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], [*_READ, "create", "patch"]),
-        _rule("apps", ["statefulsets/scale"], ["patch"]),
-        _rule("", ["pods"], [*_READ, "patch"]),
-        _rule("", ["nodes"], _READ),
+        *(rule(group, plurals, _WRITE) for group, plurals in sent.items()),
+        rule("", ["namespaces"], [*READ, "create", "patch"]),
+        rule("apiextensions.k8s.io", ["customresourcedefinitions"], [*READ, "create", "patch"]),
+        rule("apps", ["statefulsets/scale"], ["patch"]),
+        rule("", ["pods"], [*READ, "patch"]),
+        rule("", ["nodes"], READ),
         *_observing_rules(),
         *_buffer_rules(_WRITE),
     ]
-    token = _object("v1", "Secret", "moorage-member", HOME, type="kubernetes.io/service-account-token")
-    token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "moorage-member"}
-    everything = _role(
+    everything = role(
         "moorage-member-all-kinds",
-        [_rule("*", ["*"], ["*"]), {"nonResourceURLs": ["*"], "verbs": ["*"]}],
-        labels={f"{GROUP}/aggregate-to": "moorage-member"},
+        [rule("*", ["*"], ["*"]), {"nonResourceURLs": ["*"], "verbs": ["*"]}],
+        labels={f"{GROUP}/aggregate-to": MEMBER_ACCOUNT},
     )
-    return [home(), *_account("moorage-member", rules), *([everything] if all_kinds else []), token]
+    return [home(), *_account(MEMBER_ACCOUNT, rules), *([everything] if all_kinds else [])]

@@ -71,13 +71,13 @@ class Credentials:
         except ValueError:
             raise ConfigError(self._access.file, "a certificate or key is not base64", "Copy it again.") from None
 
-    def _authority(self) -> bytes:
+    def authority(self) -> bytes:
         server = self._access.server
         return self._bytes(server.certificate_authority_data, server.certificate_authority)
 
     def _context(self, certificate: bytes, key: bytes) -> ssl.SSLContext:
         """The same context for the same material, since open connections belong to it."""
-        material = (self._authority(), certificate, key)
+        material = (self.authority(), certificate, key)
         if self._tls is None or self._tls[0] != material:
             try:
                 self._tls = material, tls_context(*material, verify=not self._access.server.is_unverified)
@@ -95,7 +95,7 @@ class Credentials:
         )
         cluster = {
             "server": server.server,
-            "certificate-authority-data": base64.b64encode(self._authority()).decode(),
+            "certificate-authority-data": base64.b64encode(self.authority()).decode(),
             "insecure-skip-tls-verify": server.is_unverified,
             "tls-server-name": server.tls_server_name,
             "proxy-url": server.proxy_url,

@@ -38,6 +38,10 @@ class HttpTransport:
         self._turns = asyncio.Semaphore(concurrency)
         self._session: aiohttp.ClientSession | None = None
 
+    def use(self, access: Access) -> None:
+        """Other credentials and authorities for the same server, from the next request on."""
+        self._credentials = Credentials(access)
+
     async def send(self, request: Request) -> bytes:
         async with self._turns, self._answer(request) as response:
             return await response.read()

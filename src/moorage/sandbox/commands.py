@@ -25,6 +25,8 @@ def command_lines(folder: Path, description: Description, plane: Plane) -> dict[
     client |= {"kube-api-qps": 200, "kube-api-burst": 400}
     is_ordinary_hub = description.settings.hub_controllers and not plane.has_nodes
     controllers = (_MEMBER_CONTROLLERS if plane.has_nodes or is_ordinary_hub else _HUB_CONTROLLERS).split()
+    if not plane.has_nodes:
+        controllers.append("root-ca-certificate-publisher")
     if is_ordinary_hub:
         controllers += ["endpoints", "endpointslice"]
     flags: dict[str, dict[str, object]] = {

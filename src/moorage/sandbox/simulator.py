@@ -10,7 +10,7 @@ import msgspec
 
 from moorage.kube.client import Client, Version
 from moorage.kube.config import Kubeconfig
-from moorage.kube.discovery import NODES, PODS, Resource
+from moorage.kube.discovery import CONFIG_MAPS, NODES, PODS
 from moorage.kube.errors import KubeError
 from moorage.kube.informer import Informer, Key
 from moorage.kube.tasks import together
@@ -24,7 +24,6 @@ from moorage.sources.yaml_writer import write_documents
 
 _SCAN_SECONDS = 0.25
 _REPORT_SECONDS = 60
-_CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 
 
 def _read(raw: bytes) -> Json:
@@ -83,7 +82,7 @@ class Simulator:
         metadata = {"name": "cluster-autoscaler-status", "namespace": "kube-system"}
         data = {"status": f"time: {time.strftime('%Y-%m-%d %H:%M:%S +0000 UTC', time.gmtime())}\n{text}"}
         await self._client.impose(
-            _CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+            CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
         )
         self._published = text, now
 

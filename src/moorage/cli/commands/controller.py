@@ -1,6 +1,5 @@
 """The command `moorage controller`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,12 +11,6 @@ EXAMPLES = (
     "moorage controller --context hub",
     "moorage controller --context hub --fleet batch --listen 127.0.0.1:9090",
 )
-
-
-class Level(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
 
 
 def controller(
@@ -45,7 +38,7 @@ def controller(
             metavar="DIR", exists=True, file_okay=False, help="A folder of files that any Shard may send to its URL."
         ),
     ] = None,
-    log_level: Annotated[Level, typer.Option(help="How much to log.")] = Level.INFO,
+    log_level: flag.LogLevel = flag.Level.INFO,
 ) -> None:
     """Keep a fleet as it is declared on a hub. Several may run: one leads."""
     import asyncio

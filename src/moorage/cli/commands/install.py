@@ -15,7 +15,6 @@ EXAMPLES = (
     "moorage install --context eu-1 --member",
     "moorage install --print > moorage.yaml",
 )
-_SERVING_SECONDS = 30
 
 
 def install(
@@ -55,23 +54,9 @@ def install(
 
 
 async def _apply(objects: list[Json], kubeconfig: Path | None, context: str | None) -> None:
-    import asyncio
-
+    from moorage.install.applying import MANAGER, apply_objects
     from moorage.kube.client import Client
     from moorage.kube.config import Kubeconfig
-    from moorage.kube.discovery import discover
-    from moorage.kube.errors import KubeError
 
-    async with Client.to(Kubeconfig.load(kubeconfig).access(context), manager="moorage-install") as client:
-        served = await discover(client.transport)
-        resources = [served.exact(body["apiVersion"], body["kind"]) for body in objects]
-        for resource, body in zip(resources, objects, strict=True):
-            await client.impose(resource, body)
-        defined = {
-            (b["spec"]["group"], b["spec"]["names"]["kind"]) for b in objects if b["kind"] == "CustomResourceDefinition"
-        }
-        for _ in range(_SERVING_SECONDS * 5):
-            if defined <= (await discover(client.transport)).preferred.keys():
-                return
-            await asyncio.sleep(0.2)
-        raise KubeError(f"the new kinds are not served after {_SERVING_SECONDS}s")
+    async with Client.to(Kubeconfig.load(kubeconfig).access(context), manager=MANAGER) as client:
+        await apply_objects(client, objects)

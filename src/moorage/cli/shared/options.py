@@ -26,6 +26,12 @@ class PlainFormat(StrEnum):
     YAML = "yaml"
 
 
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
 def _fleet(name: str | None) -> str | None:
     if name is not None and not re.fullmatch(r"(?!true$)[a-z0-9](?:[a-z0-9-]{0,38}[a-z0-9])?", name):
         raise BadParameter("use at most 40 lower-case letters, digits and dashes")
@@ -119,3 +125,4 @@ OnHub = Annotated[
     bool, Option("--hub", help="Start from the hub's objects, which -f adds to or replaces. --context implies it.")
 ]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
+LogLevel = Annotated[Level, Option(help="How much to log.")]

@@ -50,7 +50,7 @@ class Authority(Protocol):
         """Why a step must not be taken after all. Empty if it may."""
 
     async def closed_gate(self, step: Step) -> str:
-        """What a step that `awaits` other clusters still waits for. Empty if it may go ahead now."""
+        """What a step still waits for beyond its own cluster. Empty if it may go ahead now."""
 
 
 class Applier:
@@ -72,13 +72,11 @@ class Applier:
         return Acknowledgement(generation, self._steps, self._delays, self._under_way, self._probed, self._readings)
 
     async def probed(self, generation: int) -> Acknowledgement:
-        """Once it has read the probes of this generation."""
         async with self._acknowledged:
             await self._acknowledged.wait_for(lambda: self._probed >= generation)
         return self.acknowledgement
 
     def accept(self, desired: DesiredState) -> None:
-        """Earlier steps that it lacks are dropped, if they have not been started."""
         self._desired, self._steps = desired, dict(desired.steps)
         self._delays = {
             ref: d for ref, d in self._delays.items() if _is_repeat(self._steps.get((ref, d.step.verb)), d.step)
@@ -209,7 +207,7 @@ class Applier:
             raise _DelayError(Cause.WAITING, "one of its Jobs is running")
         if step.spread and step.seen:
             await self.writer.steer(step.seen, step.spread, step.keep)
-        if step.awaits and (closed := await self._authority.closed_gate(step)):
+        if closed := await self._authority.closed_gate(step):
             raise _DelayError(Cause.WAITING, closed)
         if step.body is not None:
             await self.writer.apply(step.ref, step.body, step.seen)

@@ -5,13 +5,15 @@ It stores the Placements, gives each cluster's applier its desired state, and op
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from moorage.delivery.change_sets import ChangeSet
+from moorage.delivery.copies import Copy
+from moorage.delivery.drift import Declared
 from moorage.delivery.moves import Awaited
 from moorage.delivery.steps import Stage, Step
 from moorage.fleet.apply.applier import Applier, Listener
-from moorage.fleet.apply.desired_state import Acknowledgement, DesiredState, Steps
+from moorage.fleet.apply.desired_state import Acknowledgement, DesiredState, Recipient, Steps
 from moorage.fleet.observe.member import Member
 from moorage.model.api.inputs import Kinds
 from moorage.model.core.objects import Ref
@@ -31,8 +33,9 @@ class DeliveryLoop:
         objection: Callable[[str, Step], str] = lambda target, step: "",
         check: Callable[[], None] = lambda: None,
     ) -> None:
-        self._listener, self._objection, self._check = listener, objection, check
-        self.appliers: dict[str, Applier] = {}
+        self.listener, self._objection, self.check = listener, objection, check
+        self.appliers: dict[str, Recipient] = {}
+        self._declared: dict[str, Mapping[Ref, Declared]] = {}
         self._generation = 0
         self._kinds: Kinds = BUILT_IN_KINDS
         # By cluster: how many gates wait for a fresh reading of each object.
@@ -40,11 +43,16 @@ class DeliveryLoop:
 
     def add(self, member: Member) -> Applier:
         """The caller runs the applier."""
-        applier = self.appliers[member.name] = Applier(member, self, self._listener, self._check)
+        applier = self.appliers[member.name] = Applier(member, self, self.listener, self.check)
         return applier
+
+    def add_remote(self, applier: Recipient) -> None:
+        """The same for one that stands for an applier elsewhere."""
+        self.appliers[applier.member.name] = applier
 
     def remove(self, name: str) -> None:
         self.appliers.pop(name, None)
+        self._declared.pop(name, None)
 
     def acknowledgements(self) -> dict[str, Acknowledgement]:
         return {name: applier.acknowledgement for name, applier in self.appliers.items()}
@@ -76,20 +84,26 @@ class DeliveryLoop:
 
         self._kinds = kinds
         for name, applier in self.appliers.items():
-            kept = [] if only is None else [s for s in applier.acknowledgement.pending.values() if s.ref not in only]
+            pending, declared = applier.acknowledgement.pending, found.declared.get(name)
+            if only is not None and not (pending or declared or found.steps.get(name)):
+                continue
+            if declared is not None and (only is None or name in self._declared):
+                self._declared[name] = declared if only is None else {**self._declared[name], **declared}
+            kept = [] if only is None else [step for step in pending.values() if step.ref not in only]
             due = (step for step in found.steps.get(name, ()) if is_recorded(step) and permits(name, step))
             self._publish(name, _by_key([*kept, *due]))
         return unrecorded
 
     def withdraw(self) -> None:
-        """Drops every step that has not been started."""
+        """Drops every step that has not been started, and ends the repair of drift."""
         for name in self.appliers:
+            self._declared[name] = {}
             self._publish(name, {})
 
     def _publish(self, name: str, steps: Steps) -> int:
         self._generation += 1
         probes = frozenset(self._probes.get(name, ()))
-        self.appliers[name].accept(DesiredState(self._generation, steps, self._kinds, probes))
+        self.appliers[name].accept(DesiredState(self._generation, steps, self._kinds, probes, self._declared.get(name)))
         return self._generation
 
     def objection(self, target: str, step: Step) -> str:
@@ -106,19 +120,22 @@ class DeliveryLoop:
 
     async def _blocker(self, goal: Awaited) -> str:
         applier, ref = self.appliers[goal.target], goal.workload.ref
-        probes = self._probes.setdefault(goal.target, Counter())
-        probes[ref] += 1
-        try:
-            generation = self._publish(goal.target, applier.acknowledgement.pending)
-            async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
-                reading = (await applier.probed(generation)).readings[ref]
-        except TimeoutError:
-            return goal.blocker(None)
-        finally:
-            probes -= Counter([ref])
-        if isinstance(reading, str):
+        if isinstance(reading := await self.read(goal.target, ref), str):
             return reading
         return goal.blocker(applier.member.own | {ref: reading} if reading else {})
+
+    async def read(self, name: str, ref: Ref, seconds: float = _ACKNOWLEDGING_SECONDS) -> Copy | str | None:
+        """By the word of the member's API server: the fleet's copy, none, or why that cannot be told."""
+        applier, probes = self.appliers[name], self._probes.setdefault(name, Counter())
+        probes[ref] += 1
+        try:
+            generation = self._publish(name, applier.acknowledgement.pending)
+            async with asyncio.timeout(seconds):
+                return (await applier.probed(generation)).readings[ref]
+        except TimeoutError:
+            return "it does not answer"
+        finally:
+            probes -= Counter([ref])
 
 
 def _by_key(steps: Iterable[Step]) -> Steps:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from moorage.delivery.copies import Copy
+from moorage.delivery.drift import Declared
 from moorage.delivery.steps import Step
+from moorage.fleet.observe.member_cache import MemberCache
 from moorage.model.api.inputs import Kinds
 from moorage.model.core.objects import Ref
 from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
@@ -29,8 +31,8 @@ class Delay:
     step: Step
     cause: Cause
     message: str
-    tries: int
-    until: float
+    tries: int = 0
+    until: float = 0
 
 
 class DesiredState(NamedTuple):
@@ -41,6 +43,8 @@ class DesiredState(NamedTuple):
     kinds: Kinds = BUILT_IN_KINDS
     # Objects to be read from the API server itself: a watch on a frozen cluster goes on showing its last good state.
     probes: frozenset[Ref] = frozenset()
+    # For a member that pulls: all that it is to have, so that it can repair drift alone. None until that is planned.
+    objects: Mapping[Ref, Declared] | None = None
 
 
 class Acknowledgement(NamedTuple):
@@ -56,3 +60,21 @@ class Acknowledgement(NamedTuple):
 
     def is_writing(self, ref: Ref) -> bool:
         return (ref, "create") in self.pending or (ref, "update") in self.pending
+
+
+class Recipient(Protocol):
+    """An applier as the delivery loop sees it: in this process, or in a member's agent."""
+
+    @property
+    def member(self) -> MemberCache: ...
+
+    @property
+    def acknowledgement(self) -> Acknowledgement: ...
+
+    def accept(self, desired: DesiredState) -> None:
+        """Earlier steps that it lacks are dropped, if they have not been started."""
+
+    async def probed(self, generation: int) -> Acknowledgement:
+        """Once it has read the probes of this generation."""
+
+    async def run(self) -> None: ...

@@ -66,6 +66,17 @@ class Writer:
             await nodes.refresh()
         await self.set_costs(ref.namespace, pods, keys, keep)
 
+    async def steer_all(self, spread: Mapping[Ref, Sequence[str]]) -> None:
+        """The same for these workloads, from the pods that were last seen."""
+        owners = {(ref.namespace, f"{ref.kind}/{ref.name}"): ref for ref in spread if ref in self._member.own}
+        pods: dict[Ref, dict[str, PodFact]] = {}
+        for (namespace, name), pod in self._member.observer.informers["Pod"].items.items() if owners else ():
+            for owner in pod.kind.owners if pod else ():
+                if ref := owners.get((namespace, owner)):
+                    pods.setdefault(ref, {})[name] = pod
+        for ref, found in pods.items():
+            await self.set_costs(ref.namespace, found, spread[ref])
+
     async def set_costs(
         self, namespace: str, pods: Mapping[str, PodFact], keys: Sequence[str], keep: Mapping[str, int] = {}
     ) -> None:

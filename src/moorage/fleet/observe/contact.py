@@ -15,7 +15,7 @@ from moorage.kube.client import Client
 from moorage.kube.config import Kubeconfig
 from moorage.kube.errors import ConfigError
 from moorage.kube.tasks import together
-from moorage.model.api.connections import Connection
+from moorage.model.api.connections import MemberConnection
 from moorage.model.api.inputs import Inputs
 from moorage.model.api.node_groups import ObservedGroup
 from moorage.model.api.snapshots import SnapshotSpec
@@ -41,7 +41,7 @@ class Contact(dict[str, Member]):
 def current_cluster(context: str) -> Target:
     """A context's name may be an ARN, or hold an @."""
     name = re.sub("[^A-Za-z0-9._-]+", "-", context)[-253:].strip("._-") or "local"
-    return Target(name=name, labels={}, spec=ClusterSpec(connection=Connection(local=True)))
+    return Target(name=name, labels={}, spec=ClusterSpec(connection=MemberConnection(local=True)))
 
 
 @asynccontextmanager
@@ -60,6 +60,8 @@ async def members_of(inputs: Inputs, kubeconfig: Path | None) -> AsyncIterator[C
             if context and context not in config.contexts:
                 match = closest(context, config.contexts)
                 remedy = f'Did you mean "{match}"?' if match else "Check KUBECONFIG, or set spec.connection.context."
+                if connection.pull and not match:
+                    remedy = "It pulls from a hub. Use --hub, or add a context for it to your kubeconfig."
                 file = ", ".join(config.files) or "kubeconfig"
                 problems.append(Problem(file, 0, f"Cluster {target.name}", f'there is no context "{context}"', remedy))
             else:

@@ -6,40 +6,38 @@ from typing import Any
 
 import msgspec
 
-from moorage.delivery.copies import Copy, Inventory, Kind, Unknown, read_copy
+from moorage.delivery.copies import Copy, Kind, Unknown, read_copy
+from moorage.fleet.observe.member_cache import MemberCache
 from moorage.fleet.observe.observer import Observer
 from moorage.kube.client import Client
-from moorage.kube.discovery import NAMESPACES, Discovery, Resource, discover
+from moorage.kube.discovery import NAMESPACES, Resource, discover
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.informer import Informer, Key, Watches
 from moorage.kube.tasks import together
+from moorage.manifests.placeholders import FIXTURES
 from moorage.model.core import catalog
 from moorage.model.core.annotations import MANAGED_BY
 from moorage.model.core.objects import Ref
+from moorage.model.pods.failures import PodFailure
 
 # Past this many names of one kind in one namespace, listing is cheaper than asking for each.
 _FEW = 8
+_PROBES_PER_DISCOVERY = 12
 
 
-class Member:
-    """Nothing may be concluded from what it seems to lack, unless it `is_current` and the kind is not `unknown`.
-
-    Methods raise KubeError.
-    """
+class Member(MemberCache):
+    """One that this process reaches itself. Methods raise KubeError."""
 
     def __init__(self, name: str, client: Client, fleet: str = "") -> None:
-        self.name, self.client, self.fleet = name, client, fleet
+        super().__init__(name, fleet)
+        self.client = client
         self.error: KubeError | None = KubeError("it has not been contacted")
-        self.served = Discovery()
         self.observer = Observer(client, self.served)
-        self.own: dict[Ref, Copy] = {}
-        self.foreign: dict[Ref, Copy] = {}
-        self.kinds: set[Kind] = set()
-        self.on_copy: Callable[[Ref, Copy | None, Copy | None], None] = lambda ref, old, new: None
         self.on_fact: Callable[[str, Key, Any, Any], None] = lambda kind, key, old, new: None
         self._informers: dict[Kind, Informer[Copy]] = {}
         self._watches: Watches | None = None
         self._with_facts = False
+        self._probes = 0
 
     @property
     def trouble(self) -> KubeError | None:
@@ -48,7 +46,6 @@ class Member:
 
     @property
     def unknown(self) -> dict[Kind, Unknown]:
-        """The kinds that cannot be listed now: a right is missing, or their API or conversion webhook is broken."""
         errors: dict[Kind, KubeError | str | None] = {
             kind: m.error for kind, m in self._informers.items() if not m.current
         }
@@ -68,20 +65,31 @@ class Member:
         return kind in self._informers and self._informers[kind].current
 
     @property
-    def is_current(self) -> bool:
-        return self.trouble is None
+    def node_count(self) -> int:
+        return len(self.observer.informers["Node"].items)
 
     @property
-    def uid(self) -> str:
-        """What tells one cluster from another, whatever it is called."""
-        system = self.find(Ref("", "kube-system", NAMESPACES.kind, ""))
-        return system.uid if system else ""
+    def tracked(self) -> Collection[Kind]:
+        return self._informers.keys()
 
-    def find(self, ref: Ref) -> Copy | None:
-        return self.own.get(ref) or self.foreign.get(ref)
+    def newest_failure(self, owner: str) -> PodFailure | None:
+        return max(self.observer.failures(owner), key=lambda found: (found.created, found.pod), default=None)
 
-    def inventory(self) -> Inventory:
-        return Inventory(dict(self.own), dict(self.foreign), self.unknown)
+    async def probe(self) -> None:
+        self._probes += 1
+        try:
+            if self.error:
+                await self.connect()
+                await self.look_up(() if self.error else FIXTURES)
+                return
+            await self.client.probe()
+            if not self.tracks(self.kinds):
+                await self.track(())
+            if not self._probes % _PROBES_PER_DISCOVERY or ((self.trouble or self.unknown) and self._probes % 2):
+                await self.rediscover()
+                await self.look_up(list(self.foreign))
+        except KubeError as error:
+            self.error = error
 
     async def connect(self) -> None:
         """Reads its nodes and use. A failure is kept in `error`."""
@@ -132,11 +140,7 @@ class Member:
 
     def _changed(self, key: Key, old: Copy | None, new: Copy | None) -> None:
         if copy := new or old:
-            self.own.pop(copy.ref, None)
-            self.foreign.pop(copy.ref, None)
-            if new:
-                (self.own if new.fleet == self.fleet else self.foreign)[copy.ref] = new
-            self.on_copy(copy.ref, old, new)
+            self._replace(copy.ref, old, new)
 
     def note(self, resource: Resource, raw: bytes) -> Copy:
         """Takes in the answer to a read or a write, ahead of the watch."""

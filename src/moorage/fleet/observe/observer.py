@@ -1,7 +1,7 @@
 """Reading one cluster's nodes and use. It takes only the right to list."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -57,8 +57,8 @@ class Observer:
             self._failures.setdefault(owner, {})[key] = failure
         self._changed("Pod", key, old, new)
 
-    def newest_failure(self, owner: str) -> PodFailure | None:
-        return max(self._failures.get(owner, {}).values(), key=lambda found: (found.created, found.pod), default=None)
+    def failures(self, owner: str) -> Collection[PodFailure]:
+        return self._failures.get(owner, {}).values()
 
     @property
     def forbidden(self) -> list[str]:

@@ -159,6 +159,8 @@ def add_shards(inputs: Inputs, readings: Readings, facts: Mapping[str, Facts], n
             trouble = (
                 None if found else f"the StatefulSet {pods.namespace}/{pods.name} cannot be read on {pods.cluster}"
             )
+            if not found and pods.cluster in targets and targets[pods.cluster].pulls:
+                trouble = f"{pods.cluster} pulls, and a pool's StatefulSet must be on a cluster that the hub reaches"
             shards = found.shards if found else []
         if taken := [shard.name for shard in shards if shard.name in targets]:
             shards, trouble = [], f"another target is named {taken[0]}"

@@ -13,10 +13,11 @@ import msgspec
 
 from moorage.hub.cache.bundles import Bundles
 from moorage.hub.cache.entries import Entry
-from moorage.hub.cache.notes import CONFIG_MAPS, write_note
+from moorage.hub.cache.notes import write_note
 from moorage.hub.cache.store import Kind, Store
 from moorage.hub.kinds import BUNDLED, OWN_KINDS
 from moorage.kube.client import Version
+from moorage.kube.discovery import CONFIG_MAPS
 from moorage.kube.errors import KubeError
 from moorage.model.api.bundles import BUNDLES
 from moorage.model.core import catalog

@@ -12,10 +12,11 @@ from moorage.hub.cache.absence import were_deleted
 from moorage.hub.cache.bundle_notes import BundleNotes
 from moorage.hub.cache.bundles import Bundles
 from moorage.hub.cache.entries import Entry
-from moorage.hub.cache.notes import CONFIG_MAPS, write_note
+from moorage.hub.cache.notes import write_note
 from moorage.hub.cache.store import Kind, Store
 from moorage.hub.kinds import INVENTORY
 from moorage.kube.client import Version
+from moorage.kube.discovery import CONFIG_MAPS
 from moorage.kube.tasks import together
 from moorage.model.core import catalog
 from moorage.model.core.objects import GROUP, HOME, Ref

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Mapping
 
 from moorage.hub.cache.store import Store
-from moorage.kube.discovery import Resource
+from moorage.kube.discovery import CONFIG_MAPS
 from moorage.kube.errors import ApiError, KubeError
 from moorage.model.core.annotations import FLEET
 from moorage.model.core.objects import Json, Ref
-
-CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 
 
 async def write_note(store: Store, ref: Ref, data: Mapping[str, str], check: Callable[[], None]) -> None:

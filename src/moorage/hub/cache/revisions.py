@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from moorage.hub.cache.notes import CONFIG_MAPS, write_note
+from moorage.hub.cache.notes import write_note
 from moorage.hub.cache.store import Store
 from moorage.hub.kinds import REVISION
 from moorage.kube.client import Version
+from moorage.kube.discovery import CONFIG_MAPS
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.tasks import in_batches
 from moorage.model.api.placements import Record

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from moorage.fleet.pull.names import PREFIX
 from moorage.hub.cache.entries import Contained, Entry
 from moorage.hub.kinds import (
     BUNDLED,
@@ -16,7 +17,7 @@ from moorage.hub.kinds import (
     fleet_label,
 )
 from moorage.kube.client import Client
-from moorage.kube.discovery import Discovery, Resource, discover
+from moorage.kube.discovery import SECRETS, Discovery, Resource, discover
 from moorage.kube.errors import KubeError
 from moorage.kube.informer import Informer, Key, Watches
 from moorage.kube.tasks import together
@@ -27,7 +28,6 @@ from moorage.model.core.objects import GROUP, HOME, Manifest, Ref, with_value
 from moorage.sources.helm_releases import HELM_RELEASE, HelmRelease, read_helm_release
 
 Kind = tuple[str, str]
-_SECRETS = Resource("v1", "Secret", "secrets")
 _log = logging.getLogger(__name__)
 _ALWAYS = [
     *((GROUP, kind) for kind in OWN_KINDS),
@@ -58,13 +58,15 @@ class Store:
         # The objects that a watch saw being deleted since the last whole plan began.
         self.just_deleted: set[Ref] = set()
         self._local: set[str] = set()
+        # By the namespace of a pulling member: who hears of changes to its Secrets and ConfigMaps.
+        self.of_members: dict[str, Callable[[Ref], None]] = {}
         self._informers: dict[Kind, Informer[Entry]] = {}
         self._watches, self._released = Watches(), released
         # What the bundles and Helm's releases hold. It counts as if it stood on the hub.
         self.contained: dict[Ref, Contained] = {}
         self.helm_releases = Informer(
             client,
-            _SECRETS,
+            SECRETS,
             read_helm_release,
             self._on_release,
             labels="owner=helm,status notin (superseded,uninstalled)",
@@ -126,12 +128,16 @@ class Store:
     def _on_change(self, kind: Kind, key: Key, old: Entry | None, new: Entry | None) -> None:
         ref = Ref(*key, kind[1], kind[0])
         if kind == catalog.NAMESPACE:
-            is_ours = new and not new.is_deleting and ref.name not in (HOME, NAMESPACE)
+            is_ours = (
+                new and not new.is_deleting and ref.name not in (HOME, NAMESPACE) and not ref.name.startswith(PREFIX)
+            )
             is_local = new and new.manifest.labels.get(annotations.INERT) == "false"
             (self._local.add if is_local else self._local.discard)(ref.name)
             (self.namespaces.add if is_ours else self.namespaces.discard)(ref.name)
         is_setting = kind in (catalog.SECRET, ("", "ConfigMap")) and ref.namespace not in self.namespaces
-        if not ref.namespace or self._reads(kind, ref.namespace):
+        if is_setting and ref.namespace in self.of_members:
+            self.of_members[ref.namespace](ref)
+        elif not ref.namespace or self._reads(kind, ref.namespace):
             if not (old and new and old.manifest.body == new.manifest.body):
                 self._changed(ref, old, new)
         elif is_setting and ref.namespace == HOME and not ref.name.startswith((INVENTORY, REVISION, BUNDLED)):

@@ -12,4 +12,6 @@ def own_access(config: Kubeconfig, hub: Access, name: str, cluster: Json) -> Acc
     names = [found for found in (dig(cluster, "/spec/connection/context"), name) if found]
     if context := next((found for found in names if found in config.contexts), None):
         return config.access(context)
+    if dig(cluster, "/spec/connection/pull"):
+        raise KubeError(f'it pulls, so the hub has no way to it, and your kubeconfig has no context "{names[0]}"')
     raise KubeError(f'your kubeconfig has no context "{names[0]}"')

@@ -3,33 +3,43 @@
 import asyncio
 import base64
 import logging
-from collections.abc import Collection, Iterable
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
 from typing import Any, Protocol
 
 from moorage.delivery.copies import Copy, Inventory, Kind, Unknown
-from moorage.fleet.apply.applier import Applier
 from moorage.fleet.apply.delivery_loop import DeliveryLoop
+from moorage.fleet.apply.desired_state import Recipient
 from moorage.fleet.observe.member import Member
+from moorage.fleet.observe.member_cache import MemberCache
 from moorage.hub.cache.entries import Entry
 from moorage.hub.cache.own_cluster import LOCAL
 from moorage.hub.cache.store import Store
 from moorage.hub.loops.access import own_access
+from moorage.hub.pull.documents import release
+from moorage.hub.pull.leases import AgentLeases
+from moorage.hub.pull.member import MisconfiguredError, PullingMember
+from moorage.hub.pull.remote_applier import RemoteApplier
 from moorage.hub.settings import Settings
 from moorage.kube.client import Client
 from moorage.kube.config import Access, untrusted_access
-from moorage.kube.errors import KubeError
+from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.informer import Key
 from moorage.kube.tasks import alongside, stop, until
-from moorage.manifests.placeholders import FIXTURES
-from moorage.model.api.connections import Connection
+from moorage.model.api.connections import Connection, MemberConnection
+from moorage.model.api.snapshots import SnapshotSpec
 from moorage.model.api.targets import Condition, TargetStatus
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import FieldError, InvalidFieldsError
 from moorage.model.core.objects import GROUP, Ref, dig
 from moorage.model.core.selectors import Taint
 from moorage.model.core.units import Time
+from moorage.model.pods.failures import PodFailure
+from moorage.sources.facts import failures_by_owner
 from moorage.sources.observation import Facts
 
 CLUSTER = (GROUP, "Cluster")
@@ -39,37 +49,50 @@ _RECOVERING = Taint(key="moorage.dev/recovering", effect="NoSchedule")
 # Outages that begin within this many seconds of each other count as one.
 _AT_ONCE = 120
 _LISTING_SECONDS = 2.0
-_PROBES_PER_DISCOVERY = 12
+# An agent hears of a new kind through the hub.
+_PULLED_LISTING_SECONDS = 10.0
+
+
+class Pull(Enum):
+    """In place of a way to the cluster."""
+
+    PULL = "its agent dials the hub"
 
 
 @dataclass(frozen=True)
 class ClusterView:
-    """`facts`, `served` and `inventory` are there only while the cluster answers."""
+    """All but its status is there only while it answers: `facts` and `served`, or what its agent makes of them."""
 
     status: TargetStatus
     taints: tuple[Taint, ...] = ()
     facts: Facts | None = None
     served: Iterable[tuple[str, str]] = ()
     inventory: Inventory | None = None
+    snapshot: SnapshotSpec | None = None
+    failures: Mapping[str, Sequence[PodFailure]] | None = None
+
+    def pod_failures(self) -> Mapping[str, Sequence[PodFailure]]:
+        return self.failures or failures_by_owner((self.facts or {}).get("Pod", {}).values())
 
 
 class Listener(Protocol):
     def copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None: ...
     def fact_changed(self, kind: str, key: Key, old: Any, new: Any) -> None: ...
+    def snapshot_changed(self, member: PullingMember) -> None: ...
     def health_changed(self, name: str) -> None: ...
 
 
 class ClusterConnection:
     """`down_since` is set from the second failed probe on, and dates from the first."""
 
-    def __init__(self, name: str, access: Access | KubeError, stored: Entry | None) -> None:
+    def __init__(self, name: str, access: Access | Pull | KubeError, stored: Entry | None) -> None:
         self.name, self.access = name, access
-        self.applier: Applier | None = None
+        self.applier: Recipient | None = None
         self.task: asyncio.Task[None] | None = None
         self.wake, self.tried = asyncio.Event(), asyncio.Event()
         self.trouble = str(access) if isinstance(access, KubeError) else "it has not been contacted"
         self.down_since: int | None = None
-        self.up_since = 0
+        self.up_since, self.uid = 0, ""
         self.unknown: dict[Kind, Unknown] = {}
         self.was_waited_for = False
         self.failing_since: int | None = None
@@ -78,7 +101,11 @@ class ClusterConnection:
                 self.down_since = outage.last_transition_time
 
     @property
-    def member(self) -> Member | None:
+    def pulls(self) -> bool:
+        return self.access is Pull.PULL
+
+    @property
+    def member(self) -> MemberCache | None:
         """Only while what it shows can be trusted."""
         return self.applier.member if self.applier and self.applier.member.is_current and not self.trouble else None
 
@@ -87,7 +114,9 @@ class ClusterRegistry:
     def __init__(self, store: Store, settings: Settings, listener: Listener, delivery: DeliveryLoop) -> None:
         self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
         self.connections: dict[str, ClusterConnection] = {}
-        self._members: dict[str, Member] = {}
+        self._leases = AgentLeases(store.client)
+        # For each cluster's UID: the oldest Cluster that names it.
+        self._first: dict[str, str] = {}
         self._kinds = set(_COMMON_KINDS)
         self._held_until = 0
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -104,7 +133,6 @@ class ClusterRegistry:
             now = wanted.get(name)
             if now != connection.access and not (isinstance(now, KubeError) and str(now) == str(connection.access)):
                 del self.connections[name]
-                self._members.pop(name, None)
                 self._delivery.remove(name)
                 await stop([connection.task] if connection.task else [])
         for name in sorted(wanted.keys() - self.connections.keys()):
@@ -113,6 +141,7 @@ class ClusterRegistry:
                 self._occupy(connection, entries[name].status.get("kinds", ()) if entries else ())
             )
             connection.task.add_done_callback(self._pass_on)
+        self._index_uids()
 
     @property
     def is_in_sync(self) -> bool:
@@ -123,9 +152,11 @@ class ClusterRegistry:
         if not task.cancelled() and (error := task.exception()) and not self.failure.done():
             self.failure.set_exception(error)
 
-    def _access(self, cluster: Entry) -> Access | KubeError:
+    def _access(self, cluster: Entry) -> Access | Pull | KubeError:
         try:
-            connection = decode(Connection, dig(cluster.manifest.body, "/spec/connection") or {})
+            connection = decode(MemberConnection, dig(cluster.manifest.body, "/spec/connection") or {})
+            if connection.pull:
+                return Pull.PULL
             settings, name = self._settings, cluster.manifest.ref.name
             if (
                 settings.is_personal
@@ -151,6 +182,11 @@ class ClusterRegistry:
         return self._settings.hub if self._settings.hub and not context else self._settings.kubeconfig().access(context)
 
     async def _occupy(self, connection: ClusterConnection, kinds: Iterable[str]) -> None:
+        known = {(group, kind) for kind, _, group in (k.partition(".") for k in kinds)}
+        if connection.access is Pull.PULL:
+            await self._hear(connection, known)
+            return
+        await self._release(connection)
         try:
             if isinstance(connection.access, KubeError):
                 raise connection.access
@@ -161,46 +197,60 @@ class ClusterRegistry:
             self._listener.health_changed(connection.name)
             return
         member, listener = Member(connection.name, client, self._settings.fleet), self._listener
-        member.on_copy, member.on_fact = listener.copy_changed, listener.fact_changed
-        member.kinds |= {(group, kind) for kind, _, group in (k.partition(".") for k in kinds)}
+        member.on_copy, member.on_fact, member.kinds = listener.copy_changed, listener.fact_changed, known
         member.follow(with_facts=True)
-        self._members[connection.name] = member
         connection.applier = self._delivery.add(member)
         try:
             await alongside(self._tend(connection, member), [connection.applier.run()])
         finally:
             await member.close()
 
-    async def _tend(self, connection: ClusterConnection, member: Member) -> None:
-        probes = 0
-        while True:
-            started, probes = int(self._settings.now()), probes + 1
-            member.kinds |= self._kinds
+    async def _release(self, connection: ClusterConnection) -> None:
+        while not self._settings.is_personal:
             try:
-                if member.error:
-                    await member.connect()
-                    await member.look_up(() if member.error else FIXTURES)
-                else:
-                    await member.client.probe()
-                    if not member.tracks(member.kinds):
-                        await member.track(())
-                    if not probes % _PROBES_PER_DISCOVERY or ((member.trouble or member.unknown) and probes % 2):
-                        await member.rediscover()
-                        await member.look_up(list(member.foreign))
+                await release(self.store, connection.name, self._delivery.check)
+                return
             except KubeError as error:
-                member.error = error
-            if not member.error and not member.kinds >= self._kinds:
+                if isinstance(error, ApiError) and error.is_lasting:
+                    connection.trouble = f"its agent cannot be told to stop: {error}"
+                    connection.tried.set()
+                await asyncio.sleep(self._settings.probe_seconds)
+
+    async def _hear(self, connection: ClusterConnection, kinds: set[Kind]) -> None:
+        member, listener = PullingMember(connection.name, self._leases, self._settings), self._listener
+        member.on_copy, member.on_snapshot = listener.copy_changed, partial(listener.snapshot_changed, member)
+        member.on_health, member.kinds = connection.wake.set, kinds | self._kinds
+        connection.applier = applier = RemoteApplier(member, self.store, self._settings, self._delivery)
+        self._delivery.add_remote(applier)
+        self._leases.renewed[member.namespace] = member.lease_renewed
+        self.store.of_members[member.namespace] = applier.stored_changed
+        self._leases.follow()
+        try:
+            await alongside(applier.run(), [self._tend(connection, member)])
+        finally:
+            del self._leases.renewed[member.namespace], self.store.of_members[member.namespace]
+
+    async def _tend(self, connection: ClusterConnection, member: MemberCache) -> None:
+        while True:
+            started = int(self._settings.now())
+            member.kinds |= self._kinds
+            await member.probe()
+            if member.is_current and not member.kinds >= self._kinds:
                 continue
             self._judge(connection, member, started)
             connection.tried.set()
             await until(connection.wake, self._settings.probe_seconds)
 
-    def _judge(self, connection: ClusterConnection, member: Member, started: int) -> None:
+    def _judge(self, connection: ClusterConnection, member: MemberCache, started: int) -> None:
         before = (connection.trouble, connection.down_since, connection.unknown)
         connection.unknown = {} if member.trouble else member.unknown
+        if member.uid != connection.uid:
+            connection.uid = member.uid
+            if self._first.setdefault(member.uid, connection.name) != connection.name:
+                self._index_uids()
         twin = self._twin(connection, member)
         connection.trouble = f"it is the same cluster as {twin}" if twin else str(member.trouble or "")
-        if twin or not connection.trouble:
+        if twin or not connection.trouble or isinstance(member.trouble, MisconfiguredError):
             connection.up_since = int(self._settings.now()) if connection.down_since else connection.up_since
             connection.down_since = connection.failing_since = None
         elif connection.failing_since is None:
@@ -213,22 +263,17 @@ class ClusterRegistry:
             )
             self._listener.health_changed(connection.name)
 
-    def _twin(self, connection: ClusterConnection, member: Member) -> str:
+    def _index_uids(self) -> None:
+        found = []
+        for name, connection in self.connections.items():
+            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
+            uid = (connection.applier and connection.applier.member.uid) or (entry and entry.status.get("uid"))
+            found.append((str(entry and entry.manifest.body["metadata"].get("creationTimestamp")), name, str(uid)))
+        self._first = {uid: name for _, name, uid in sorted(found, reverse=True)}
+
+    def _twin(self, connection: ClusterConnection, member: MemberCache) -> str:
         """A move between two names of one cluster would delete its only copy. The older Cluster keeps it."""
-
-        def age(name: str) -> tuple[str, str]:
-            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
-            return str(entry and dig(entry.manifest.body, "/metadata/creationTimestamp")), name
-
-        def uid(name: str) -> object:
-            entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
-            return (name in self._members and self._members[name].uid) or (entry and entry.status.get("uid"))
-
-        first = min(
-            (name for name in self.connections if member.uid and uid(name) == member.uid),
-            key=age,
-            default=connection.name,
-        )
+        first = self._first.get(member.uid, connection.name) if member.uid else connection.name
         return "" if first == connection.name else first
 
     async def prepare(self, kinds: Collection[Kind]) -> None:
@@ -242,6 +287,7 @@ class ClusterRegistry:
             if connection.member and not connection.member.tracks(self._kinds):
                 connection.tried.clear()
                 connection.wake.set()
+                patience = max(patience, _PULLED_LISTING_SECONDS if connection.pulls else 0)
                 waits.append(asyncio.create_task(connection.tried.wait()))
             elif not (connection.tried.is_set() or connection.down_since or connection.was_waited_for):
                 connection.was_waited_for, patience = True, self._settings.contact_seconds
@@ -256,8 +302,9 @@ class ClusterRegistry:
         return self._kinds.issuperset(kinds)
 
     def views(self, now: int) -> dict[str, ClusterView]:
-        outages = [connection.down_since for connection in self.connections.values() if connection.down_since]
-        most_at_once = max((sum(0 <= other - one <= _AT_ONCE for other in outages) for one in outages), default=0)
+        self._index_uids()
+        outages = sorted(connection.down_since for connection in self.connections.values() if connection.down_since)
+        most_at_once = max((bisect_right(outages, one + _AT_ONCE) - at for at, one in enumerate(outages)), default=0)
         # If most of several clusters vanish at once, it is likelier that the hub is cut off.
         self.is_cut_off = most_at_once > max(1, len(self.connections) / 2)
         self._held_until = now if self.is_cut_off else self._held_until
@@ -267,8 +314,11 @@ class ClusterRegistry:
         member = connection.member
         if member and member.tracks(self._kinds) and not self._twin(connection, member):
             taints = (_RECOVERING,) if now - connection.up_since < self._settings.recovery_seconds else ()
-            facts, served = member.observer.facts(), list(member.served.by_version)
-            return ClusterView(TargetStatus(), taints, facts, served, member.inventory())
+            view = ClusterView(TargetStatus(), taints, inventory=member.inventory())
+            if isinstance(member, Member):
+                return replace(view, facts=member.observer.facts(), served=list(member.served.by_version))
+            if isinstance(member, PullingMember) and member.snapshot and member.status:
+                return replace(view, snapshot=member.snapshot, failures=member.status.failures)
         counts = connection.down_since and connection.tried.is_set() and not self.is_cut_off
         since = Time(max(connection.down_since or 0, self._held_until)) if counts else None
         return ClusterView(TargetStatus((Condition("Ready", "False", since),)))
@@ -276,3 +326,4 @@ class ClusterRegistry:
     async def close(self) -> None:
         self.failure.cancel()
         await stop(connection.task for connection in self.connections.values() if connection.task)
+        await self._leases.close()

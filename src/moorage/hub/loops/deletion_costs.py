@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from moorage.delivery.deletion_costs import spread_keys
 from moorage.engine.decision import Decision
+from moorage.fleet.apply.applier import Applier
 from moorage.hub.loops.cluster_registry import ClusterConnection, ClusterRegistry
 from moorage.kube.errors import KubeError
 from moorage.kube.lease import DeposedError
 from moorage.kube.tasks import stop
 from moorage.model.core.catalog import STEERABLE
 from moorage.model.core.objects import Ref
-from moorage.sources.facts import PodFact
 
 
 class DeletionCostController:
@@ -21,7 +21,7 @@ class DeletionCostController:
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def assign(self, decision: Decision | None) -> None:
-        """Each member is steered on its own. One that is still at it is left to finish."""
+        """Each member is steered on its own, or by its agent. One that is still at it is left to finish."""
         inventory = decision.assignments.items() if decision else ()
         wanted = {
             ref: spread_keys(assignment.policy.spec)
@@ -32,21 +32,13 @@ class DeletionCostController:
             name: task for name, task in self._tasks.items() if not task.done() and (wanted or not task.cancel())
         }
         for name, connection in self._registry.connections.items() if wanted else ():
-            if name not in self._tasks:
+            if name not in self._tasks and not connection.pulls:
                 self._tasks[name] = asyncio.create_task(self._steer(connection, wanted))
 
     async def _steer(self, connection: ClusterConnection, wanted: Mapping[Ref, tuple[str, ...]]) -> None:
-        if not ((member := connection.member) and connection.applier):
-            return
-        owners = {(ref.namespace, f"{ref.kind}/{ref.name}"): ref for ref in wanted if ref in member.own}
-        pods: dict[Ref, dict[str, PodFact]] = {}
-        for (namespace, name), pod in member.observer.informers["Pod"].items.items():
-            for owner in pod.kind.owners if pod else ():
-                if ref := owners.get((namespace, owner)):
-                    pods.setdefault(ref, {})[name] = pod
-        with suppress(KubeError, DeposedError):
-            for ref, found in pods.items():
-                await connection.applier.writer.set_costs(ref.namespace, found, wanted[ref])
+        if connection.member and isinstance(connection.applier, Applier):
+            with suppress(KubeError, DeposedError):
+                await connection.applier.writer.steer_all(wanted)
 
     async def close(self) -> None:
         await stop(self._tasks.values())

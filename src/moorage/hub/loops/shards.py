@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
+from moorage.fleet.observe.member import Member
 from moorage.fleet.shards.readings import Readings, ShardReader
 from moorage.hub.loops.cluster_registry import ClusterRegistry
 from moorage.hub.loops.shard_credentials import ShardCredentials
@@ -96,7 +97,7 @@ class ShardWatch:
                     await self._resize(pods)
 
     async def _resize(self, pods: StatefulSetRef) -> None:
-        if not (member := self._registry.connections[pods.cluster].member):
+        if not isinstance(member := self._registry.connections[pods.cluster].member, Member):
             return
         try:
             raw = await member.client.get(_STATEFUL_SETS, pods.namespace, pods.name)

@@ -59,7 +59,7 @@ class HubDelivery:
         decision, found = full_plan.sync_plan.decision, full_plan.change_set
         wanted = {ref: body for ref, body in full_plan.changed_records.items() if ref not in but}
         ending = (capture.records[ref] for ref, body in wanted.items() if body is None and ref in capture.records)
-        lingering = await may_linger(ending, self._registry.connections)
+        lingering = await may_linger(ending, self._registry.connections, self._loop)
 
         async def store() -> set[Ref]:
             failed = await self._save(found, {ref: body for ref, body in wanted.items() if ref not in lingering})

@@ -47,10 +47,10 @@ from moorage.model.core.authorship import without_count
 from moorage.model.core.decoding import decode
 from moorage.model.core.errors import InputError, PluginError, Problem
 from moorage.model.core.objects import GROUP, HOME, Json, Manifest, Ref
+from moorage.model.core.units import Time
 from moorage.model.workloads.hooks import is_hook
 from moorage.model.workloads.workload import Workload
 from moorage.sources.calendar_sources import gather
-from moorage.sources.facts import failures_by_owner
 from moorage.sources.observation import snapshot_of
 from moorage.sources.pool_shards import PodShards
 
@@ -100,9 +100,7 @@ class Capture:
         return Evidence(
             now=self.now,
             since=self.watching_since,
-            pod_failures=cache(
-                lambda name: failures_by_owner((self.clusters[name].facts or {}).get("Pod", {}).values())
-            ),
+            pod_failures=cache(lambda name: self.clusters[name].pod_failures()),
             answers=self.answers,
             requests=self.requests,
             gathering_seconds=_GATHERING_SECONDS,
@@ -299,6 +297,8 @@ def _observe(inputs: Inputs, capture: Capture) -> None:
                 target.name, view.facts, capture.now, view.served, earlier=capture.node_groups.get(target.name, ())
             )
             inputs.snapshots[target.name] = decode(SnapshotSpec, body["spec"])
+        elif view.snapshot:
+            inputs.snapshots[target.name] = structs.replace(view.snapshot, time=Time(capture.now))
         spec = structs.replace(target.spec, taints=target.spec.taints + view.taints)
         is_undeclared = capture.objects.get(Ref("", target.name, "Cluster", GROUP)) is OWN_CLUSTER
         return structs.replace(target, spec=spec, status=view.status, may_grow=is_undeclared)

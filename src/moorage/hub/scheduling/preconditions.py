@@ -7,12 +7,16 @@ from moorage.delivery.change_sets import ChangeSet
 from moorage.delivery.hook_progress import progress_ref
 from moorage.delivery.steps import Stage
 from moorage.engine.decision import Decision
+from moorage.fleet.apply.delivery_loop import DeliveryLoop
 from moorage.hub.cache.store import Store
 from moorage.hub.loops.cluster_registry import ClusterConnection
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import together
 from moorage.model.api.placements import Record
 from moorage.model.core.objects import GROUP, Manifest, Ref
+
+# All planning waits for this.
+_READING_SECONDS = 10
 
 
 async def ahead_of_followers(
@@ -59,7 +63,9 @@ async def ahead_of_hooks(
     return {ref for release, same in zip(releases, answers, strict=True) if not all(same) for ref in release.workloads}
 
 
-async def may_linger(records: Iterable[Record], connections: Mapping[str, ClusterConnection]) -> set[Ref]:
+async def may_linger(
+    records: Iterable[Record], connections: Mapping[str, ClusterConnection], loop: DeliveryLoop
+) -> set[Ref]:
     """The workloads whose records must not go yet: a copy that no watch has shown is there, or is being made."""
 
     async def may_hold(ref: Ref, connection: ClusterConnection) -> bool:
@@ -67,10 +73,7 @@ async def may_linger(records: Iterable[Record], connections: Mapping[str, Cluste
             return False  # The plan has already kept the record for a member that does not answer.
         if (ref, "create") in connection.applier.acknowledgement.pending:
             return True
-        with suppress(KubeError):
-            copy = await connection.member.fetch(ref)
-            return bool(copy and copy.fleet == connection.member.fleet)
-        return True
+        return await loop.read(connection.name, ref, _READING_SECONDS) is not None
 
     asked = [
         (record.workload, connections[entry.name])

@@ -66,7 +66,7 @@ class ClusterReports:
             status["conditions"][0]["lastTransitionTime"] = format_time(connection.down_since)
         if member := connection.member:
             kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in member.own} | set(earlier.get("kinds", ()))
-            status |= {"uid": member.uid, "nodes": len(member.observer.informers["Node"].items), "kinds": sorted(kinds)}
+            status |= {"uid": member.uid, "nodes": member.node_count, "kinds": sorted(kinds)}
         was = next((c.get("reason") for c in earlier.get("conditions", ()) if c.get("type") == "Ready"), "Ready")
         events: list[tuple[Manifest, Event]] = [
             (entry.manifest, Event(reason, connection.trouble or "It answers again", bool(connection.trouble)))

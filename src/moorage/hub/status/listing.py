@@ -11,7 +11,7 @@ from moorage.hub.scheduling.brakes import Switches
 from moorage.hub.status.overview import Overview, workload_of
 from moorage.kube.client import Client
 from moorage.kube.decoding import decoded
-from moorage.kube.discovery import NAMESPACES, Discovery, Resource
+from moorage.kube.discovery import CONFIG_MAPS, NAMESPACES, Discovery
 from moorage.kube.errors import ApiError, KubeError
 from moorage.kube.informer import Informer
 from moorage.kube.tasks import together
@@ -21,7 +21,6 @@ from moorage.model.core.authorship import is_made_by_kubernetes
 from moorage.model.core.objects import GROUP, HOME, Json, Manifest, Origin, Ref, dig_maps
 from moorage.model.workloads.hooks import is_hook
 
-_CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 _WORKLOADS = (*SUMMED_KINDS, catalog.TENANT)
 _OWN = [kind for kind in OWN_KINDS if kind not in ("Tenant", *REQUEST_KINDS)]
 
@@ -74,7 +73,7 @@ class Listing:
 
     async def is_paused(self) -> bool:
         with suppress(*(ApiError,) if self._namespace else ()):
-            raw = await self._client.get(_CONFIG_MAPS, HOME, object_name(self._fleet))
+            raw = await self._client.get(CONFIG_MAPS, HOME, object_name(self._fleet))
             return Switches.of(msgspec.json.decode(raw or b"{}").get("data") or {}).is_paused
         return False
 

@@ -326,7 +326,7 @@ class Reports:
         if blocker := self._blockers.get(ref, {}).get(name):
             if delay := ack.delays.get(blocker.subject) if blocker.subject else None:
                 return TargetReadiness(ready, f"cannot {delay.step.verb} {delay.step.ref}: {delay.message}")
-            failure = member.observer.newest_failure(scale_key(blocker.subject)) if blocker.subject else None
+            failure = member.newest_failure(scale_key(blocker.subject)) if blocker.subject else None
             why = f"{blocker.message}; {failure}" if failure else blocker.message
             return TargetReadiness(ready, why, has_failed=blocker.prospect is Prospect.FAILED)
         if ack.is_writing(ref):
@@ -341,7 +341,7 @@ class Reports:
             return TargetReadiness(count, is_finished=True, is_written=True)
         if found is None:
             return TargetReadiness(0, "it is of a kind that is not known")
-        failure = member.observer.newest_failure(scale_key(ref)) if found.blocker else None
+        failure = member.newest_failure(scale_key(ref)) if found.blocker else None
         why = f"{found.blocker}; {failure}" if failure else found.blocker
         return TargetReadiness(ready, why, has_failed=found.has_failed, is_finished=is_finished, is_written=True)
 

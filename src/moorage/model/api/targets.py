@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from moorage.model.api.connections import Connection
+from moorage.model.api.connections import MemberConnection
 from moorage.model.api.loads import Load, LoadStatus
 from moorage.model.core.decoding import Lenient, Strict
 from moorage.model.core.errors import FieldError, closest
@@ -66,7 +66,7 @@ class ClusterLimits(Strict, frozen=True, omit_defaults=True):
 
 
 class ClusterSpec(Strict, frozen=True):
-    connection: Connection = Connection()
+    connection: MemberConnection = MemberConnection()
     taints: tuple[Taint, ...] = ()
     node_groups: tuple[NodeGroup, ...] = ()
     limits: ClusterLimits | None = None
@@ -124,6 +124,10 @@ class Target(Strict, frozen=True):
     is_in_doubt: bool = False
     # Where no ceiling is declared or discovered, each of its groups is taken to have an autoscaler.
     may_grow: bool = False
+
+    @property
+    def pulls(self) -> bool:
+        return isinstance(self.spec, ClusterSpec) and self.spec.connection.pull
 
     @property
     def is_shard(self) -> bool:

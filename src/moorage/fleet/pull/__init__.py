@@ -1,0 +1,1 @@
+"""Members that pull: their agent, and what passes between it and the hub."""

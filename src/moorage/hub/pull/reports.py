@@ -1,0 +1,136 @@
+"""Reads an agent's report. Whoever holds one member can write anything there, so it has limits and a fixed form."""
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from moorage.delivery.copies import Copy
+from moorage.fleet.pull.parts import Document, Packed, UnreadableError
+from moorage.fleet.pull.report import COPIES, SERVED, SNAPSHOT, ReportedCopy, Served
+from moorage.kube.discovery import Discovery
+from moorage.model.api.snapshots import SnapshotSpec
+from moorage.model.core.decoding import decode
+from moorage.model.core.errors import FieldError, InvalidFieldsError
+from moorage.model.core.objects import Json, Origin, Ref, group_of, is_too_deep
+from moorage.model.core.units import Count, Time, format_time, parse_time
+
+MOST_BYTES = 16 * 2**20
+_MOST_SECTIONS = 8
+# Several times what Kubernetes itself is made for.
+_MOST_NODES, _MOST_POD_GROUPS, _MOST_NODE_GROUPS, _MOST_RESOURCES = 20_000, 150_000, 2_000, 200
+_ORIGIN = Origin("")
+
+
+class _Metadata(Struct, rename="camel"):
+    name: str
+    uid: str
+    resource_version: str
+    namespace: str = ""
+    generation: Count = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    creation_timestamp: Time | None = None
+    owner_references: list[Json] = []
+
+
+class _Object(Struct, rename="camel"):
+    api_version: str
+    kind: str
+    metadata: _Metadata
+
+
+class _Spec(Struct, rename="camel"):
+    replicas: Count = 0
+    parallelism: Count = 0
+    completions: Count = 0
+
+
+class _Status(Struct, rename="camel"):
+    """What is summed or compared of a built-in workload's status."""
+
+    observed_generation: Count = 0
+    replicas: Count = 0
+    updated_replicas: Count = 0
+    ready_replicas: Count = 0
+    available_replicas: Count = 0
+    desired_number_scheduled: Count = 0
+    current_number_scheduled: Count = 0
+    updated_number_scheduled: Count = 0
+    number_ready: Count = 0
+    number_available: Count = 0
+    number_unavailable: Count = 0
+    number_misscheduled: Count = 0
+    active: Count | list[Json] = 0
+    ready: Count = 0
+    succeeded: Count = 0
+    failed: Count = 0
+    start_time: Time | None = None
+    completion_time: Time | None = None
+    last_schedule_time: Time | None = None
+    last_successful_time: Time | None = None
+    conditions: list[dict[str, str | int | None]] = []
+
+
+class _Workload(Struct):
+    spec: _Spec
+    status: _Status | None = None
+
+
+def copies_in(document: Document, section: str) -> dict[Ref, Copy]:
+    """Raises UnreadableError."""
+    if len(document.starting(COPIES)) > _MOST_SECTIONS:
+        raise UnreadableError("it has too many sections")
+    copies = {}
+    for found in document.decoded(section, list[ReportedCopy], MOST_BYTES):
+        try:
+            head = msgspec.convert(found.body, _Object, dec_hook=_time)
+            ref = Ref(head.metadata.namespace, head.metadata.name, head.kind, group_of(head.api_version))
+            if ref.group in ("apps", "batch") and ref.kind != "ControllerRevision":
+                msgspec.convert(found.body, _Workload, dec_hook=_time)
+            if is_too_deep(found.body) or not _is_field_set(msgspec.json.decode(found.owned or "{}")):
+                raise ValueError
+        except (ValueError, RecursionError):
+            raise UnreadableError("one of its objects is not valid") from None
+        copies[ref] = Copy(ref, found.body, _ORIGIN, found.owned.encode(), found.is_shared)
+    return copies
+
+
+def _time(kind: type, value: object) -> object:
+    return parse_time(value)
+
+
+def _is_field_set(fields: object) -> bool:
+    return isinstance(fields, dict) and all(map(_is_field_set, fields.values()))
+
+
+def served_in(document: Document) -> Discovery:
+    """Raises UnreadableError."""
+    return _served(document.get(SERVED, ()))
+
+
+@lru_cache(maxsize=64)
+def _served(section: Packed) -> Discovery:
+    """Most members serve the same."""
+    return Document({SERVED: section}).decoded(SERVED, Served, MOST_BYTES).discovery()
+
+
+def snapshot_in(document: Document) -> SnapshotSpec:
+    """Its time is yet to be set. Raises UnreadableError."""
+    spec: Any = document.decoded(SNAPSHOT, dict[str, Any], MOST_BYTES) | {"time": format_time(0)}
+    try:
+        snapshot = decode(SnapshotSpec, spec)
+    except (FieldError, InvalidFieldsError, msgspec.ValidationError, RecursionError):
+        raise UnreadableError("its Snapshot is not valid") from None
+    asked = (name for group in snapshot.pods for name in group.requests)
+    counts = {
+        "nodes": (sum(len(like.names) for like in snapshot.nodes), _MOST_NODES),
+        "groups of pods": (len(snapshot.pods), _MOST_POD_GROUPS),
+        "node groups": (len(snapshot.node_groups), _MOST_NODE_GROUPS),
+        "resources": (len({*asked, *(name for like in snapshot.nodes for name in like.allocatable)}), _MOST_RESOURCES),
+    }
+    for what, (found, most) in counts.items():
+        if found > most:
+            raise UnreadableError(f"its Snapshot has {found:,} {what}, and the limit is {most:,}")
+    return snapshot
