@@ -33,7 +33,7 @@ docs: $(READY)
 soak: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m soak
 
-BENCH ?= planner growth command large drill shards page observing delivery scheduler controller placing warming rollouts queueing
+BENCH ?= planner growth command large drill shards page observing delivery scheduler controller placing warming rollouts queueing pulling
 
 bench: $(READY)
 	@for name in figures $(BENCH); do OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/$$name.py || exit; done

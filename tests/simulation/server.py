@@ -82,7 +82,7 @@ def _content(body):
     return body | {"metadata": {key: value for key, value in body["metadata"].items() if key not in _SERVERS_OWN}}
 
 
-def _selects(selector, body):
+def selects(selector, body):
     labels = body["metadata"].get("labels") or {}
     terms = (term.partition("=") for term in selector.split(",") if term)
     return all(labels.get(key) == value if sign else key in labels for key, sign, value in terms)
@@ -240,7 +240,7 @@ class Server:
         items = [
             body
             for key, body in sorted(objects.items())
-            if body and namespace in ("", key[0]) and _selects(selector, body)
+            if body and namespace in ("", key[0]) and selects(selector, body)
         ]
         return {"metadata": {"resourceVersion": str(version)}, "items": items}
 
@@ -253,7 +253,7 @@ class Server:
                 await self._waiting.setdefault(plural, asyncio.Event()).wait()
                 continue
             (version, key, old, new), index = self.log[plural][index], index + 1
-            was, now = (bool(body and _selects(selector, body)) for body in (old, new))
+            was, now = (bool(body and selects(selector, body)) for body in (old, new))
             if version > since and namespace in ("", key[0]) and (was or now):
                 body = new if now else old | {"metadata": old["metadata"] | {"resourceVersion": str(version)}}
                 yield json.dumps(

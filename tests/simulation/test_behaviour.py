@@ -11,14 +11,14 @@ from moorage.kube.tasks import stop
 from moorage.model.core.objects import dig
 
 
-def simulated(test, more=()):
+def simulated(test, more=(), pulling=None):
     async def story():
         def watching(server, request, is_late):
             if "/leases" not in request.path:
                 world.writes.append(f"{server.name} {request.method} {request.path}")
             return nullcontext()
 
-        world = World(random.Random(0), watching, more)
+        world = World(random.Random(0), watching, more, pulling=pulling)
         world.writes = []
         set_up(world)
         world.start(1)

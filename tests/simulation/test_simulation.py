@@ -56,3 +56,9 @@ def test_no_cluster_gets_a_revision_before_its_gate_opens_and_a_failed_one_never
 @pytest.mark.parametrize("seed", [4, 155])
 def test_a_revision_does_not_come_before_a_follower_that_a_lagging_watch_hides(seed):
     assert "0 failed" in simulate(seed, 1, "-r")
+
+
+@pytest.mark.parametrize("batch", seeds(1))
+@pytest.mark.parametrize("story", [(), ("-w",), ("-r",)], ids=["moves", "whims", "rollouts"])
+def test_every_promise_holds_where_members_pull(story, batch):
+    assert "4 seeds, 0 failed" in simulate(batch * 4, 4, "-p", *story)

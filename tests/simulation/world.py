@@ -5,7 +5,7 @@ import logging
 import os
 import random
 import selectors
-from contextlib import aclosing, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import yaml
 from builders import thing
@@ -215,8 +215,13 @@ class _Program:
         self.awake.set()
 
     async def freeze(self, seconds):
+        async with self.frozen():
+            await asyncio.sleep(seconds)
+
+    @asynccontextmanager
+    async def frozen(self):
         self.awake.clear()
-        await asyncio.sleep(seconds)
+        yield
         self.awake.set()
 
 

@@ -143,7 +143,7 @@ class EventHandlers:
         before = self._failures.pop(member.name, {})
         self._failures |= {member.name: failures} if failures else {}
         for owner in (owner for owner in failures.keys() | before.keys() if failures.get(owner) != before.get(owner)):
-            self._term.status_writer.look_at(self._term.reports.owning(owner) if owner.count("/") > 1 else ())
+            self._term.status_writer.look_at(self._term.reports.owning(owner))
         holds = self._term.full_plan.sync_plan.decision.plan.reservations if self._term.full_plan else ()
         self._queue.ask(PROMPT if any(found.active and member.name in found.targets for found in holds) else LEISURELY)
 

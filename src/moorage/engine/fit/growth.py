@@ -19,6 +19,8 @@ from moorage.model.pods.shapes import PORT, SLOTS
 # The ledger has a column for each node that may come, so a ceiling that nobody declared counts only so far.
 _MOST_NEW_NODES = 1_000
 _MOST_IN_THE_FLEET = 1_000_000
+# Past so many groups, a cluster divides its share of those further, and takes no more from the other clusters.
+_MOST_SHARES = 50
 
 
 class Growth:
@@ -34,8 +36,8 @@ class Growth:
         self.states: dict[int, list[NodeGroupState]] = {}
         self.notices: list[Notice] = []
         groups = {t.name: groups_of(t, snapshots[t.name]) for t in targets if t.name in snapshots}
-        discovered = sum(group.source not in ("", DECLARED) for found in groups.values() for group in found)
-        self._most = min(_MOST_NEW_NODES, _MOST_IN_THE_FLEET // max(1, discovered))
+        discovered = {name: sum(g.source not in ("", DECLARED) for g in found) for name, found in groups.items()}
+        shares = sum(min(found, _MOST_SHARES) for found in discovered.values())
         self.limits: dict[int, ClusterLimits] = {}
         for number, target in enumerate(targets):
             seen = snapshots[target.name].limits if target.name in snapshots else None
@@ -44,6 +46,8 @@ class Growth:
             if isinstance(target.spec, ShardSpec):
                 self.pools.append(Pool(number, "shard", 1, 1, {SLOTS: target.spec.capacity}, target.labels))
             elif target.name in groups:
+                own = max(1, discovered[target.name])
+                self._most = min(_MOST_NEW_NODES, _MOST_IN_THE_FLEET * min(own, _MOST_SHARES) // max(1, shares) // own)
                 self._add_observed(number, target, snapshots[target.name], groups[target.name], foreign[target.name])
             else:
                 self.pools += declared_pools(number, target, target.spec.node_groups)

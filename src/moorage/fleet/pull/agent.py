@@ -162,7 +162,9 @@ class _Session:
                     await self._take()
                     self._is_caught_up = True
                 self._hub.stirred.set()
-            await asyncio.sleep(every if self._is_caught_up and self._heartbeat.is_held else every / 2)
+            is_held = self._heartbeat.is_held
+            # The hub believes a Lease only once it has seen it change.
+            await asyncio.sleep(every / 2 if not is_held else every if was_held else every / 10)
 
     async def _report(self) -> None:
         while True:

@@ -7,9 +7,8 @@ from functools import partial
 from moorage.fleet.pull.desired import Desired, DesiredEncoder, Header, header_of
 from moorage.fleet.pull.names import DESIRED, REPORT, REPORT_PARTS, namespace_of
 from moorage.fleet.pull.parts import Document, Parts, Stored, UnreadableError, data_of
-from moorage.fleet.pull.report import STATUS, Status
 from moorage.hub.cache.store import Store
-from moorage.hub.pull.reports import MOST_BYTES
+from moorage.hub.pull.reports import status_in
 from moorage.kube.discovery import CONFIG_MAPS, SECRETS, Resource
 from moorage.model.core.objects import Ref
 
@@ -49,5 +48,5 @@ async def release(store: Store, cluster: str, check: Callable[[], None]) -> None
         generation = header.generation
         with suppress(UnreadableError):
             if report := report_parts(store, cluster).read():
-                generation = max(generation, report.decoded(STATUS, Status, MOST_BYTES).generation)
+                generation = max(generation, status_in(report).generation)
         await parts.write(DesiredEncoder()(Desired(Header(generation + 1), (), {})), check)

@@ -12,9 +12,9 @@ from moorage.delivery.copies import Copy, Kind, Unknown
 from moorage.fleet.observe.member_cache import MemberCache
 from moorage.fleet.pull.names import namespace_of
 from moorage.fleet.pull.parts import Document, Packed, UnreadableError
-from moorage.fleet.pull.report import COPIES, SNAPSHOT, STATUS, Status
+from moorage.fleet.pull.report import COPIES, SNAPSHOT, Status
 from moorage.hub.pull.leases import AgentLeases
-from moorage.hub.pull.reports import MOST_BYTES, copies_in, served_in, snapshot_in
+from moorage.hub.pull.reports import copies_in, served_in, snapshot_in, status_in
 from moorage.hub.settings import Settings
 from moorage.kube.errors import KubeError
 from moorage.kube.tasks import until
@@ -93,7 +93,7 @@ class PullingMember(MemberCache):
 
     def take(self, document: Document) -> None:
         """All of the report, or none of it. Raises UnreadableError."""
-        status, earlier = document.decoded(STATUS, Status, MOST_BYTES), self.status
+        status, earlier = status_in(document), self.status
         if earlier and status.session == earlier.session and status.sequence < earlier.sequence:
             return
         served, snapshot = served_in(document), document.get(SNAPSHOT, ())
@@ -135,6 +135,8 @@ class PullingMember(MemberCache):
                 return MisconfiguredError(f"the agents' Leases cannot be read: {leases.error}. Run `moorage install`")
             raise _UndecidedError
         if beat is None:
+            if now - self._watched_from < self._settings.probe_seconds and not self._settings.is_personal:
+                raise _UndecidedError  # An agent that was waiting for this Cluster answers within moments.
             return MisconfiguredError("its agent has not joined. Run `moorage join`, or see the agent's log")
         if self._settings.is_personal:  # A person does not wait for the next heartbeat, and deletes nothing.
             with suppress(FieldError):

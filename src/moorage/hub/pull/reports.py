@@ -1,14 +1,14 @@
 """Reads an agent's report. Whoever holds one member can write anything there, so it has limits and a fixed form."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct, structs
 
 from moorage.delivery.copies import Copy
 from moorage.fleet.pull.parts import Document, Packed, UnreadableError
-from moorage.fleet.pull.report import COPIES, SERVED, SNAPSHOT, ReportedCopy, Served
+from moorage.fleet.pull.report import COPIES, LONGEST_TEXT, SERVED, SNAPSHOT, STATUS, ReportedCopy, Served, Status, Text
 from moorage.kube.discovery import Discovery
 from moorage.model.api.snapshots import SnapshotSpec
 from moorage.model.core.decoding import decode
@@ -19,13 +19,16 @@ from moorage.model.core.units import Count, Time, format_time, parse_time
 MOST_BYTES = 16 * 2**20
 _MOST_SECTIONS = 8
 # Several times what Kubernetes itself is made for.
-_MOST_NODES, _MOST_POD_GROUPS, _MOST_NODE_GROUPS, _MOST_RESOURCES = 20_000, 150_000, 2_000, 200
+_MOST_NODES, _MOST_POD_GROUPS, _MOST_NODE_GROUPS, _MOST_RESOURCES = 20_000, 150_000, 500, 200
+# They are kept in the Cluster's status.
+_MOST_GROUP_BYTES, _MOST_NODE_SIZES = 2**19, 2_000
 _ORIGIN = Origin("")
+_Message = Annotated[str, Meta(max_length=32_768)]
 
 
 class _Metadata(Struct, rename="camel"):
     name: str
-    uid: str
+    uid: Text
     resource_version: str
     namespace: str = ""
     generation: Count = 0
@@ -70,12 +73,23 @@ class _Status(Struct, rename="camel"):
     completion_time: Time | None = None
     last_schedule_time: Time | None = None
     last_successful_time: Time | None = None
-    conditions: list[dict[str, str | int | None]] = []
+    conditions: Annotated[list[dict[str, _Message | int | None]], Meta(max_length=100)] = []
 
 
 class _Workload(Struct):
     spec: _Spec
     status: _Status | None = None
+
+
+def status_in(document: Document) -> Status:
+    """Raises UnreadableError."""
+    status = document.decoded(STATUS, Status, MOST_BYTES)
+    failures = {
+        owner: tuple(f._replace(pod=f.pod[:253], reason=f.reason[:100], detail=f.detail[:LONGEST_TEXT]) for f in found)
+        for owner, found in status.failures.items()
+        if owner.count("/") > 1
+    }
+    return structs.replace(status, failures=failures)
 
 
 def copies_in(document: Document, section: str) -> dict[Ref, Copy]:
@@ -123,12 +137,16 @@ def snapshot_in(document: Document) -> SnapshotSpec:
         snapshot = decode(SnapshotSpec, spec)
     except (FieldError, InvalidFieldsError, msgspec.ValidationError, RecursionError):
         raise UnreadableError("its Snapshot is not valid") from None
-    asked = (name for group in snapshot.pods for name in group.requests)
+    sizes = [size for group in snapshot.node_groups for size in (*group.templates, group.described) if size]
+    named = [group.requests for group in snapshot.pods] + [like.allocatable for like in snapshot.nodes]
+    named += [size.allocatable for size in sizes]
     counts = {
         "nodes": (sum(len(like.names) for like in snapshot.nodes), _MOST_NODES),
         "groups of pods": (len(snapshot.pods), _MOST_POD_GROUPS),
         "node groups": (len(snapshot.node_groups), _MOST_NODE_GROUPS),
-        "resources": (len({*asked, *(name for like in snapshot.nodes for name in like.allocatable)}), _MOST_RESOURCES),
+        "bytes of node groups": (len(msgspec.json.encode(spec.get("nodeGroups"))), _MOST_GROUP_BYTES),
+        "sizes of node, zone by zone": (sum(len(size.zones) or 1 for size in sizes), _MOST_NODE_SIZES),
+        "resources": (len({name for amounts in named for name in amounts}), _MOST_RESOURCES),
     }
     for what, (found, most) in counts.items():
         if found > most:

@@ -65,7 +65,8 @@ class ClusterReports:
         if connection.down_since:
             status["conditions"][0]["lastTransitionTime"] = format_time(connection.down_since)
         if member := connection.member:
-            kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in member.own} | set(earlier.get("kinds", ()))
+            held = member.kinds.intersection(ref.type for ref in member.own)
+            kinds = {f"{kind}.{group}".rstrip(".") for group, kind in held} | set(earlier.get("kinds", ()))
             status |= {"uid": member.uid, "nodes": member.node_count, "kinds": sorted(kinds)}
         was = next((c.get("reason") for c in earlier.get("conditions", ()) if c.get("type") == "Ready"), "Ready")
         events: list[tuple[Manifest, Event]] = [

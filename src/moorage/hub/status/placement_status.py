@@ -44,6 +44,8 @@ class Event(NamedTuple):
 
 # A condition's type, truth, reason and message.
 Told = tuple[str, bool, str, str]
+# Kubernetes' own limit for a condition.
+_LONGEST_MESSAGE = 32_768
 _OWN_CONDITIONS = ("Accepted", "AtRisk", "Listed", "Ready", "RolledOut", "Scheduled")
 _MOST_MOVES = 5
 
@@ -52,7 +54,7 @@ def conditions(earlier: Json, now: int, *told: Told) -> list[Json]:
     """A condition's time changes only with its truth."""
     times = {(c.get("type"), c.get("status")): c.get("lastTransitionTime") for c in earlier.get("conditions") or ()}
     return [
-        {"type": kind, "status": str(truth), "reason": reason, "message": message}
+        {"type": kind, "status": str(truth), "reason": reason, "message": message[:_LONGEST_MESSAGE]}
         | {"lastTransitionTime": times.get((kind, str(truth))) or format_time(now)}
         for kind, truth, reason, message in told
     ]
