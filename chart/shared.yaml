@@ -218,6 +218,13 @@ rules:
   - get
   - create
 - apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -565,6 +572,35 @@ metadata:
   name: moorage-bundles
 spec:
   policyName: moorage-bundles
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: moorage-members
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - '*'
+      resources:
+      - namespaces
+      operations:
+      - CREATE
+  validations:
+  - expression: '!object.metadata.name.startsWith(''moorage-member-'') || authorizer.group(''moorage.dev'').resource(''clusters'').check(''update'').allowed()'
+    message: A namespace of this name holds a member's Secrets, so only `moorage join` makes one.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: moorage-members
+spec:
+  policyName: moorage-members
   validationActions:
   - Deny
 ---

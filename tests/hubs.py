@@ -57,12 +57,11 @@ def install(sandbox, programs):
 
 
 class Running:
-    def __init__(self, name, *args):
+    def __init__(self, name, *args, program=(sys.executable, "-m", "moorage")):
         self.log = Path(f"{name}.log")
+        listening = () if args[0] == "member" else ("--listen", "127.0.0.1:0")
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "moorage", *map(str, args), "--listen", "127.0.0.1:0"], stderr=log
-            )
+            self.process = subprocess.Popen([*program, *map(str, args), *listening], stderr=log)
 
     @property
     def port(self):
@@ -89,6 +88,7 @@ class Hub:
         self.fleet, self.api, self.namespace, self.controllers = fleet, fleet.hub, fleet.namespace, []
         self.tokens = {"hub": (fleet.hub, tokens["hub"]), "a": (fleet.a, tokens["a"]), "b": (fleet.b, tokens["b"])}
         self.runs_controllers = fleet.sandbox.description.settings.hub_controllers
+        self.agents = []
         self.add_namespace(self.namespace)
 
     def add_namespace(self, name):
@@ -111,6 +111,23 @@ class Hub:
         self.controllers.append(Running(f"controller-{len(self.controllers)}", "controller", *flags, *more))
         return self.controllers[-1]
 
+    def join(self, name):
+        """Gives its agent, which has no more rights on the member than `join` would give it."""
+        flags = ("--hub-context", "hub", "--fleet", self.namespace, "--kubeconfig-out", f"{name}.hub")
+        # The namespace of an earlier test's Cluster may still be on its way out.
+        eventually(lambda: self.fleet.cli.run("join", name, *flags).status == 0)
+        self.fleet.cleanup.callback(self.api.delete, "Cluster", name)
+        return self.start_agent(name)
+
+    def start_agent(self, name):
+        Path(f"{name}.own").write_text(kubeconfig_for({name: self.tokens[name]}))
+        flags = ("--cluster", name, "--hub-kubeconfig", f"{name}.hub", "--kubeconfig", f"{name}.own")
+        self.agents.append(Running(f"agent-{len(self.agents)}", "member", *flags))
+        return self.agents[-1]
+
+    def health(self, name):
+        return dig(self.api.get("Cluster", name), "/status/conditions/0") or {}
+
     def put(self, *bodies):
         for body in bodies:
             kind, name = body["kind"], body["metadata"]["name"]
@@ -118,6 +135,8 @@ class Hub:
                 body["metadata"].setdefault("labels", {})["moorage.dev/fleet"] = self.namespace
                 self.fleet.cleanup.callback(self.api.delete, kind, name)
             if old := self.api.get(kind, name, body["metadata"].get("namespace")):
+                if dig(old, "/spec/connection/pull"):
+                    body["spec"].setdefault("connection", {"pull": True})
                 dropped = {"spec": dict.fromkeys(old["spec"])} if body["apiVersion"].startswith("moorage") else {}
                 patch = body | ({"spec": dropped["spec"] | body["spec"]} if dropped else {})
                 self.api.patch(kind, name, patch, namespace=body["metadata"].get("namespace"))
@@ -143,9 +162,10 @@ class Hub:
         return {(event["reason"], event["involvedObject"]["name"]) for event in self.api.list("Event")}
 
     def close(self):
-        for controller in self.controllers:
-            controller.end()
-        lines = [line for controller in self.controllers for line in controller.log.read_text().splitlines()]
+        programs = [*self.controllers, *self.agents]
+        for program in programs:
+            program.end()
+        lines = [line for program in programs for line in program.log.read_text().splitlines()]
         print(*lines, sep="\n")
         assert [line for line in map(json.loads, lines) if "trace" in line] == []
         assert not re.search("hunter2|aHVudGVyMg|eyJhbG", "".join(lines))

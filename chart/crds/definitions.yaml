@@ -65,6 +65,9 @@ spec:
                   local:
                     description: The cluster that the controller runs against, or the current context.
                     type: boolean
+                  pull:
+                    description: The cluster's own agent dials the hub, which then needs no way to it. See `moorage join`.
+                    type: boolean
               taints:
                 description: NoSchedule keeps what is there and takes no more. NoExecute drains.
                 type: array

@@ -22,6 +22,7 @@ from moorage.sandbox.lifecycle import Sandbox
 
 # An ordinary cluster as the hub is the harder case.
 HUB_CONTROLLERS = os.environ.get("MOORAGE_TEST_HUB") != "bare"
+PULLING = os.environ.get("MOORAGE_TEST_PULLING", "").replace(",", "")
 ELASTIC = {"labels": {"pool": "elastic"}, "taints": [{"key": "elastic", "effect": "NoSchedule"}]}
 CLUSTERS = [
     cluster("a", groups=[group(32, 2, f"zone-{zone}", labels={ZONE: zone}) for zone in "xyz"]),
@@ -166,9 +167,13 @@ def hub(fleet, tokens):
 
 
 @pytest.fixture
-def shop(hub):
-    """A running controller, both clusters, and a granted namespace."""
+def shop(hub, request):
+    """A running controller, both clusters, and a granted namespace. Its parameter names the clusters that pull."""
+    pulling = getattr(request, "param", PULLING)
     hub.put(*deepcopy(CLUSTERS))
     hub.grant()
-    hub.start()
+    for name in pulling:
+        hub.join(name)
+    hub.start([name for name in ("hub", "a", "b") if name not in pulling])
+    eventually(lambda: all(hub.health(name).get("reason") == "Ready" for name in pulling))
     return hub

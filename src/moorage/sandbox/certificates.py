@@ -16,9 +16,9 @@ class Pair(NamedTuple):
 
 
 class Authority:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "moorage-sandbox") -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = _name("moorage-sandbox")
+        self._name = _name(name)
         self.certificate = self._sign(self._name, self._key, x509.BasicConstraints(ca=True, path_length=0))
 
     def issue(self, name: str, group: str = "") -> Pair:

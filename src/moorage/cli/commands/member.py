@@ -25,7 +25,7 @@ def member(
 
     from moorage.cli.shared.serving import until_stopped
     from moorage.fleet.pull.agent import Agent
-    from moorage.fleet.pull.credential import CredentialKeeper
+    from moorage.fleet.pull.credential import CredentialKeeper, account_uid
     from moorage.fleet.pull.names import PREFIX, namespace_of
     from moorage.hub.logs import log_as_json
     from moorage.kube import config
@@ -51,7 +51,7 @@ def member(
     async def run() -> None:
         transport = HttpTransport(given())
         async with Client(transport) as hub, Client.to(access) as client:
-            agent = Agent(cluster, hub, lambda: Client.to(access), time.time)
+            agent = Agent(cluster, hub, lambda: Client.to(access), time.time, account_uid(given()))
             keeper = CredentialKeeper(agent.hub, client, given=given, use=transport.use, now=time.time)
             await keeper.load()
             await alongside(agent.run(), [keeper.run()])

@@ -37,16 +37,19 @@ _STORING, _REPORTING = "store its desired state", "write its report"
 
 
 class Agent:
-    """`dial` gives a new client of its own cluster."""
+    """`dial` gives a new client of its own cluster. `account` is the UID of its account on the hub, if known."""
 
-    def __init__(self, cluster: str, hub: Client, dial: Callable[[], Client], now: Callable[[], float]) -> None:
+    def __init__(
+        self, cluster: str, hub: Client, dial: Callable[[], Client], now: Callable[[], float], account: str = ""
+    ) -> None:
+        self._account = account
         self._cluster, self._dial, self._now, self.troubles = cluster, dial, now, Troubles()
         self.hub = HubNamespace(cluster, hub, self.troubles)
 
     async def run(self) -> None:
         """Until it is cancelled."""
         async with self._dial() as client:
-            await alongside(self._serve(Applied(client, self.hub.name)), [self.hub.follow()])
+            await alongside(self._serve(Applied(client, self.hub.name, self._account)), [self.hub.follow()])
 
     async def _serve(self, applied: Applied) -> None:
         while not await self.troubles.attempt("read its stored desired state", applied.load()):
@@ -79,7 +82,7 @@ class _Session:
         self._heartbeat = Heartbeat(hub.client, hub.name, self._name, now)
         self._orders = Orders(member, lambda: self._heartbeat.is_held and self._is_caught_up, hub.stirred.set)
         self._reporter = Reporter(member, hub.report, now)
-        self._is_caught_up, self._taking = False, asyncio.Lock()
+        self._is_caught_up, self._taking, self._has_called = False, asyncio.Lock(), asyncio.Event()
         self._suspects: set[Ref] = set()
         self._drifted, self._pods_changed, self._kinds_changed = asyncio.Event(), asyncio.Event(), asyncio.Event()
         member.on_copy, member.on_fact = self._copy_changed, self._fact_changed
@@ -162,6 +165,7 @@ class _Session:
                     await self._take()
                     self._is_caught_up = True
                 self._hub.stirred.set()
+            self._has_called.set()
             is_held = self._heartbeat.is_held
             # The hub believes a Lease only once it has seen it change.
             await asyncio.sleep(every / 2 if not is_held else every if was_held else every / 10)
@@ -172,17 +176,19 @@ class _Session:
             is_written = self._heartbeat.is_held and self._hub.config_maps.current
             if is_written:
                 header = self._applied.header
-                status = self._orders.acknowledged(Status(self._name, generation=header.generation))
+                status = self._orders.acknowledged(Status(self._name, self._member.fleet, generation=header.generation))
                 is_written = await self._troubles.attempt(_REPORTING, self._reporter.report(status, header.node_groups))
             is_due = is_written and self._member.is_current
             await until(self._hub.stirred, self._reporter.snapshot_due - self._clock() if is_due else _RETRY_SECONDS)
 
     async def _repair(self) -> None:
         member, applied = self._member, self._applied
+        await self._has_called.wait()  # What it has stored may be old, so the hub gets the first word.
         while True:
             await until(self._drifted, _RETRY_SECONDS if self._suspects else _IDLE_SECONDS)
             await asyncio.sleep(_DRIFT_SECONDS)
-            if self._suspects and member.is_current and member.tracks(member.kinds):
+            is_wanted = applied.header.fleet == member.fleet
+            if self._suspects and is_wanted and member.is_current and member.tracks(member.kinds):
                 applied.confirm(member.own)
                 suspects = {ref: applied.objects[ref] for ref in self._suspects if ref in applied.objects}
                 steps, unknown = list(repairs(suspects, member.inventory())), member.unknown

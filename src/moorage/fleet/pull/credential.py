@@ -22,7 +22,7 @@ from moorage.kube.config import Access
 from moorage.kube.credentials import Credentials
 from moorage.kube.discovery import SECRETS, Resource
 from moorage.kube.transport import Request
-from moorage.model.core.objects import HOME, dig
+from moorage.model.core.objects import HOME, Json, dig
 
 ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts")
 # A member can be cut off for this long, less a day, and still come back by itself. A hub may grant less.
@@ -36,6 +36,7 @@ class _Claims(Struct):
     sub: str
     iat: int
     exp: int
+    bound: Json = msgspec.field(default_factory=dict, name="kubernetes.io")
 
 
 class _Kept(Struct, frozen=True):
@@ -53,6 +54,11 @@ async def request_token(hub: Client, namespace: str, seconds: int) -> str:
     body = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": seconds}}
     request = Request("POST", ACCOUNTS.path(namespace, AGENT, "token"), body=msgspec.json.encode(body))
     return str(dig(msgspec.json.decode(await hub.transport.send(request)), "/status/token"))
+
+
+def account_uid(access: Access) -> str:
+    claims = _claims_of(access.user.token)
+    return str(dig(claims.bound, "/serviceaccount/uid") or "") if claims else ""
 
 
 class CredentialKeeper:

@@ -76,6 +76,9 @@ class Sections:
 
 
 class Document(dict[str, Packed]):
+    # How much JSON has been unpacked from it.
+    bytes_read = 0
+
     def starting(self, stem: str) -> list[str]:
         return [name for name in self if name.startswith(stem)]
 
@@ -86,6 +89,7 @@ class Document(dict[str, Packed]):
             text = inflater.decompress(b"".join(base64.b64decode(chunk) for _, chunk in self[section]), most + 1)
         except (KeyError, zlib.error):
             raise UnreadableError(f'its section "{section[:40]}" is missing or damaged') from None
+        self.bytes_read += len(text)
         if len(text) > most:
             raise UnreadableError(f'its section "{section[:40]}" is too large')
         return text

@@ -25,6 +25,7 @@ class Status(Struct, frozen=True, omit_defaults=True):
     """`sequence` counts the reports of one run of the agent. Steps go by the ids of their orders."""
 
     session: Text
+    fleet: Text
     sequence: Number = 0
     # That of the desired state which it holds.
     generation: Number = 0

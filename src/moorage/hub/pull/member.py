@@ -40,6 +40,8 @@ class PullingMember(MemberCache):
         self.namespace, self._leases, self._settings = namespace_of(name), leases, settings
         self._clock = asyncio.get_running_loop().time
         self.status: Status | None = None
+        # That of the desired state which its agent holds, be it from another hub.
+        self.generation = 0
         self.snapshot: SnapshotSpec | None = None
         self.on_snapshot: Callable[[], None] = lambda: None
         self.on_health: Callable[[], None] = lambda: None
@@ -96,6 +98,9 @@ class PullingMember(MemberCache):
         status, earlier = status_in(document), self.status
         if earlier and status.session == earlier.session and status.sequence < earlier.sequence:
             return
+        self.generation = status.generation
+        if status.fleet != self.fleet:
+            raise UnreadableError("it is still about another fleet")
         served, snapshot = served_in(document), document.get(SNAPSHOT, ())
         is_new = snapshot != self._snapshot
         observed = snapshot_in(document) if is_new and snapshot else self.snapshot

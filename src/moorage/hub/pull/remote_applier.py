@@ -26,8 +26,8 @@ from moorage.model.core.decoding import encode
 from moorage.model.core.objects import GROUP, Json, Ref
 from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
 
-# One member's reports take at most this share of the controller's time.
-_READING_SHARE = 0.05
+# So that one member's reports take only a small share of the controller's time.
+_BYTES_PER_SECOND, _SHORTEST_PAUSE = 2**20, 0.05
 _RETRY_SECONDS = 1
 
 
@@ -55,6 +55,7 @@ class RemoteApplier:
         self._answers: dict[str, asyncio.Task[str]] = {}
         self._reported, self._work, self._acknowledged = asyncio.Event(), asyncio.Event(), asyncio.Condition()
         self._settings_written: object = None
+        self._written = 0
         member.on_probe = self._look_again
 
     @property
@@ -101,9 +102,9 @@ class RemoteApplier:
             await stop(self._answers.values())
 
     async def _read(self) -> None:
-        member, clock = self.member, asyncio.get_running_loop().time
+        member = self.member
         while True:
-            started, earlier = clock(), member.status
+            document, earlier = None, member.status
             try:
                 if document := self._report.read():
                     member.take(document)
@@ -111,10 +112,11 @@ class RemoteApplier:
             except UnreadableError as error:
                 member.unreadable = str(error)
             member.judge()
-            took = clock() - started
+            if member.generation > self._written:
+                self._work.set()
             if member.status and member.status is not earlier:
                 await self._acknowledge(member.status, earlier)
-            await asyncio.sleep(took / _READING_SHARE)
+            await asyncio.sleep(_SHORTEST_PAUSE + (document.bytes_read if document else 0) / _BYTES_PER_SECOND)
             await self._reported.wait()
             self._reported.clear()
 
@@ -133,7 +135,7 @@ class RemoteApplier:
             if ref not in before or before[ref].message != delay.message:
                 self._listener.step_stirred(delay.step)
         self._answer(status, is_restarted=is_restarted)
-        if is_restarted or status.generation > stored_desired(self._parts)[1].generation:
+        if is_restarted:
             self._work.set()
         if probe := self._probes.get(status.probed):
             unread = dict(status.unread)
@@ -177,7 +179,7 @@ class RemoteApplier:
     async def _publish(self) -> None:
         stored, earlier = stored_desired(self._parts)
         status, wanted = self.member.status, self._desired
-        held = status.generation if status else 0
+        held = self.member.generation
         orders, staying = self._orders()
         answers = {name: task.result() for name, task in self._answers.items() if task.done()}
         own_kinds = (kind for key, kind in sorted(wanted.kinds.items()) if kind != BUILT_IN_KINDS.get(key))
@@ -201,6 +203,7 @@ class RemoteApplier:
         if document != stored or earlier.generation < held:
             header = replace(header, generation=max(earlier.generation, held) + 1)
             await self._parts.write(with_header(document, header), self._check)
+        self._written = header.generation
 
     def _orders(self) -> tuple[list[Order], tuple[tuple[Ref, ...], ...]]:
         """The hub's last word on a step is said here, and again before each answer."""
