@@ -50,7 +50,7 @@ def rules():
     names = [f"team-{number}" for number in range(TEAMS)]
     yield from (thing("Namespace", name, api="v1", labels={"moorage.dev/fleet": "true"}) for name in names)
     yield thing("Grant", "teams", {"namespaces": names})
-    yield from (policy("Single", namespace=name) for name in names)
+    yield from (policy("Single", namespace=name, select=[{"kind": "Deployment"}]) for name in names)
 
 
 def workload(name, number, replicas=3):
@@ -78,6 +78,10 @@ def requests_in(counts, *verbs):
 
 def other_writes(counts):
     return requests_in(counts, *WRITES) - counts["PUT", "leases"]
+
+
+def rates(counts, seconds):
+    return f"{requests_in(counts) / seconds:.1f} requests/s, {requests_in(counts, *WRITES) / seconds:.1f} writes/s"
 
 
 class Fleet:
@@ -124,26 +128,34 @@ class Fleet:
         clusters = self.hub.objects["clusters"]
         await wait_for(lambda: all(dig(body, "/status/nodes") for body in list(clusters.values())))
         await self.quiet()
-        await asyncio.sleep(60)  # A cluster that was found silent while all started takes no work for a minute.
         start, many = time.monotonic(), self.size * WORKLOADS_EACH
         for body in (*rules(), *(body for number in range(many) for body in workload(f"app-{number}", number))):
             self.hub.add(body)
         await wait_for(lambda: len(self.ready) == many)
         self.say(f"{many:,} new workloads, until all are Ready", f"{time.monotonic() - start:.0f} s")
-        await self.quiet(30)
+        await self.next_full_plan()
+        await self.quiet()
 
     def say(self, work, result, aim=""):
         report(f"{self.size:,} members: {work}", result, aim)
 
+    async def next_full_plan(self):
+        def plans():
+            return self.controller.metric('plan_seconds_count{scope="whole"}')
+
+        before = await asyncio.to_thread(plans)
+        while await asyncio.to_thread(plans) == before:
+            await asyncio.sleep(5)
+
     async def rest(self):
-        before, used = self.counts.copy(), cpu(self.controller)
+        """Until the end of a full plan, so that it counts."""
+        before, used, start = self.counts.copy(), cpu(self.controller), time.monotonic()
         await asyncio.sleep(REST_SECONDS)
-        made, share = self.counts - before, (cpu(self.controller) - used) / REST_SECONDS
+        await self.next_full_plan()
+        seconds = time.monotonic() - start
+        made, share = self.counts - before, (cpu(self.controller) - used) / seconds
         self.say("at rest", f"{share:.1%} of a core, {other_writes(made)} writes but heartbeats", "20%, 0")
-        rates = (
-            f"{requests_in(made) / REST_SECONDS:.1f} requests/s, {made['PUT', 'leases'] / REST_SECONDS:.1f} writes/s"
-        )
-        self.say("the hub at rest", f"{rates}, {made['bytes'] / REST_SECONDS / 1e3:.0f} kB/s")
+        self.say("the hub at rest", f"{rates(made, seconds)}, {made['bytes'] / seconds / 1e3:.0f} kB/s")
 
     async def change(self, count):
         """One a second, whether or not the last has arrived: new workloads and scaled ones in turn."""
@@ -160,6 +172,7 @@ class Fleet:
         before = self.counts.copy()
         seconds = await asyncio.gather(*map(one, range(count)))
         self.say(f"from a change to the desired state, {count} times", percentiles(seconds), "p99 1,000 ms")
+        await self.next_full_plan()
         await self.quiet()
         made = self.counts - before
         self.say("the hub, for each change", f"{other_writes(made) / count:.1f} writes")
@@ -260,15 +273,11 @@ async def on_sandbox(sandbox, size):
             return sum(dig(body, "/status/conditions/1/status") == "True" for body in hub.list("Placement", ""))
 
         await wait_for(lambda: ready() == size * WORKLOADS_EACH)
-        await asyncio.sleep(60)
+        await asyncio.sleep(40)
         made, share = await rate()
         made -= idle
-        rates = (
-            f"{requests_in(made) / REST_SECONDS:.1f} requests/s, {made['PUT', 'leases'] / REST_SECONDS:.1f} writes/s"
-        )
-        report(
-            f"{size} members: a real hub at rest, above its idle load", f"{rates}, {other_writes(made)} other writes"
-        )
+        result = f"{rates(made, REST_SECONDS)}, {other_writes(made)} other writes"
+        report(f"{size} members: a real hub at rest, above its idle load", result)
         report(f"{size} members: its API server and etcd", f"{share:.1%} of a core, and {idle_share:.1%} when idle")
     finally:
         controller.end()
@@ -278,7 +287,7 @@ async def on_sandbox(sandbox, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--members", type=int, nargs="*", default=[100, 1000])
-    parser.add_argument("--changes", type=int, default=200)
+    parser.add_argument("--changes", type=int, default=100)
     parser.add_argument("--sandbox", type=int, default=0, metavar="MEMBERS")
     parser.add_argument("--agent", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()

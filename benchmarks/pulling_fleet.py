@@ -66,6 +66,7 @@ class QuickServer(Server):
             if start == len(recent):
                 del recent[:-2000]
                 await self._watchers.setdefault(key, asyncio.Event()).wait()
+                continue
             for since, kind, body in recent[start:]:  # noqa: B007
                 if selects(selector, body):
                     yield encode({"type": kind, "object": body})

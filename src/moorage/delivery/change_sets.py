@@ -219,7 +219,7 @@ class SyncPlan:
             kind = resolver.inputs.kinds.get(ref.type)
             # A Pod that is gone may have been evicted, so it is made again.
             if kind and runs_to_completion(kind) and ref.type != catalog.POD and ref in records:
-                there = {n for n, held in listings(members, [ref.type]).items() if ref in held.own}
+                there = {n for n, held in listings(members, [ref.type], placement.targets).items() if ref in held.own}
                 started = (there | set(earlier.spec.started if earlier else ())) & placement.targets.keys()
                 records[ref] = with_value(records[ref], "/spec/started", sorted(started) or None)
             if placement.state == "Removed" and earlier:

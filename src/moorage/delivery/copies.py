@@ -101,9 +101,12 @@ class Inventory:
         return self._listing.own
 
 
-def listings(members: Mapping[str, Inventory], kinds: Collection[Kind]) -> dict[str, Listing]:
+def listings(
+    members: Mapping[str, Inventory], kinds: Collection[Kind], among: Iterable[str] | None = None
+) -> dict[str, Listing]:
     """For these kinds, a member that cannot list them is like one that does not answer."""
-    return {name: found for name, held in members.items() if isinstance(found := held.of(kinds), Listing)}
+    names = members if among is None else (name for name in among if name in members)
+    return {name: found for name in names if isinstance(found := members[name].of(kinds), Listing)}
 
 
 def read_copy(api_version: str, kind: str, raw: bytes) -> Copy:

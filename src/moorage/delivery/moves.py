@@ -57,9 +57,8 @@ def moves_of(decision: Decision, members: Mapping[str, Inventory]) -> dict[Ref, 
             surplus = assignment.surplus
             if not surplus:
                 continue
-            if (
-                move := _move(decision, assignment, set(surplus), listings(members, assignment.workload.kinds))
-            ).sources:
+            held = listings(members, assignment.workload.kinds, (*surplus, *assignment.counts))
+            if (move := _move(decision, assignment, set(surplus), held)).sources:
                 moves[ref] = move
     return _joined(decision, moves)
 

@@ -55,7 +55,7 @@ def unseen_holders(application: Application, members: Mapping[str, Inventory]) -
     holders = {
         name for assignment in application.workloads for name in assignment.previous if name in assignment.counts
     }
-    seen = listings(members, {ref.type for ref in application.current.items})
+    seen = listings(members, {ref.type for ref in application.current.items}, holders)
     return holders - seen.keys() - application.decision.resolver.missing
 
 

@@ -21,6 +21,8 @@ from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
 
 # An applier that was stopped never answers.
 _ACKNOWLEDGING_SECONDS = 30
+# Between so many, the controller gets to renew its Lease.
+_MEMBERS_AT_ONCE = 20
 
 
 class DeliveryLoop:
@@ -83,7 +85,9 @@ class DeliveryLoop:
             return True
 
         self._kinds = kinds
-        for name, applier in self.appliers.items():
+        for number, (name, applier) in enumerate(list(self.appliers.items()), 1):
+            if only is None and not number % _MEMBERS_AT_ONCE:
+                await asyncio.sleep(0)
             pending, declared = applier.acknowledgement.pending, found.declared.get(name)
             if only is not None and not (pending or declared or found.steps.get(name)):
                 continue

@@ -51,6 +51,7 @@ _AT_ONCE = 120
 _LISTING_SECONDS = 2.0
 # An agent hears of a new kind through the hub.
 _PULLED_LISTING_SECONDS = 10.0
+_WRITES_AT_ONCE = 8
 
 
 class Pull(Enum):
@@ -114,7 +115,7 @@ class ClusterRegistry:
     def __init__(self, store: Store, settings: Settings, listener: Listener, delivery: DeliveryLoop) -> None:
         self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
         self.connections: dict[str, ClusterConnection] = {}
-        self._leases = AgentLeases(store.client)
+        self._leases, self._turns = AgentLeases(store.client), asyncio.Semaphore(_WRITES_AT_ONCE)
         # For each cluster's UID: the oldest Cluster that names it.
         self._first: dict[str, str] = {}
         self._kinds = set(_COMMON_KINDS)
@@ -220,7 +221,7 @@ class ClusterRegistry:
         member, listener = PullingMember(connection.name, self._leases, self._settings), self._listener
         member.on_copy, member.on_snapshot = listener.copy_changed, partial(listener.snapshot_changed, member)
         member.on_health, member.kinds = connection.wake.set, kinds | self._kinds
-        connection.applier = applier = RemoteApplier(member, self.store, self._settings, self._delivery)
+        connection.applier = applier = RemoteApplier(member, self.store, self._settings, self._delivery, self._turns)
         self._delivery.add_remote(applier)
         self._leases.renewed[member.namespace] = member.lease_renewed
         self.store.of_members[member.namespace] = applier.stored_changed

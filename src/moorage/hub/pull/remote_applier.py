@@ -40,7 +40,12 @@ class _Ordered(NamedTuple):
 
 
 class RemoteApplier:
-    def __init__(self, member: PullingMember, store: Store, settings: Settings, loop: DeliveryLoop) -> None:
+    """All members share `turns`, so that a thousand writes never stand between the controller and its own Lease."""
+
+    def __init__(
+        self, member: PullingMember, store: Store, settings: Settings, loop: DeliveryLoop, turns: asyncio.Semaphore
+    ) -> None:
+        self._turns = turns
         self.member, self._store, self._settings = member, store, settings
         self._authority, self._listener, self._check = loop, loop.listener, loop.check
         self._report, self._parts = report_parts(store, member.name), desired_parts(store, member.name)
@@ -162,9 +167,11 @@ class RemoteApplier:
     async def _write(self) -> None:
         member = self.member
         while True:
-            self._work.clear()
             try:
-                await self._publish()
+                async with self._turns:
+                    self._work.clear()
+                    await asyncio.sleep(0)
+                    await self._publish()
             except KubeError as error:
                 if is_lasting := not _may_pass(error):
                     member.unwritable = f"its desired state cannot be written: {error}. Run `moorage join`"

@@ -70,9 +70,16 @@ def amended(
         records = {ref: record for ref in workloads if (record := placements.record(ref))}
         decision = planner.amend(workloads, added, records, now)
         refs = {*workloads, *decision.inputs.passive}
-        if not all(member.tracks({ref.type for ref in refs}) and not member.unknown for member in members.values()):
+        kinds = {ref.type for ref in refs}
+        if not all(member.tracks(kinds) and kinds.isdisjoint(member.unknown) for member in members.values()):
             return None
-        held = {name: Inventory(_among(m.own, refs), _among(m.foreign, refs)) for name, m in members.items()}
+        concerned = {name for found in decision.assignments.values() for name in (*found.counts, *found.previous)}
+        concerned |= {name for name, member in members.items() if not member.own.keys().isdisjoint(workloads)}
+        held = {
+            name: Inventory(_among(member.own, refs), _among(member.foreign, refs), member.unknown)
+            for name, member in members.items()
+            if name in concerned
+        }
         sync_plan = SyncPlan(decision, last.sync_plan.fleet, shares_namespaces=True, revisions=last.sync_plan.revisions)
         found = sync_plan.next_change_set(held, Evidence(now=now))
     except (FieldError, InvalidFieldsError, InputError, PluginError):
