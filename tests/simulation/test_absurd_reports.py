@@ -66,7 +66,7 @@ def nodes(count, **allocatable):
         (lambda snapshot: snapshot | {"nodes": nodes(100_000)}, "100,000 nodes, and the limit is 20,000"),
         (
             lambda snapshot: snapshot | {"nodes": nodes(1, **{f"x/{n}": "1" for n in range(5000)})},
-            "resources, and the limit is 200",
+            "resources, and the limit is 64",
         ),
         (lambda snapshot: snapshot | {"nodeGroups": [GROUP | {"templates": [SIZE] * 2000}]}, "4,000 sizes of node"),
     ],

@@ -72,7 +72,7 @@ class Controller(Running):
 class Soak:
     """One controller, the veteran, lives through the whole run. Those that are killed take the lead from it first."""
 
-    def __init__(self, folder, seed, stack):
+    def __init__(self, folder, seed, stack, pulling):
         self.folder, self.stack, self.random = folder, stack, random.Random(seed)
         self.started, self.faults, self.unsettled = time.monotonic(), Counter(), []
         self.sandbox = Sandbox.up(folder / "sandbox", moorage.load(*_CLUSTERS).targets, Settings())
@@ -86,11 +86,17 @@ class Soak:
             subprocess.run([sys.executable, *install], check=True, capture_output=True)
             eventually(lambda api=api, account=account: api.get("ClusterRole", account).get("rules"))
             tokens[name] = api, token_of(api, account)
-        (folder / "controller").write_text(kubeconfig_for(tokens))
+        (folder / "controller").write_text(kubeconfig_for({n: t for n, t in tokens.items() if n not in pulling}))
         self.hub, self.members = apis.pop("hub"), apis
         self.hub.create(thing("Namespace", "soak", api="v1", labels={"moorage.dev/fleet": "true"}), *_CLUSTERS)
         self.hub.delete("ConfigMap", "moorage", HOME)
         self.hub.create(thing("ConfigMap", "moorage", api="v1", namespace=HOME, data={"deletionBudget": "100000"}))
+        self.agents, self.ended_agents = {}, []
+        for name in pulling:
+            (folder / f"{name}.own").write_text(kubeconfig_for({name: tokens[name]}))
+            join = ["join", name, "--kubeconfig", self.sandbox.kubeconfig, "--kubeconfig-out", folder / f"{name}.hub"]
+            subprocess.run([sys.executable, "-m", "moorage", *join], check=True, capture_output=True)
+            self.start_agent(name)
         self.churn, self.seen, self.controllers = Churn(self.hub, seed), audit.ObservedWorkload({}, {}), []
         self.churn.populate()
         self.veteran = self.start_controller()
@@ -100,9 +106,9 @@ class Soak:
         self.settle()
         span, start = until - time.monotonic(), time.monotonic()
         # Caches fill, and code is loaded, on first use.
-        self.churn_until(start + 0.2 * span, [self.depose_and_kill, self.freeze_member])
+        self.churn_until(start + 0.2 * span, [self.depose_and_kill, self.freeze_member, self.kill_agents])
         first = self.settle()
-        self.churn_until(start + 0.55 * span, [self.depose_and_kill, self.kill_member, self.depose_and_kill])
+        self.churn_until(start + 0.55 * span, [self.kill_agents, self.depose_and_kill, self.kill_member])
         # Resident memory is a high-water mark that takes minutes to level off, so it is judged from here.
         first["resident"] = self.settle(first | {"resident": math.inf})["resident"]
         # A new term starts afresh, so only one long term shows what piles up within it.
@@ -112,7 +118,8 @@ class Soak:
         for name in self.churn.wishes:
             self.churn.remove(name)
         self.settle(first)
-        lines = [line for controller in self.controllers for line in controller.log.read_text().splitlines()]
+        programs = [*self.controllers, *self.agents.values(), *self.ended_agents]
+        lines = [line for program in programs for line in program.log.read_text().splitlines()]
         _demand([f"logged: {line}" for line in lines if not line.startswith("{") or "trace" in json.loads(line)])
         self.say(f"passed, with {self.churn.changes} changes and {dict(self.faults)}")
 
@@ -120,6 +127,18 @@ class Soak:
         self.controllers.append(Controller(self.folder / f"controller-{len(self.controllers)}.log"))
         self.stack.callback(self.controllers[-1].end)
         return self.controllers[-1]
+
+    def start_agent(self, name):
+        flags = ["--hub-kubeconfig", self.folder / f"{name}.hub", "--kubeconfig", self.folder / f"{name}.own"]
+        log = self.folder / f"agent-{name}-{len(self.ended_agents)}"
+        self.agents[name] = Running(log, "member", "--cluster", name, *flags)
+        self.stack.callback(self.agents[name].end)
+
+    def kill_agents(self):
+        for name, agent in list(self.agents.items()):
+            agent.end()
+            self.ended_agents.append(agent)
+            self.start_agent(name)
 
     def churn_until(self, end, faults):
         def churn():
@@ -209,6 +228,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
     parser.add_argument("--minutes", type=int, choices=range(3, 11), default=10, help="for the whole run")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--pulling", nargs="*", choices="ab", default=["a"], help="the members that pull")
     options = parser.parse_args()
     end, folder, soak = time.monotonic() + 60 * options.minutes, Path(tempfile.mkdtemp(prefix="moorage-soak-")), None
 
@@ -221,7 +241,7 @@ def main():
     try:
         with ExitStack() as stack:
             try:
-                soak = Soak(folder, options.seed, stack)
+                soak = Soak(folder, options.seed, stack, options.pulling)
                 soak.run(until=end - _CLOSING_SECONDS)
             finally:
                 signal.alarm(0)

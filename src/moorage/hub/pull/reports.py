@@ -19,7 +19,7 @@ from moorage.model.core.units import Count, Time, format_time, parse_time
 MOST_BYTES = 16 * 2**20
 _MOST_SECTIONS = 8
 # Several times what Kubernetes itself is made for.
-_MOST_NODES, _MOST_POD_GROUPS, _MOST_NODE_GROUPS, _MOST_RESOURCES = 20_000, 150_000, 500, 200
+_MOST_NODES, _MOST_POD_GROUPS, _MOST_NODE_GROUPS, _MOST_RESOURCES = 20_000, 150_000, 500, 64
 # They are kept in the Cluster's status.
 _MOST_GROUP_BYTES, _MOST_NODE_SIZES = 2**19, 2_000
 _ORIGIN = Origin("")
@@ -138,8 +138,7 @@ def snapshot_in(document: Document) -> SnapshotSpec:
     except (FieldError, InvalidFieldsError, msgspec.ValidationError, RecursionError):
         raise UnreadableError("its Snapshot is not valid") from None
     sizes = [size for group in snapshot.node_groups for size in (*group.templates, group.described) if size]
-    named = [group.requests for group in snapshot.pods] + [like.allocatable for like in snapshot.nodes]
-    named += [size.allocatable for size in sizes]
+    named = [*(like.allocatable for like in snapshot.nodes), *(size.allocatable for size in sizes)]
     counts = {
         "nodes": (sum(len(like.names) for like in snapshot.nodes), _MOST_NODES),
         "groups of pods": (len(snapshot.pods), _MOST_POD_GROUPS),
