@@ -42,6 +42,7 @@ nav:
   - guides/render.md
   - guides/gitops.md
   - guides/controller.md
+  - guides/pull.md
   - guides/daily-work.md
   - guides/console.md
   - guides/bundles.md
