@@ -139,11 +139,13 @@ class Fleet:
     def say(self, work, result, aim=""):
         report(f"{self.size:,} members: {work}", result, aim)
 
-    async def next_full_plan(self):
+    async def next_full_plan(self, *, hurried=True):
         def plans():
             return self.controller.metric('plan_seconds_count{scope="whole"}')
 
         before = await asyncio.to_thread(plans)
+        if hurried:
+            self.hub.add(config_map("moorage", str(before), namespace="moorage-system"))
         while await asyncio.to_thread(plans) == before:
             await asyncio.sleep(5)
 
@@ -151,7 +153,7 @@ class Fleet:
         """Until the end of a full plan, so that it counts."""
         before, used, start = self.counts.copy(), cpu(self.controller), time.monotonic()
         await asyncio.sleep(REST_SECONDS)
-        await self.next_full_plan()
+        await self.next_full_plan(hurried=False)
         seconds = time.monotonic() - start
         made, share = self.counts - before, (cpu(self.controller) - used) / seconds
         self.say("at rest", f"{share:.1%} of a core, {other_writes(made)} writes but heartbeats", "20%, 0")

@@ -123,8 +123,8 @@ async def serve(transport):
         except ApiError as error:
             return web.Response(status=error.status, body=encode({"reason": error.reason, "message": str(error)}))
         response = web.StreamResponse()
-        await response.prepare(asked)
         with suppress(ConnectionError):
+            await response.prepare(asked)
             async for line in transport.stream(request):
                 await response.write(line + b"\n")
         return response

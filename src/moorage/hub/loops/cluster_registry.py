@@ -23,7 +23,7 @@ from moorage.hub.loops.access import own_access
 from moorage.hub.pull.documents import release
 from moorage.hub.pull.leases import AgentLeases
 from moorage.hub.pull.member import MisconfiguredError, PullingMember
-from moorage.hub.pull.remote_applier import RemoteApplier
+from moorage.hub.pull.remote_applier import RemoteApplier, Turns
 from moorage.hub.settings import Settings
 from moorage.kube.client import Client
 from moorage.kube.config import Access, untrusted_access
@@ -51,7 +51,6 @@ _AT_ONCE = 120
 _LISTING_SECONDS = 2.0
 # An agent hears of a new kind through the hub.
 _PULLED_LISTING_SECONDS = 10.0
-_WRITES_AT_ONCE = 8
 
 
 class Pull(Enum):
@@ -115,7 +114,7 @@ class ClusterRegistry:
     def __init__(self, store: Store, settings: Settings, listener: Listener, delivery: DeliveryLoop) -> None:
         self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
         self.connections: dict[str, ClusterConnection] = {}
-        self._leases, self._turns = AgentLeases(store.client), asyncio.Semaphore(_WRITES_AT_ONCE)
+        self._leases, self._turns = AgentLeases(store.client), Turns()
         # For each cluster's UID: the oldest Cluster that names it.
         self._first: dict[str, str] = {}
         self._kinds = set(_COMMON_KINDS)

@@ -39,11 +39,16 @@ class _Ordered(NamedTuple):
     staying: frozenset[Ref]
 
 
-class RemoteApplier:
-    """All members share `turns`, so that a thousand writes never stand between the controller and its own Lease."""
+class Turns:
+    """All members share them, so that a thousand at once never stand between the controller and its own Lease."""
 
+    def __init__(self) -> None:
+        self.reading, self.writing = asyncio.Lock(), asyncio.Semaphore(8)
+
+
+class RemoteApplier:
     def __init__(
-        self, member: PullingMember, store: Store, settings: Settings, loop: DeliveryLoop, turns: asyncio.Semaphore
+        self, member: PullingMember, store: Store, settings: Settings, loop: DeliveryLoop, turns: Turns
     ) -> None:
         self._turns = turns
         self.member, self._store, self._settings = member, store, settings
@@ -109,6 +114,8 @@ class RemoteApplier:
     async def _read(self) -> None:
         member = self.member
         while True:
+            async with self._turns.reading:
+                await asyncio.sleep(0)
             document, earlier = None, member.status
             try:
                 if document := self._report.read():
@@ -168,7 +175,7 @@ class RemoteApplier:
         member = self.member
         while True:
             try:
-                async with self._turns:
+                async with self._turns.writing:
                     self._work.clear()
                     await asyncio.sleep(0)
                     await self._publish()
