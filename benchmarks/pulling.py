@@ -31,6 +31,7 @@ from moorage.install import joining
 from moorage.kube.client import Client
 from moorage.kube.config import untrusted_access
 from moorage.kube.discovery import SECRETS
+from moorage.kube.tasks import stop, together
 from moorage.kube.transport import Request
 from moorage.model.core.objects import dig
 from moorage.sandbox.layout import Settings
@@ -260,11 +261,11 @@ async def on_sandbox(sandbox, size):
     hub = Api(sandbox.kubeconfig, "hub")
     admin, stores = Client.to(hub.access), sandbox.processes(sandbox.plane("hub"))[:2]
     idle, idle_share = await rate()
-    agents = []
+    agents, clients = [], [admin]
     for name in (f"m{number}" for number in range(size)):
         invited = await joining.invite(admin, name, "default", joining.server_of(hub.access, None), "")
-        own = Client.to(untrusted_access(invited.kubeconfig.encode(), name))
-        agents.append(start_agent(name, own, new_member(name, NODES)))
+        clients.append(Client.to(untrusted_access(invited.kubeconfig.encode(), name)))
+        agents.append(start_agent(name, clients[-1], new_member(name, NODES)))
     controller = Running("controller", "controller", "--kubeconfig", sandbox.kubeconfig)
     try:
         await wait_for(lambda: controller.metric("cluster_ready") == size)
@@ -284,6 +285,8 @@ async def on_sandbox(sandbox, size):
     finally:
         controller.end()
         hub.close()
+        await stop(agents)
+        await together(client.transport.close() for client in clients)
 
 
 def main():

@@ -8,6 +8,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import pytest
 import yaml
 from builders import thing
 from clusters import Api, eventually
@@ -169,3 +170,9 @@ class Hub:
         print(*lines, sep="\n")
         assert [line for line in map(json.loads, lines) if "trace" in line] == []
         assert not re.search("hunter2|aHVudGVyMg|eyJhbG", "".join(lines))
+
+
+# Runs a test of `shop` once more, among the slow ones, with both members pulling.
+also_pulling = pytest.mark.parametrize(
+    "shop", [pytest.param("", id="pushed"), pytest.param("ab", id="pulling", marks=pytest.mark.slow)], indirect=True
+)

@@ -5,6 +5,7 @@ from browsers import chromium, console, tab
 from builders import container, deployment, policy, thing
 from callers import account
 from clusters import eventually
+from hubs import also_pulling
 from playwright.sync_api import expect
 
 from moorage.model.core.objects import dig
@@ -52,6 +53,7 @@ def test_it_agrees_with_status_through_a_failover_a_refused_policy_a_pause_and_n
         agrees("No controller")
 
 
+@also_pulling
 def test_a_viewer_signs_in_and_steers_a_rollout_with_their_own_rights(shop, fleet, browser):
     def web(tag):
         return deployment(replicas=2, pod={"containers": [container("10m", image=f"example.com/app:{tag}")]})

@@ -22,7 +22,7 @@ from builders import (
     using,
 )
 from clusters import Api, eventually, ready_counts
-from hubs import kubeconfig_for, token_of
+from hubs import also_pulling, kubeconfig_for, token_of
 
 from moorage.kube.errors import ApiError
 from moorage.model.core.objects import dig
@@ -92,6 +92,7 @@ def test_losing_its_policy_its_cluster_or_its_namespace_leaves_a_workload_runnin
     assert [(len(api.ready()), api.names("ConfigMap")) for api in (fleet.a, fleet.b)] == [(1, ["conf"])] * 2
 
 
+@also_pulling
 def test_a_conflict_is_told_and_an_annotation_adopts(shop, fleet):
     fleet.a.enter()
     fleet.a.create(deployment())
@@ -104,6 +105,7 @@ def test_a_conflict_is_told_and_an_annotation_adopts(shop, fleet):
     shop.ready("a: 2")
 
 
+@also_pulling
 def test_spread_survives_a_scale_down_by_an_hpa(shop, fleet):
     zones = {node["metadata"]["name"]: node["metadata"]["labels"][ZONE] for node in fleet.a.list("Node")}
     shop.put(on("a"), hpa(least=3), deployment())
@@ -144,6 +146,7 @@ def test_a_frozen_member_fails_over_and_gives_up_its_copy_when_it_is_back(shop, 
     assert fleet.b.names("Deployment") == []
 
 
+@also_pulling
 def test_restarting_the_hub_and_restoring_an_old_backup_lose_no_workload(shop, fleet):
     data = home_of(fleet.sandbox.folder, fleet.sandbox.plane("hub")) / "etcd"
     shop.put(on("a"), pods_annotated(deployment(replicas=2), ready_after="1s"))

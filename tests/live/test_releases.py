@@ -21,6 +21,7 @@ from builders import (
     webhook,
 )
 from clusters import eventually
+from hubs import also_pulling
 
 from moorage.model.core.objects import dig
 
@@ -213,6 +214,7 @@ def definition(group, scope="Namespaced"):
     return thing("CustomResourceDefinition", f"widgets.{group}", spec, "apiextensions.k8s.io/v1")
 
 
+@also_pulling
 def test_the_controller_runs_hooks_though_they_reach_the_hub_last(shop, fleet):
     def put(*objects):
         shop.api.delete("Job", "migrate", propagationPolicy="Background")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from builders import bare_pod, claiming, deployment, on, policy, reservation, thing
 from clusters import eventually
-from hubs import token_of
+from hubs import also_pulling, token_of
 
 from moorage.model.core.objects import dig
 from moorage.model.core.units import format_time
@@ -39,6 +39,7 @@ def status(hub, name):
     return found | {condition["type"]: condition["reason"] for condition in found.get("conditions", ())}
 
 
+@also_pulling
 def test_a_workshop_is_warm_on_time_buys_nothing_more_and_ends_without_the_controller(shop, fleet):
     eventually(lambda: not elastic_nodes(fleet))
     shop.grant("Tolerations")
