@@ -138,3 +138,31 @@ def test_no_odd_value_anywhere_in_a_report_harms_another_member(seed):
             await check_the_others(world, before, turn % 2 + 1)
 
     story()
+
+
+def copy_named(sections, name):
+    return next(copy for copy in sections["copies0"] if copy[0]["metadata"]["name"] == name)
+
+
+@pulled
+async def test_a_member_cannot_take_anothers_place_by_claiming_its_uid(world):
+    sections, before = await take_over(world)
+    theirs = world.members["b"].get("namespaces", "", "kube-system")
+    copy_named(sections, "kube-system")[0]["metadata"]["uid"] = theirs["metadata"]["uid"]
+    forge(world, sections)
+    await world.pass_time(20)
+    await check_the_others(world, before)
+    assert health(world)["message"] == "it is the same cluster as b"
+
+
+@pulled
+async def test_a_damaged_index_or_set_of_owned_fields_is_refused(world):
+    sections, before = await take_over(world)
+    copy_named(sections, "web")[1] = '{"f:spec": {"f:template": {"f:spec": {"f:containers": {"k:{": {}}}}}}'
+    forge(world, sections)
+    await check_the_others(world, before)
+    assert "one of its objects is not valid" in health(world)["message"]
+    index = base64.b64encode(b'{"x":' + b"[" * 100_000).decode()
+    world.put(world.hub, world.hub.get("configmaps", A, "report") | {"binaryData": {"index": index}})
+    await check_the_others(world, before, 2)
+    assert "its index is missing or damaged" in health(world)["message"]

@@ -1,16 +1,19 @@
 """Members that pull, over long spans of virtual time. a and b pull, and c is pushed to."""
 
+import asyncio
 import base64
 import random
 import zlib
 from functools import partial
 
-from builders import config_map, container, deployment, hpa, job, on, policy, thing, using
+import pytest
+from builders import config_map, container, deployment, hpa, job, on, policy, service, thing, using
 from simulation.server import MORE
 from simulation.test_behaviour import copies, declare, simulated, status, switches
 from simulation.world import SHOP, AgentProcess
 
 from moorage.fleet.pull.names import namespace_of
+from moorage.hub.scheduling.loop import SchedulingLoop
 from moorage.model.core.objects import dig
 
 pulled = partial(simulated, more=MORE, pulling="ab")
@@ -96,7 +99,7 @@ async def test_cut_off_it_repairs_drift_also_after_its_own_restart(world):
     world.remove(member, CONF)
     world.writes.clear()
     AgentProcess(world, "a")
-    await world.pass_time(15)
+    await world.pass_time(40)
     assert [write.rpartition("/")[2] for write in world.writes] == ["conf", "web"]
     assert copies(world) == {"a": 2}
 
@@ -279,3 +282,44 @@ async def test_of_two_agents_on_one_cluster_the_later_one_reports(world):
     await declare(world, deployment(replicas=3, pod=using("conf"), **SHOP), seconds=180)
     assert not first.is_dead
     assert copies(world) == {"a": 3}
+
+
+@pytest.mark.parametrize("seconds", [0.65, 0.75, 2])
+def test_an_agent_that_is_back_undoes_no_deletion_and_no_hold_that_came_meanwhile(seconds, monkeypatch):
+    async def slowly(loop, plan=SchedulingLoop._plan_in_full):
+        await asyncio.sleep(seconds)
+        await plan(loop)
+
+    @pulled
+    async def story(world):
+        member, gone = world.members["a"], deployment("gone", **SHOP)
+        await declare(world, on("a", **SHOP), deployment(replicas=2, **SHOP), gone, seconds=40)
+        world.agents["a"].crash(restart=False)
+        await world.pass_time(60)
+        world.remove(world.hub, gone)
+        world.remove(member, gone)
+        await declare(world, deployment(replicas=2, annotations={"moorage.dev/hold": "true"}, **SHOP))
+        scale(member, 7)
+        world.writes.clear()
+        AgentProcess(world, "a")
+        await world.pass_time(200)
+        assert [write for write in world.writes if "deployments" in write and write.startswith("a ")] == []
+
+    monkeypatch.setattr(SchedulingLoop, "_plan_in_full", slowly)
+    story()
+
+
+@pulled
+async def test_an_agent_of_which_a_restored_hub_knows_nothing_lets_that_hub_delete(world):
+    await declare(world, on("c", **SHOP), CONF, WEB, exposed := service(**SHOP))
+    saved = backup(world.hub)
+    world.join("c")
+    await world.pass_time(60)
+    world.stop()
+    restore(world.hub, saved)
+    world.start(1)
+    await world.pass_time(60)
+    world.writes.clear()
+    world.remove(world.hub, exposed)
+    await world.pass_time(60)
+    assert [write.split()[1] for write in world.writes if "services" in write] == ["PATCH", "DELETE"]

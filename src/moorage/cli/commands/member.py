@@ -51,7 +51,7 @@ def member(
     async def run() -> None:
         transport = HttpTransport(given())
         async with Client(transport) as hub, Client.to(access) as client:
-            agent = Agent(cluster, hub, lambda: Client.to(access), time.time, account_uid(given()))
+            agent = Agent(cluster, hub, lambda: Client.to(access), time.time, lambda: account_uid(given()))
             keeper = CredentialKeeper(agent.hub, client, given=given, use=transport.use, now=time.time)
             await keeper.load()
             await alongside(agent.run(), [keeper.run()])

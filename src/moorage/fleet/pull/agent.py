@@ -30,17 +30,22 @@ from moorage.model.pods.workload_kinds import WorkloadKind
 from moorage.model.workloads.builtin_kinds import BUILT_IN_KINDS
 
 _log = logging.getLogger(__name__)
-_RETRY_SECONDS, _IDLE_SECONDS = 2, 60
+_RETRY_SECONDS, _IDLE_SECONDS, _PLANNING_SECONDS = 2, 60, 120
 # Changes that come within these times go in one report, one look for drift, and one round of deletion costs.
 _REPORT_SECONDS, _DRIFT_SECONDS, _STEERING_SECONDS = 0.1, 1, 3
 _STORING, _REPORTING = "store its desired state", "write its report"
 
 
 class Agent:
-    """`dial` gives a new client of its own cluster. `account` is the UID of its account on the hub, if known."""
+    """`dial` gives a new client of its own cluster. `account` gives the UID of its account on the hub, if known."""
 
     def __init__(
-        self, cluster: str, hub: Client, dial: Callable[[], Client], now: Callable[[], float], account: str = ""
+        self,
+        cluster: str,
+        hub: Client,
+        dial: Callable[[], Client],
+        now: Callable[[], float],
+        account: Callable[[], str] = str,
     ) -> None:
         self._account = account
         self._cluster, self._dial, self._now, self.troubles = cluster, dial, now, Troubles()
@@ -82,7 +87,7 @@ class _Session:
         self._heartbeat = Heartbeat(hub.client, hub.name, self._name, now)
         self._orders = Orders(member, lambda: self._heartbeat.is_held and self._is_caught_up, hub.stirred.set)
         self._reporter = Reporter(member, hub.report, now)
-        self._is_caught_up, self._taking, self._has_called = False, asyncio.Lock(), asyncio.Event()
+        self._is_caught_up, self._taking, self._may_repair = False, asyncio.Lock(), asyncio.Event()
         self._suspects: set[Ref] = set()
         self._drifted, self._pods_changed, self._kinds_changed = asyncio.Event(), asyncio.Event(), asyncio.Event()
         member.on_copy, member.on_fact = self._copy_changed, self._fact_changed
@@ -96,6 +101,8 @@ class _Session:
 
     def _copy_changed(self, ref: Ref, old: Copy | None, new: Copy | None) -> None:
         self._hub.stirred.set()
+        if (copy := new or old) and copy.is_retiring:  # Its deletion may follow within moments, also by a push.
+            self._applied.objects.pop(ref, None)
         if not (new and new.is_like(old)):
             self._suspects.add(ref)
             self._drifted.set()
@@ -137,6 +144,8 @@ class _Session:
             applied.take(desired)
             applied.confirm(self._member.own)
             self._orders.repair(())
+            if desired.header.planned_for == self._name:
+                self._may_repair.set()
             self._suspects.update(applied.objects)
             self._drifted.set()
             if not self._member.kinds.issuperset(desired.header.kinds):
@@ -165,8 +174,8 @@ class _Session:
                     await self._take()
                     self._is_caught_up = True
                 self._hub.stirred.set()
-            self._has_called.set()
-            is_held = self._heartbeat.is_held
+            if not (is_held := self._heartbeat.is_held):
+                self._may_repair.set()
             # The hub believes a Lease only once it has seen it change.
             await asyncio.sleep(every / 2 if not is_held else every if was_held else every / 10)
 
@@ -183,7 +192,8 @@ class _Session:
 
     async def _repair(self) -> None:
         member, applied = self._member, self._applied
-        await self._has_called.wait()  # What it has stored may be old, so the hub gets the first word.
+        # Workloads may have been deleted or held while no agent ran, so a hub that answers gets the first word.
+        await until(self._may_repair, _PLANNING_SECONDS)
         while True:
             await until(self._drifted, _RETRY_SECONDS if self._suspects else _IDLE_SECONDS)
             await asyncio.sleep(_DRIFT_SECONDS)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -21,7 +21,7 @@ _ACCOUNT = "account"
 class Applied:
     """`objects` are those that the agent puts back if they drift. `header` is that of the last desired state."""
 
-    def __init__(self, client: Client, name: str, account: str) -> None:
+    def __init__(self, client: Client, name: str, account: Callable[[], str]) -> None:
         self._account = account
         self._informer = informer_of(client, SECRETS, HOME, labels=f"{MEMBER}={name}")
         self._parts, self._encode = Parts.watched(self._informer, (HOME, f"{name}.applied"), name), DesiredEncoder()
@@ -44,12 +44,14 @@ class Applied:
         self._declared = dict(self.objects)
 
     def _is_ours(self, document: Document) -> bool:
-        return document.decoded(_ACCOUNT, str) == self._account
+        return document.decoded(_ACCOUNT, str) == self._account()
 
     def take(self, desired: Desired) -> None:
         """What the hub no longer declares just so is forgotten. It is never deleted for that."""
         if desired.objects is not None or desired.header.fleet != self.header.fleet:
             self._declared = dict(desired.objects or {})
+        for ref in desired.header.probes:  # The hub may forget a workload on hearing that it is not there.
+            self._declared.pop(ref, None)
         self.header = desired.header.for_no_session()
         same = (
             ref for ref, old in self.objects.items() if (new := self._declared.get(ref)) and new.digest == old.digest
@@ -58,19 +60,18 @@ class Applied:
 
     def confirm(self, own: Mapping[Ref, Copy]) -> None:
         for ref, declared in self._declared.items():
-            if (copy := own.get(ref)) and copy.is_retiring:
-                self.objects.pop(ref, None)
-            elif copy and copy.is_of(declared.body):
+            if (copy := own.get(ref)) and copy.is_of(declared.body) and not copy.is_retiring:
                 self.objects[ref] = declared
 
     async def save(self) -> None:
         """Raises KubeError."""
         async with self._saving:
             document = self._encode(Desired(self.header, (), self.objects))
-            document[_ACCOUNT] = packed(msgspec.json.encode(self._account))
+            document[_ACCOUNT] = packed(msgspec.json.encode(self._account()))
             if self._is_doubtful:
                 await self._informer.refresh()
             self._is_doubtful = True
             if not self._parts.holds(document) and (self.header.fleet or self._parts.exists):
                 await self._parts.write(document)
+            await self._parts.empty_unused()
             self._is_doubtful = False

@@ -28,6 +28,8 @@ class Header(Struct, frozen=True, omit_defaults=True):
     kinds: tuple[Kind, ...] = ()
     workload_kinds: tuple[Json, ...] = ()
     node_groups: tuple[Json, ...] = ()
+    # The run of the agent that was answering when the objects were last planned. For any other they may be outdated.
+    planned_for: str = ""
     # The run of the agent for which the steps and the rest were made. No other may take them.
     session: str = ""
     # Objects to read from the API server itself, and the name under which to report that.
@@ -38,7 +40,7 @@ class Header(Struct, frozen=True, omit_defaults=True):
     staying: tuple[tuple[Ref, ...], ...] = ()
 
     def for_no_session(self) -> "Header":
-        return replace(self, session="", probes=(), probe="", answers={}, staying=())
+        return replace(self, planned_for="", session="", probes=(), probe="", answers={}, staying=())
 
 
 class Order(Struct, frozen=True, omit_defaults=True):

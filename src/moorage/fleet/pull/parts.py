@@ -169,8 +169,12 @@ class Parts:
             await self._put(name, parts.pop(name, None), {digest: large[digest]})
         check()
         await self._put(self._name, head, inline | {_INDEX: base64.b64encode(msgspec.json.encode(index)).decode()})
-        for name, part in parts.items() if self._resource == SECRETS else ():
-            if part.data and large.keys().isdisjoint(part.data):  # A value that was revoked must not linger.
+
+    async def empty_unused(self, check: Callable[[], None] = lambda: None) -> None:
+        """So that a Secret's old value does not linger. Raises KubeError."""
+        in_use = _named_by(self._find(self._name))
+        for name, part in list(self._parts()):
+            if part.data and in_use.isdisjoint(part.data):
                 check()
                 await self._put(name, part, {})
 
@@ -195,7 +199,7 @@ class Parts:
 def _index_of(head: Stored) -> dict[str, tuple[str, ...]]:
     try:
         index = msgspec.json.decode(base64.b64decode(head.data[_INDEX]), type=_Index)
-    except (KeyError, msgspec.DecodeError):
+    except (KeyError, ValueError, RecursionError):
         raise UnreadableError("its index is missing or damaged") from None
     if index.format != FORMAT:
         raise UnreadableError(f"it is in format {index.format}: run one version of Moorage on the hub and the member")

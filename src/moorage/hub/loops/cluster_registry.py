@@ -115,7 +115,7 @@ class ClusterRegistry:
         self.store, self._settings, self._listener, self._delivery = store, settings, listener, delivery
         self.connections: dict[str, ClusterConnection] = {}
         self._leases, self._turns = AgentLeases(store.client), Turns()
-        # For each cluster's UID: the oldest Cluster that names it.
+        # For each cluster's UID: the Cluster that keeps it.
         self._first: dict[str, str] = {}
         self._kinds = set(_COMMON_KINDS)
         self._held_until = 0
@@ -201,7 +201,7 @@ class ClusterRegistry:
         member.follow(with_facts=True)
         connection.applier = self._delivery.add(member)
         try:
-            await alongside(self._tend(connection, member), [connection.applier.run()])
+            await alongside(self._tend(connection, member), [connection.applier.run(), self._keep_released(connection)])
         finally:
             await member.close()
 
@@ -215,6 +215,13 @@ class ClusterRegistry:
                     connection.trouble = f"its agent cannot be told to stop: {error}"
                     connection.tried.set()
                 await asyncio.sleep(self._settings.probe_seconds)
+
+    async def _keep_released(self, connection: ClusterConnection) -> None:
+        """After a restore, an agent may hold a later generation than the one that released it."""
+        while True:
+            await asyncio.sleep(self._settings.resync_seconds)
+            with suppress(KubeError):
+                await release(self.store, connection.name, self._delivery.check)
 
     async def _hear(self, connection: ClusterConnection, kinds: set[Kind]) -> None:
         member, listener = PullingMember(connection.name, self._leases, self._settings), self._listener
@@ -267,12 +274,17 @@ class ClusterRegistry:
         found = []
         for name, connection in self.connections.items():
             entry = self.store.find(Ref("", name, CLUSTER[1], GROUP))
-            uid = (connection.applier and connection.applier.member.uid) or (entry and entry.status.get("uid"))
-            found.append((str(entry and entry.manifest.body["metadata"].get("creationTimestamp")), name, str(uid)))
-        self._first = {uid: name for _, name, uid in sorted(found, reverse=True)}
+            known = entry and entry.status.get("uid")
+            uid = (connection.applier and connection.applier.member.uid) or known
+            made = str(entry and entry.manifest.body["metadata"].get("creationTimestamp"))
+            found.append((uid != known, made, name, str(uid)))
+        self._first = {uid: name for *_, name, uid in sorted(found, reverse=True)}
 
     def _twin(self, connection: ClusterConnection, member: MemberCache) -> str:
-        """A move between two names of one cluster would delete its only copy. The older Cluster keeps it."""
+        """A move between two names of one cluster would delete its only copy.
+
+        The Cluster that had it keeps it, or else the older one.
+        """
         first = self._first.get(member.uid, connection.name) if member.uid else connection.name
         return "" if first == connection.name else first
 

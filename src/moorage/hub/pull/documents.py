@@ -44,9 +44,12 @@ async def release(store: Store, cluster: str, check: Callable[[], None]) -> None
     Raises KubeError.
     """
     parts = desired_parts(store, cluster)
-    if (header := stored_desired(parts)[1]).fleet:
-        generation = header.generation
-        with suppress(UnreadableError):
-            if report := report_parts(store, cluster).read():
-                generation = max(generation, status_in(report).generation)
-        await parts.write(DesiredEncoder()(Desired(Header(generation + 1), (), {})), check)
+    if not parts.exists:
+        return
+    header, held = stored_desired(parts)[1], 0
+    with suppress(UnreadableError):
+        if report := report_parts(store, cluster).read():
+            held = status_in(report).generation
+    if header.fleet or held > header.generation:
+        await parts.write(DesiredEncoder()(Desired(Header(max(header.generation, held) + 1), (), {})), check)
+    await parts.empty_unused(check)

@@ -65,7 +65,7 @@ class RemoteApplier:
         self._answers: dict[str, asyncio.Task[str]] = {}
         self._reported, self._work, self._acknowledged = asyncio.Event(), asyncio.Event(), asyncio.Condition()
         self._settings_written: object = None
-        self._written = 0
+        self._written, self._planned_for = 0, ""
         member.on_probe = self._look_again
 
     @property
@@ -74,6 +74,8 @@ class RemoteApplier:
         return Acknowledgement(self._desired.generation, self._steps, delays, 0, self._probed, self._readings)
 
     def accept(self, desired: DesiredState) -> None:
+        if desired.objects is not self._desired.objects and self.member.status:
+            self._planned_for = self.member.status.session
         earlier, self._desired, self._steps = self._ordered, desired, dict(desired.steps)
         known = {found.staying: found.staying for found in earlier.values()}
         sets = {id(step.staying): step.staying for step in self._steps.values()}
@@ -205,6 +207,7 @@ class RemoteApplier:
             kinds=tuple(sorted({*earlier.kinds, *self.member.kinds})),
             workload_kinds=tuple(map(encode, own_kinds)) if wanted.generation else earlier.workload_kinds,
             node_groups=tuple(self._node_groups()),
+            planned_for=self._planned_for or earlier.planned_for,
             session=status.session if status and (orders or answers or wanted.probes) else "",
             probes=tuple(sorted(wanted.probes)),
             probe=self._probe,
@@ -218,6 +221,7 @@ class RemoteApplier:
             header = replace(header, generation=max(earlier.generation, held) + 1)
             await self._parts.write(with_header(document, header), self._check)
         self._written = header.generation
+        await self._parts.empty_unused(self._check)
 
     def _orders(self) -> tuple[list[Order], tuple[tuple[Ref, ...], ...]]:
         """The hub's last word on a step is said here, and again before each answer."""

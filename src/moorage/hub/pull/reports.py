@@ -17,7 +17,7 @@ from moorage.model.core.objects import Json, Origin, Ref, group_of, is_too_deep
 from moorage.model.core.units import Count, Time, format_time, parse_time
 
 MOST_BYTES = 16 * 2**20
-_MOST_SECTIONS = 8
+_MOST_SECTIONS, _DEEPEST_FIELD = 8, 100
 # Several times what Kubernetes itself is made for.
 _MOST_NODES, _MOST_POD_GROUPS, _MOST_NODE_GROUPS, _MOST_RESOURCES = 20_000, 150_000, 500, 64
 # They are kept in the Cluster's status.
@@ -115,8 +115,12 @@ def _time(kind: type, value: object) -> object:
     return parse_time(value)
 
 
-def _is_field_set(fields: object) -> bool:
-    return isinstance(fields, dict) and all(map(_is_field_set, fields.values()))
+def _is_field_set(fields: object, depth: int = 0) -> bool:
+    """Raises ValueError for a key of a list's item that is not JSON."""
+    if not isinstance(fields, dict) or depth > _DEEPEST_FIELD:
+        return False
+    keys = [msgspec.json.decode(key[2:]) for key in fields if key[:2] in ("k:", "v:")]
+    return not is_too_deep(keys) and all(_is_field_set(inner, depth + 1) for inner in fields.values())
 
 
 def served_in(document: Document) -> Discovery:

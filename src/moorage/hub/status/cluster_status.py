@@ -64,7 +64,7 @@ class ClusterReports:
             status["observedGeneration"] = generation
         if connection.down_since:
             status["conditions"][0]["lastTransitionTime"] = format_time(connection.down_since)
-        if member := connection.member:
+        if (member := connection.member) and member.uid == connection.uid:  # A new UID may be another Cluster's.
             held = member.kinds.intersection(ref.type for ref in member.own)
             kinds = {f"{kind}.{group}".rstrip(".") for group, kind in held} | set(earlier.get("kinds", ()))
             status |= {"uid": member.uid, "nodes": member.node_count, "kinds": sorted(kinds)}
