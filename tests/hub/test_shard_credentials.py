@@ -35,7 +35,7 @@ class World:
     """A hub's Secrets, and two servers. `root` is the hub or a kcp, and `shard` notes the tokens that it is sent."""
 
     def __init__(self):
-        self.secrets, self.heard, self.options = {}, [], {}
+        self.secrets, self.heard, self.options, self.client = {}, [], {}, None
 
     def find(self, ref):
         body = self.secrets.get((ref.namespace, ref.name))

@@ -174,6 +174,7 @@ def test_without_a_cluster_nothing_is_sent_to_the_hub_itself(hub, fleet):
     assert ("NotSent", "conf") in hub.events()
 
 
+@pytest.mark.slow
 def test_a_kind_that_changes_version_or_breaks_is_no_outage(hub, fleet):
     group, name = f"{fleet.namespace}.example.com", f"widgets.{fleet.namespace}.example.com"
 

@@ -49,7 +49,8 @@ def test_a_mirror_keeps_its_objects_through_a_fault_and_then_catches_up(fleet, f
     monkeypatch.setattr(informer, "WATCH_SECONDS", 1)
     api = fleet.hub
     api.enter()
-    api.create(*(config_map(f"c{number}") for number in range(7)))
+    api.create(*(config_map(f"c{number}") for number in range(6)))
+    eventually(lambda: api.get("ConfigMap", "kube-root-ca.crt"))
     copy = Informer(api.client, api.resource("ConfigMap"), json.loads, namespace=fleet.namespace)
 
     async def start():

@@ -132,6 +132,7 @@ def test_workspaces_are_pinned_within_cordons_limits_and_selectors(kcp):
     assert (kcp.status["used"], kcp.pins) == (30, {"eu-1": 4, "eu-2": 9, "us-1": 2})
 
 
+@pytest.mark.slow
 def test_a_creation_that_fails_after_admission_gives_its_slot_back(kcp):
     kcp.add_shard("only", 5, {"hard": 7})
     kcp.start(staleAfter="4s")

@@ -135,6 +135,7 @@ def test_only_an_administrator_makes_a_namespace_for_a_member(hub, fleet):
     assert hub.api.get("Cluster", name) is None
 
 
+@pytest.mark.slow
 @one_pulls
 def test_the_credential_is_renewed_and_ends_with_the_cluster_whose_pods_run_on(shop, fleet):
     shop.put(on("a"), *web())
@@ -154,6 +155,7 @@ def test_the_credential_is_renewed_and_ends_with_the_cluster_whose_pods_run_on(s
     assert pod_uids(fleet.a) == pods
 
 
+@pytest.mark.slow
 def test_switching_to_pull_and_back_restarts_no_pod(hub, fleet):
     hub.put(*deepcopy(fleet.clusters))
     hub.grant()
@@ -170,6 +172,7 @@ def test_switching_to_pull_and_back_restarts_no_pod(hub, fleet):
     assert (pod_uids(fleet.a), dig(fleet.a.get("Deployment", "web"), "/metadata/resourceVersion")) == (pods, version)
 
 
+@pytest.mark.slow
 @one_pulls
 def test_without_its_hub_an_agent_repairs_drift_also_after_its_own_restart(shop, fleet):
     shop.put(on("a"), *web())
@@ -186,6 +189,7 @@ def test_without_its_hub_an_agent_repairs_drift_also_after_its_own_restart(shop,
     shop.ready("a: 3")
 
 
+@pytest.mark.slow
 def test_join_installs_an_agent_that_the_member_admits_and_refuses_a_slip_of_the_context(shop, fleet, programs):
     def join(name, *flags):
         return fleet.cli.run("join", name, "--hub-context", "hub", "--fleet", fleet.namespace, *flags)

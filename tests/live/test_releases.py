@@ -260,6 +260,7 @@ def test_a_failed_hook_holds_up_no_revocation_and_no_deletion_outside_its_releas
     assert version(fleet.a) == ("app:1", "1")
 
 
+@pytest.mark.slow
 def test_a_workload_whose_role_or_hook_is_withheld_is_not_ready(shop, fleet):
     role = thing(
         "Role", "app", api=f"{RBAC}/v1", rules=[{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]

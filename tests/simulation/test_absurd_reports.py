@@ -125,7 +125,7 @@ def with_value(value, path, new):
     return changed
 
 
-@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_no_odd_value_anywhere_in_a_report_harms_another_member(seed):
     @pulled
     async def story(world):

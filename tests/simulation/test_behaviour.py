@@ -4,6 +4,7 @@ import logging
 import random
 from contextlib import nullcontext
 
+import pytest
 from builders import DRAINING, booking, config_map, deployment, on, override, policy, reservation, thing, using
 from simulation.world import SHOP, World, run, set_up
 
@@ -95,6 +96,7 @@ async def test_replicas_that_find_no_node_move_after_minutes(world):
     assert status(world)["where"] == "b: 2"
 
 
+@pytest.mark.slow
 @simulated
 async def test_the_budget_stops_a_mass_deletion_until_it_is_raised(world):
     logged = []

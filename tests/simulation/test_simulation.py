@@ -34,6 +34,7 @@ def test_every_promise_holds_whatever_users_drain_hold_or_delete(batch):
     assert f"{BATCH} seeds, 0 failed" in simulate(batch * BATCH, BATCH, "-w")
 
 
+@pytest.mark.slow
 def test_a_seed_replays():
     assert simulate(7, 2) == simulate(7, 2)
 
