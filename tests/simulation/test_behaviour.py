@@ -28,7 +28,10 @@ def simulated(test, more=(), pulling=None):
         finally:
             await stop(list(world.tasks))
 
-    return lambda: run(story())
+    def simulate():
+        run(story())
+
+    return simulate
 
 
 def copies(world, name="web"):
