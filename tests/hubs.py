@@ -116,7 +116,7 @@ class Hub:
         """Gives its agent, which has no more rights on the member than `join` would give it."""
         flags = ("--hub-context", "hub", "--fleet", self.namespace, "--kubeconfig-out", f"{name}.hub")
         # The namespace of an earlier test's Cluster may still be on its way out.
-        eventually(lambda: self.fleet.cli.run("join", name, *flags).status == 0)
+        eventually(lambda: self.fleet.cli.run("join", name, *flags).status == 0, 180)
         self.fleet.cleanup.callback(self.api.delete, "Cluster", name)
         return self.start_agent(name)
 

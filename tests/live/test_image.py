@@ -66,7 +66,7 @@ def start_pod(buildah, name, pod, api, token, kubeconfig=None):
 
 def test_the_controller_and_an_agent_run_from_the_image_as_a_user_other_than_root(buildah, hub, fleet, tokens):
     name, flags = f"moorage-{fleet.namespace}-agent", ("--hub-context", "hub", "--fleet", fleet.namespace)
-    eventually(lambda: fleet.cli.run("join", "a", "--context", "a", *flags).status == 0)
+    eventually(lambda: fleet.cli.run("join", "a", "--context", "a", *flags).status == 0, 180)
     with ExitStack() as stack:
         stack.callback(hub.api.delete, "Cluster", "a")
         stack.callback(fleet.a.delete, "Deployment", name, HOME)

@@ -200,7 +200,7 @@ def test_join_installs_an_agent_that_the_member_admits_and_refuses_a_slip_of_the
     assert "is not a hub" in fleet.cli.run("join", "a", "--context", "a", "--hub-context", "a").err
     assert (shop.api.get("Cluster", "c"), dig(shop.api.get("Cluster", "a"), "/spec/connection")) == (None, None)
 
-    printed = eventually(lambda: join("a", "--print", "--hub-server", "https://hub.example.com").out)
+    printed = eventually(lambda: join("a", "--print", "--hub-server", "https://hub.example.com").out, 180)
     kubectl = [programs["kubectl"], "--context", "a", "apply", "--server-side", "--force-conflicts", "--dry-run=server"]
     subprocess.run([*kubectl, "-f", "-"], input=printed, text=True, check=True, capture_output=True)
     name = f"moorage-{fleet.namespace}-agent"

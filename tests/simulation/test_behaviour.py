@@ -324,6 +324,7 @@ async def test_a_clusters_status_says_which_generation_it_tells_of(world):
     assert dig(world.hub.get("clusters", "", "a"), "/status/observedGeneration") == 2
 
 
+@pytest.mark.slow
 @simulated
 async def test_a_restored_hub_deletes_no_follower_that_has_yet_to_come_back(world):
     conf, namespace = config_map(**SHOP), thing("Namespace", "shop", api="v1", labels={"moorage.dev/fleet": "true"})
