@@ -158,3 +158,12 @@ def test_a_job_has_not_finished_while_an_evicted_copy_waits():
 
     assert is_finished()
     assert not is_finished(unplaced=1, preemption={"targets": {"a": {"by": "Job default/urgent"}}})
+
+
+def test_an_autoscaled_victim_that_is_partly_back_cannot_scale_into_the_room_that_it_lost(cli):
+    before = [cluster("a", 4), *POLICIES, deployment("batch", **LOW), hpa("batch", least=4)]
+    cli.render(before)
+    cli.render([*before, deployment(cpu=2, **HIGH)])
+    cli.render([*before, deployment(cpu=2, **HIGH)], "--now", "2027-03-01T13:00:00Z")
+    scaler = cli.rendered("a")["HorizontalPodAutoscaler/batch"]["spec"]
+    assert (scaler["minReplicas"], scaler["maxReplicas"]) == (2, 2)

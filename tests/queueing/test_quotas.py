@@ -130,6 +130,13 @@ def test_autoscalers_ceilings_add_up_to_what_the_quota_leaves(cli, divide, scale
     assert [cli.rendered(name)[f"{scaler['kind']}/web"]["spec"][field] for name in "ab"] == [4, 4]
 
 
+def test_an_autoscaler_on_hold_keeps_its_share_of_the_quota(cli):
+    rest = [AB[0], policy(), fleet_quota(guaranteed=10), deployment(), hpa(most=50), hpa("held", most=50)]
+    cli.render([*rest, deployment("held")])
+    cli.render([*rest, deployment("held", annotations={"moorage.dev/hold": "true"})])
+    assert [cli.rendered("a")[f"HorizontalPodAutoscaler/{n}"]["spec"]["maxReplicas"] for n in ("web", "held")] == [5, 5]
+
+
 def test_guarantees_beyond_the_fleet_get_a_warning():
     result = plan(cluster("a", 10), fleet_quota("x", 6), fleet_quota("y", 6))
     assert warnings(result, "QuotaOversold") == ["the FleetQuotas guarantee 12 cpu, and the fleet has 10"]

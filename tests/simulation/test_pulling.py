@@ -19,6 +19,13 @@ from moorage.model.core.objects import dig
 pulled = partial(simulated, more=MORE, pulling="ab")
 A, CONF = namespace_of("a"), config_map(**SHOP)
 WEB = deployment(replicas=2, pod=using("conf"), **SHOP)
+WITH_KEY = {"containers": [container(envFrom=[{"secretRef": {"name": "key"}}])]}
+
+
+def large_secret(value):
+    """Large enough for a part of its own."""
+    filler = base64.b64encode(random.Random(value).randbytes(60_000)).decode()
+    return thing("Secret", "key", api="v1", data={"k": value, "filler": filler}, **SHOP)
 
 
 def uids(server):
@@ -254,17 +261,12 @@ async def test_a_large_state_goes_in_parts_and_a_crash_between_them_shows_none_o
 
 @pulled
 async def test_a_secrets_value_is_in_no_report_and_lingers_nowhere_once_it_is_replaced(world):
-    def secret(value):
-        filler = base64.b64encode(random.Random(value).randbytes(60_000)).decode()
-        return thing("Secret", "key", api="v1", data={"k": value, "filler": filler}, **SHOP)
-
     member = world.members["a"]
-    pod = {"containers": [container(envFrom=[{"secretRef": {"name": "key"}}])]}
-    await declare(world, on("a", **SHOP), secret("aHVudGVyMg=="), deployment(pod=pod, **SHOP))
+    await declare(world, on("a", **SHOP), large_secret("aHVudGVyMg=="), deployment(pod=WITH_KEY, **SHOP))
     assert b"aHVudGVyMg" in stored_text(world.hub, "secrets", A)
     assert b"aHVudGVyMg" not in stored_text(world.hub, "configmaps", A)
     assert b"aHVudGVyMg" not in stored_text(world.hub, "secrets", namespace_of("b"))
-    await declare(world, secret("b3RoZXI="), seconds=60)
+    await declare(world, large_secret("b3RoZXI="), seconds=60)
     assert member.get("secrets", "shop", "key")["data"]["k"] == "b3RoZXI="
     assert b"aHVudGVyMg" not in stored_text(world.hub, "secrets", A) + stored_text(member, "secrets", "moorage-system")
 
@@ -323,3 +325,62 @@ async def test_an_agent_of_which_a_restored_hub_knows_nothing_lets_that_hub_dele
     world.remove(world.hub, exposed)
     await world.pass_time(60)
     assert [write.split()[1] for write in world.writes if "services" in write] == ["PATCH", "DELETE"]
+
+
+@pulled
+async def test_an_agent_stands_down_for_a_hub_that_is_restored_to_when_it_pushed(world):
+    pushed = thing("Cluster", "c", {"connection": {}})
+    await declare(world, on("c", **SHOP), CONF, WEB)
+    world.join("c")
+    await world.pass_time(120)
+    world.pulling.remove("c")
+    await declare(world, pushed, seconds=120)
+    saved = backup(world.hub)
+    world.join("c")
+    await world.pass_time(120)
+    assert b'"web"' in stored_text(world.members["c"], "secrets", "moorage-system")
+
+    world.stop()
+    world.pulling.remove("c")
+    restore(world.hub, saved)
+    world.start(1)
+    await world.pass_time(900)
+    world.stop()
+    scale(world.members["c"], 7)
+    await world.pass_time(300)
+    assert copies(world) == {"c": 7}
+
+
+@pytest.mark.parametrize(("is_delivered", "expected"), [(True, 2), (False, 7)])
+def test_an_agent_repairs_only_what_came_under_its_present_account(is_delivered, expected):
+    @pulled
+    async def story(world):
+        await declare(world, on("a", **SHOP), CONF, WEB, seconds=60)
+        world.partitioned = set() if is_delivered else {"hub"}
+        world.accounts["a"] = "joined-again"
+        if is_delivered:
+            await declare(world, deployment("more", **SHOP), seconds=60)
+        world.agents["a"].crash(restart=False)
+        world.partitioned = {"hub"}
+        scale(world.members["a"], 7)
+        AgentProcess(world, "a")
+        await world.pass_time(300)
+        assert copies(world) == {"a": expected}
+
+    story()
+
+
+@pulled
+async def test_a_replaced_secret_is_cleared_also_after_a_crash_just_before_that(world):
+    def crash_at_the_head(plural):
+        if plural == "secrets" and world.hub.log[plural][-1][1] == (A, "desired"):
+            world.stop()
+
+    await declare(world, on("a", **SHOP), large_secret("aHVudGVyMg=="), deployment(pod=WITH_KEY, **SHOP), seconds=60)
+    world.hub.changed = crash_at_the_head
+    await declare(world, large_secret("b3RoZXI="), seconds=60)
+    assert b"aHVudGVyMg" in stored_text(world.hub, "secrets", A)
+    world.hub.changed = lambda plural: None
+    world.start(1)
+    await world.pass_time(120)
+    assert b"aHVudGVyMg" not in stored_text(world.hub, "secrets", A)

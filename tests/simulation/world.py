@@ -230,7 +230,8 @@ class AgentProcess(_Program):
 
     def __init__(self, world, name):
         super().__init__(world, name)
-        self.agent = Agent(name, Client(Link(self, world.hub)), lambda: Client(Link(self, world.members[name])), now)
+        hub, member = Client(Link(self, world.hub)), world.members[name]
+        self.agent = Agent(name, hub, lambda: Client(Link(self, member)), now, lambda: world.accounts.get(name, ""))
         self.task, world.agents[name] = world.spawn(self.agent.run()), self
 
     @property
@@ -297,7 +298,7 @@ class World:
             {name: Server(name, [*MEMBER, *more]) for name in members},
         )
         self.servers, self.partitioned, self.tasks, self.failures = self.members | {"hub": self.hub}, set(), set(), []
-        self.kubeconfig, self.processes, self.agents = Kubeconfig(), [], {}
+        self.kubeconfig, self.processes, self.agents, self.accounts = Kubeconfig(), [], {}, {}
         config = {"clusters": [{"name": name, "cluster": {"server": name}} for name in members]}
         config["contexts"] = [{"name": name, "context": {"cluster": name}} for name in members]
         self.kubeconfig.add(yaml.safe_dump(config).encode(), "kubeconfig")
