@@ -14,6 +14,7 @@ from simulation.world import SHOP, AgentProcess
 
 from moorage.fleet.pull.names import namespace_of
 from moorage.hub.scheduling.loop import SchedulingLoop
+from moorage.model.core.authorship import LAST_APPLIED
 from moorage.model.core.objects import dig
 
 pulled = partial(simulated, more=MORE, pulling="ab")
@@ -384,3 +385,21 @@ async def test_a_replaced_secret_is_cleared_also_after_a_crash_just_before_that(
     world.start(1)
     await world.pass_time(120)
     assert b"aHVudGVyMg" not in stored_text(world.hub, "secrets", A)
+
+
+@pytest.mark.parametrize("count", [7, 0])
+@pytest.mark.parametrize("has_hpa", [True, False])
+def test_a_count_that_is_set_before_the_snapshot_shows_the_workload_stays(has_hpa, count, monkeypatch):
+    @pulled
+    async def story(world):
+        scaler = hpa(least=2) | {"metadata": hpa()["metadata"] | SHOP}
+        await declare(world, on("a", **SHOP), *([scaler] if has_hpa else []))
+        await declare(world, deployment(replicas=None, annotations={LAST_APPLIED: "{}"}, **SHOP))
+        scale(world.members["a"], count)
+        world.writes.clear()
+        await world.pass_time(200)
+        assert [write for write in world.writes if write.startswith("a ") and "deployments" in write] == []
+        assert copies(world) == {"a": count}
+
+    monkeypatch.setattr("moorage.fleet.pull.reporting._SHORTEST_PAUSE", 300)
+    story()

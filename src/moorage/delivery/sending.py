@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from moorage.delivery.copies import Copy, Inventory, Unknown, stamped
 from moorage.delivery.differences import differs, owns, owns_all
 from moorage.engine.decision import Decision
+from moorage.engine.result.assignments import Assignment
 from moorage.engine.result.plan import Action
 from moorage.manifests.placeholders import FIXTURES
 from moorage.manifests.shipments import Shipment, copy_of
@@ -131,10 +132,21 @@ class Sender:
         if there is None:
             return with_value(body, pointer, planned), False
         assignment, live = self.decision.assignments.get(ref), dig(there.body, pointer) or 0
-        seen = assignment.autoscaled.get(target, live) if assignment else planned
+        seen = _count_planned_from(assignment, target, live) if assignment else planned
         if planned > max(seen, live) or planned < min(seen, live):
             return with_value(body, pointer, planned), True
         return with_live_count(body, pointer, there), False
+
+
+def _count_planned_from(assignment: Assignment, target: str, live: int) -> int:
+    """A Snapshot may not show a copy yet. That its count differs from the recorded one is then no move."""
+    if target in assignment.autoscaled:
+        return assignment.autoscaled[target]
+    spec = assignment.record.spec if assignment.record else None
+    if spec is None or any(entry.name == target for entry in spec.retiring):
+        return live
+    recorded = assignment.previous.get(target, live)
+    return min(recorded, live) if target in spec.awaiting else recorded
 
 
 def with_live_count(body: Json, pointer: str, there: Copy) -> Json:
